@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.25)
+project(heatsink VERSION 0.1.0 LANGUAGES CXX)
+
+option(HEATSINK_TESTS "Build the tests" OFF)
+set(HEATSINK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
+add_compile_definitions(HEATSINK_VERSION="${PROJECT_VERSION}")
+if(HEATSINK_SANITIZE)
+  add_compile_options(-fsanitize=${HEATSINK_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_compile_definitions(HEATSINK_SANITIZE _GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${HEATSINK_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+foreach(library libevent jsoncpp gflags libglog libcrypto libxxhash)
+  pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
+endforeach()
+
+# A module is a folder in src/ and in include/heatsink/. It may use only those listed before it.
+function(add_module name)
+  file(GLOB sources CONFIGURE_DEPENDS src/${name}/*.cc)
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC include)
+  target_link_libraries(${name} PUBLIC ${ARGN})
+  # One translation unit a module builds faster, and lets the request path inline across files.
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
+add_module(base)
+add_module(net base PkgConfig::libevent PkgConfig::libglog)
+add_module(resp base)
+add_module(command resp)
+add_module(config net PkgConfig::jsoncpp PkgConfig::gflags)
+add_module(report config)
+add_module(stats report Threads::Threads)
+add_module(hot command report)
+add_module(backend resp report)
+add_module(routing backend command PkgConfig::libcrypto)
+add_module(proxy hot routing)
+
+add_executable(heatsink src/main.cc)
+target_link_libraries(heatsink PRIVATE proxy stats)
+
+add_executable(floor EXCLUDE_FROM_ALL scripts/floor.cc)
+
+if(HEATSINK_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

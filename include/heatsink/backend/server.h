@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "heatsink/backend/connection.h"
+#include "heatsink/report/snapshot.h"
+
+namespace heatsink::backend {
+
+// Whom to connect to, and as whom.
+struct Target {
+  std::string name;
+  net::Address address;
+  std::string user;
+  std::string password;
+
+  bool operator==(const Target&) const = default;
+};
+
+// One redis-server: the connections that all clients share, opened on demand, and its health.
+class Server {
+ public:
+  // `on_disconnect` is called when an open connection ends: the server may have lost its data.
+  Server(net::Loop& loop, Target target, std::function<void()> on_disconnect);
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  ~Server();
+
+  Connection& connection(resp::Lane lane) {
+    for (const auto& connection : lanes_) {
+      if (connection->lane() == lane) return *connection;
+    }
+    return *lanes_.emplace_back(std::make_unique<Connection>(*this, lane));
+  }
+  // For questions of our own. No one may count on which database it has selected.
+  Connection& control() { return control_; }
+
+  const Target& target() const { return target_; }
+  // Its name and, if that isn't its address, the address too.
+  const std::string& description() const { return description_; }
+  net::Loop& loop() const { return loop_; }
+  Duration timeout() const { return timeout_; }
+  void set_timeout(Duration timeout) { timeout_ = timeout; }
+
+  // Lets go of connections that are closed. Not to be called from a reply.
+  void sweep();
+  bool is_idle() const;
+  void read_status(report::BackendStatus& status) const;
+
+  // What its connections tell it.
+  void on_connected() { ++status_.connects; }
+  void on_working();
+  void on_failure(const std::string& reason);
+  void on_timeout() { ++status_.timeouts; }
+  void on_unanswered(size_t requests) { status_.unanswered += requests; }
+  void on_disconnected() { on_disconnect_(); }
+
+ private:
+  net::Loop& loop_;
+  Target target_;
+  std::string description_;
+  std::function<void()> on_disconnect_;
+  Duration timeout_{};
+  report::BackendStatus status_;  // Less what the connections count for themselves.
+  std::vector<std::unique_ptr<Connection>> lanes_;
+  Connection control_;
+};
+
+}  // namespace heatsink::backend

@@ -1,0 +1,88 @@
+// Free lists in front of the heap, so that a request in steady state allocates nothing.
+// Each thread has its own lists, and each list is capped: memory from a burst goes back.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <new>
+#include <vector>
+
+namespace heatsink {
+
+class Pool {
+ public:
+  // What a block of `bytes` really occupies.
+  static constexpr size_t footprint(size_t bytes) {
+    return bytes > kLargestBlock ? bytes : size_t{1} << size_class(bytes);
+  }
+
+  static void* take(size_t bytes) {
+    if (bytes > kLargestBlock) return ::operator new(bytes);
+    FreeList& list = lists[size_class(bytes)];
+    if (list.first == nullptr) return ::operator new(footprint(bytes));
+    FreeBlock* block = list.first;
+    list.first = block->next;
+    list.bytes -= footprint(bytes);
+    return block;
+  }
+
+  static void give(void* block, size_t bytes) {
+    if (bytes > kLargestBlock || lists[size_class(bytes)].bytes >= kBytesKeptPerClass) {
+      ::operator delete(block);
+      return;
+    }
+    FreeList& list = lists[size_class(bytes)];
+    list.first = new (block) FreeBlock{list.first};
+    list.bytes += footprint(bytes);
+  }
+
+ private:
+  struct FreeBlock {
+    FreeBlock* next;
+  };
+  struct FreeList {
+    FreeBlock* first;
+    size_t bytes;
+  };
+
+  static constexpr size_t kLargestClass = 18;
+  static constexpr size_t kLargestBlock = size_t{1} << kLargestClass;
+#ifdef HEATSINK_SANITIZE
+  static constexpr size_t kBytesKeptPerClass = 0;  // A reused block would hide a use after free.
+#else
+  static constexpr size_t kBytesKeptPerClass = size_t{4} << 20;
+#endif
+
+  static constexpr size_t size_class(size_t bytes) { return std::bit_width((bytes - 1) | 31); }
+
+  static inline thread_local constinit std::array<FreeList, kLargestClass + 1> lists{};
+};
+
+// Derive from this to have `new` and `delete` use the pool.
+struct Pooled {
+  // NOLINTNEXTLINE(misc-new-delete-overloads): the sized delete below is its match.
+  static void* operator new(size_t bytes) { return Pool::take(bytes); }
+  static void operator delete(void* block, size_t bytes) { Pool::give(block, bytes); }
+};
+
+template <typename T>
+struct PoolAllocator {
+  using value_type = T;
+
+  PoolAllocator() = default;
+  template <typename U>
+  explicit PoolAllocator(const PoolAllocator<U>& /*other*/) {}
+
+  T* allocate(size_t count) { return static_cast<T*>(Pool::take(count * kElementBytes)); }
+  void deallocate(T* block, size_t count) { Pool::give(block, count * kElementBytes); }
+  bool operator==(const PoolAllocator&) const = default;
+
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): T may well be a pointer.
+  static constexpr size_t kElementBytes = sizeof(T);
+};
+
+template <typename T>
+using PoolVector = std::vector<T, PoolAllocator<T>>;
+
+}  // namespace heatsink

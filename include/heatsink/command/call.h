@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "heatsink/base/pool.h"
+#include "heatsink/command/spec.h"
+#include "heatsink/resp/request.h"
+
+namespace heatsink::command {
+
+// A request whose command is known, with its keys found. It borrows the request.
+// If the arguments are too malformed to show their keys it has none, and Redis will say why.
+class Call {
+ public:
+  // The spec must accept the number of arguments.
+  Call(const Spec& spec, const resp::Request& request) : spec_(spec), request_(request) {
+    if (spec.keys.kind == KeySpec::Kind::kRange && spec.keys.first == spec.keys.last) {
+      first_ = spec.keys.first;
+      count_ = 1;
+    } else {
+      find_keys();
+    }
+  }
+
+  const Spec& spec() const { return spec_; }
+  const resp::Request& request() const { return request_; }
+
+  size_t key_count() const { return count_; }
+  size_t key_position(size_t i) const { return i == 0 ? first_ : second_ + (i - 1) * step_; }
+  std::string_view key(size_t i) const { return request_.args[key_position(i)]; }
+
+  // Whether, with these arguments, Redis may hold the reply back until something happens.
+  bool blocks() const { return blocks_; }
+  // The patterns after SORT's BY and GET that stand for keys: '*' is replaced by each element.
+  PoolVector<std::string_view> key_patterns() const;
+
+ private:
+  void find_keys();
+  void add_keys(size_t first, size_t count, size_t step = 1);
+  void find_counted_keys();
+  void find_stream_keys();
+  void find_geo_destination();
+
+  const Spec& spec_;
+  const resp::Request& request_;
+  // One key anywhere, and the others evenly spaced, covers every command.
+  uint32_t first_ = 0;
+  uint32_t second_ = 0;
+  uint32_t step_ = 1;
+  uint32_t count_ = 0;
+  bool blocks_ = spec_.may_block;
+};
+
+}  // namespace heatsink::command

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <deque>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "heatsink/command/spec.h"
+
+namespace heatsink::command {
+
+using Args = std::span<const std::string_view>;
+
+// Looks commands up by name, in any letter case. The specs that it returns last as long as it does.
+class Catalog {
+ public:
+  Catalog();
+  Catalog(const Catalog&) = delete;
+  Catalog& operator=(const Catalog&) = delete;
+  ~Catalog() = default;
+
+  // The spec of the command or, for a container, of its subcommand. Null if there is none.
+  // A container with no subcommand given is returned itself.
+  const Spec* find(Args args) const {
+    const Spec* spec = find_name(args[0]);
+    if (spec == nullptr || spec->route != Route::kContainer || args.size() < 2) return spec;
+    return find_subcommand(*spec, args[1]);
+  }
+
+  // Redis's error reply to a command that find() doesn't know.
+  std::string unknown_error(Args args) const;
+
+ private:
+  const Spec* find_name(std::string_view name) const;
+  const Spec* find_subcommand(const Spec& container, std::string_view name) const;
+
+  std::deque<Spec> specs_;
+  std::vector<const Spec*> slots_;  // Open addressing.
+  std::vector<const Spec*> subcommands_;
+};
+
+// Redis's error reply to the wrong number of arguments.
+std::string arity_error(const Spec& spec);
+
+}  // namespace heatsink::command

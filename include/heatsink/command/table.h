@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+
+#include "heatsink/command/spec.h"
+
+namespace heatsink::command {
+
+// The commands and subcommands of Redis 7.0.
+std::span<const Spec> builtin_commands();
+
+}  // namespace heatsink::command

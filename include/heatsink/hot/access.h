@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "heatsink/base/time.h"
+#include "heatsink/command/call.h"
+#include "heatsink/resp/lane.h"
+
+namespace heatsink::hot {
+
+// Numbers every request in the order that it was taken in, which on one lane is the order in which
+// Redis runs it. The first is 1.
+using Ticket = uint64_t;
+constexpr Ticket kNoTicket = UINT64_MAX;
+
+// A request that names at least one key, and who is making it.
+struct Access {
+  const command::Call& call;
+  resp::Lane lane;
+  Ticket ticket;
+  uint64_t client_id;
+  Ticket oldest_unanswered;  // Of that client's requests; kNoTicket if there is none.
+};
+
+// A request on its way to Redis whose reply may be stored. Whoever sends it keeps it alive until
+// it has landed.
+struct Flight {
+  uint64_t command_id = 0;
+  Ticket ticket = 0;
+  resp::Protocol protocol = resp::Protocol::kResp2;
+  Time sent;
+};
+
+}  // namespace heatsink::hot

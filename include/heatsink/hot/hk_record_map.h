@@ -1,0 +1,71 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "heatsink/base/pool.h"
+#include "heatsink/config/config.h"
+#include "heatsink/hot/hot_command.h"
+#include "heatsink/report/row_queue.h"
+
+namespace heatsink::hot {
+
+// A command's count in hks_map, and the time that it took to build up.
+struct CountedRate {
+  uint32_t requests;
+  Duration over;
+};
+
+// Samples the requests of hot commands and turns them into rows for /hotkeys. It decides nothing.
+class HkRecordMap {
+ public:
+  HkRecordMap(uint64_t seed, Time now) : random_(seed), window_start_(now) {}
+
+  void configure(const config::Config& config, size_t capacity);
+
+  // Returns whether this request is a sample, whose latency add_latency() should be told.
+  bool observe(HotCommand& command, bool hit, Time now) {
+    ++command.unreported_requests;
+    command.unreported_hits += hit ? 1 : 0;
+    command.last_seen = now;
+    random_ = random_ * 6364136223846793005U + 1442695040888963407U;
+    return random_ >> 32 < sample_below_ && add_sample(command, hit, now);
+  }
+  void add_latency(uint64_t command_id, Duration latency);
+
+  // Makes a row at once if the command is newly hot or has changed state.
+  void report_news(HotCommand& command, CountedRate rate, report::RowQueue& queue);
+
+  // To close a window, stamp each command that is hot, then call next_window().
+  bool window_is_over(Time now) const { return now - window_start_ >= window_length_; }
+  void stamp(HotCommand& command, CountedRate rate, Time now, report::RowQueue& queue);
+  void next_window(Time now, report::RowQueue& queue);
+
+  uint64_t window() const { return window_; }
+  uint64_t dropped() const { return dropped_; }
+
+ private:
+  struct Record {
+    report::HotRow row;
+    Time from;
+    Time last_sampled;
+  };
+
+  bool add_sample(const HotCommand& command, bool hit, Time now);
+  report::HotRow counted_row(const HotCommand& command, CountedRate rate) const;
+  report::HotRow sampled_row(const Record& record, Time now) const;
+
+  std::unordered_map<uint64_t, Record, std::hash<uint64_t>, std::equal_to<>,
+                     PoolAllocator<std::pair<const uint64_t, Record>>>
+      records_;
+  size_t capacity_ = 0;
+  uint32_t min_qps_ = 0;
+  double sample_rate_ = 0;
+  uint64_t sample_below_ = 0;
+  uint64_t random_;
+  Duration window_length_{};
+  Time window_start_;
+  uint64_t window_ = 0;
+  uint64_t dropped_ = 0;
+};
+
+}  // namespace heatsink::hot

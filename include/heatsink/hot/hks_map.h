@@ -1,0 +1,79 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "heatsink/hot/hot_command.h"
+#include "heatsink/hot/sketch.h"
+
+namespace heatsink::hot {
+
+constexpr size_t kSlices = 10;
+constexpr Millis kSliceLength{100};
+
+// A command that is frequent enough to be counted exactly.
+struct Candidate {
+  uint64_t id = 0;
+  std::unique_ptr<HotCommand> hot;  // Once it has passed min_qps.
+  uint32_t total = 0;               // Of the slices: about the last second.
+  std::array<uint32_t, kSlices> slices{};
+};
+
+// Counts commands by their hash, in bounded memory. A sketch stands in front, so that a cold
+// command costs two counters and pushes no candidate out.
+class HksMap {
+ public:
+  // `on_drop` is called on a hot command just before it is pushed out.
+  explicit HksMap(std::function<void(HotCommand&)> on_drop) : on_drop_(std::move(on_drop)) {}
+
+  void configure(size_t capacity, uint32_t min_qps);
+
+  // Null if the command is cold. The pointer lasts until the next call that isn't const.
+  Candidate* count(uint64_t id) {
+    Candidate* candidate = find(id);
+    if (candidate == nullptr) return sketch_.add_and_test(id, entry_count_) ? &insert(id) : nullptr;
+    ++candidate->slices[slice_];
+    ++candidate->total;
+    return candidate;
+  }
+
+  Candidate* find(uint64_t id) {
+    for (size_t slot = id & mask_; index_[slot] != nullptr; slot = (slot + 1) & mask_) {
+      if (index_[slot]->id == id) return index_[slot];
+    }
+    return nullptr;
+  }
+
+  // Forgets the oldest slice and starts a new one.
+  void next_slice();
+  // How many slices, before the open one, the candidate's count reaches back.
+  size_t age_in_slices(const Candidate& candidate) const;
+
+  std::span<Candidate> candidates() { return candidates_; }
+  size_t capacity() const { return capacity_; }
+  // Candidates pushed out while they still had a count.
+  uint64_t dropped() const { return dropped_; }
+
+ private:
+  Candidate& insert(uint64_t id);
+  void keep_hottest(size_t count);
+  void add_to_index(Candidate& candidate);
+  void rebuild_index();
+
+  std::function<void(HotCommand&)> on_drop_;
+  Sketch sketch_;
+  uint32_t entry_count_ = 1;  // How often the sketch must have seen a command to let it in.
+  size_t sketch_slices_ = 1;  // And within how many slices.
+  size_t sketch_age_ = 0;
+  std::vector<Candidate> candidates_;
+  std::vector<Candidate*> index_;  // Open addressing.
+  size_t mask_ = 0;
+  size_t capacity_ = 0;
+  size_t slice_ = 0;
+  uint64_t dropped_ = 0;
+};
+
+}  // namespace heatsink::hot

@@ -1,0 +1,84 @@
+// Finds hot commands (hks_map), caches their replies (hkc_map) and observes them (hk_record_map).
+// There are no sockets here and time is an argument.
+//
+// What must always hold, unless consistency is eventual: once a write that was announced to
+// begin_write() has run, no later look_up() leads to a reply from before it.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "heatsink/hot/hk_record_map.h"
+#include "heatsink/hot/hkc_map.h"
+#include "heatsink/hot/hks_map.h"
+
+namespace heatsink::hot {
+
+// The hashes of the keys that a write in flight names.
+using WrittenKeys = PoolVector<uint64_t>;
+
+class HotCache {
+ public:
+  // Names the backend that a key lives on, for /hotkeys.
+  using Locate = std::function<std::string(std::string_view key)>;
+
+  // `seed` keeps clients from choosing keys that collide.
+  HotCache(const config::Config& config, uint64_t seed, Locate locate, Time now);
+  HotCache(const HotCache&) = delete;
+  HotCache& operator=(const HotCache&) = delete;
+  ~HotCache() = default;
+
+  void configure(const config::Config& config);
+
+  // Counts the request and says what to do with it. The decision's pointers last until the cache
+  // is next used for anything but launch().
+  Decision look_up(const Access& access, Time now);
+
+  // Follows a kFill or kHitAndRenew at once.
+  void launch(const Decision& decision, const Access& access, Flight& flight, Time now) {
+    hkc_map_.launch(*decision.command, access, flight, now);
+  }
+  // Every flight lands, if only with an error, before its waiters are answered.
+  void land(const Flight& flight, const resp::Reply& reply, Time now);
+
+  // Before the write is sent; adds its keys to `keys`. end_write() follows its reply, or its loss.
+  void begin_write(const Access& access, WrittenKeys& keys, Time now);
+  void end_write(const WrittenKeys& keys);
+
+  // Anything may have changed.
+  void invalidate_all() { hkc_map_.invalidate_all(); }
+  // Keys may live elsewhere, or be reached over other connections.
+  void on_topology_change();
+
+  // The reply to a request whose decision said `sampled` is ready.
+  void on_sample(uint64_t command_id, Duration latency, size_t reply_bytes);
+
+  // Moves time on. Call it at least once a slice.
+  void advance(Time now);
+  bool window_is_over(Time now) const { return hk_record_map_.window_is_over(now); }
+  // Adds the rows that are due.
+  void report(Time now, report::RowQueue& curr_queue);
+  uint64_t window() const { return hk_record_map_.window(); }
+  report::CacheCounters counters() const;
+
+ private:
+  uint64_t hash_key(std::string_view key) const { return hash_bytes(key, seed_); }
+  uint64_t identify(const Access& access, uint64_t first_key_hash) const;
+  void promote(Candidate& candidate, const Access& access, Time now);
+  void release(HotCommand& command);
+  void demote(Candidate& candidate);
+  void note_forwarded(const Access& access, uint64_t first_key_hash);
+  void elect();
+
+  uint64_t seed_;
+  Locate locate_;
+  uint32_t min_qps_ = 0;
+  report::CacheCounters counters_;
+  HksMap hks_map_;
+  HkcMap hkc_map_;
+  HkRecordMap hk_record_map_;
+  Time slice_end_;
+  uint64_t slices_passed_ = 0;
+};
+
+}  // namespace heatsink::hot

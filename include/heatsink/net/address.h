@@ -1,0 +1,43 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+struct addrinfo;
+
+namespace heatsink::net {
+
+// An address as the kernel takes it.
+struct Endpoint {
+  sockaddr_storage storage{};
+  socklen_t length = 0;
+
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage); }
+  bool is_local() const;
+};
+
+// The results of a look-up, IPv4 first: where `localhost` has both, servers often bind only that.
+std::vector<Endpoint> endpoints_of(const addrinfo* results);
+
+// An address as people write it: "host:port", "[ipv6]:port", "/path" or "unix:path".
+struct Address {
+  std::string text;
+  std::string host;  // For a Unix socket, its path.
+  uint16_t port = 0;
+
+  static std::optional<Address> parse(std::string_view text);
+
+  bool is_unix() const { return port == 0; }
+  // Nothing if the host is a name, which has to be looked up.
+  std::optional<Endpoint> literal() const;
+  // Blocks, so it is for start-up only. Throws Error.
+  Endpoint resolve() const;
+  bool operator==(const Address&) const = default;
+};
+
+}  // namespace heatsink::net

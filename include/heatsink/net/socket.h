@@ -1,0 +1,15 @@
+#pragma once
+
+#include "heatsink/net/address.h"
+#include "heatsink/net/fd.h"
+
+namespace heatsink::net {
+
+// A non-blocking stream socket that sends small writes at once and notices a peer that has
+// vanished. Sockets accepted from it inherit both. Empty, with errno set, if there is none to have.
+Fd open_socket(const Endpoint& endpoint);
+
+// Throws Error.
+Fd listen_on(const Address& address);
+
+}  // namespace heatsink::net

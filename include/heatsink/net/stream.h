@@ -1,0 +1,77 @@
+#pragma once
+
+#include <string_view>
+
+#include "heatsink/net/fd.h"
+#include "heatsink/net/input_buffer.h"
+#include "heatsink/net/loop.h"
+#include "heatsink/net/output_queue.h"
+
+namespace heatsink::net {
+
+// A connected socket and its buffers. It reads once and writes once a turn, and touches epoll only
+// when a write blocks or reading is paused.
+class Stream final : public Flushable {
+ public:
+  class Owner {
+   public:
+    // Returns how many bytes it used; the rest come again, with whatever follows them.
+    // The view lasts until it returns or closes the stream.
+    virtual size_t on_input(std::string_view bytes) = 0;
+    // Nothing more will arrive. `error` is 0 if the peer closed in good order.
+    virtual void on_input_end(int error) = 0;
+    // The turn's output has gone, as far as the socket took it. If `error` isn't 0 it is lost.
+    // Only here may the owner destroy the stream.
+    virtual void on_flushed(int error) = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  Stream(Loop& loop, Owner& owner);
+
+  void open(Fd fd);
+  // Drops both buffers. The stream can be opened again.
+  void close();
+  int fd() const { return fd_.get(); }
+
+  OutputQueue& output() {
+    schedule_flush();
+    return output_;
+  }
+  size_t output_size() const { return output_.size(); }
+  // Whether the peer has yet to make room for our output.
+  bool blocked() const { return blocked_; }
+  // When it last made room.
+  Time last_unblocked() const { return last_unblocked_; }
+  // Whether closing now would lose no output. Closing with input unread resets the connection, and
+  // with it what the kernel has yet to send. If not, on_flushed() is called when that changes.
+  bool confirm_delivery();
+
+  size_t input_size() const { return input_.size(); }
+  size_t input_waiting_in_kernel() const;
+  void read_now();
+  void set_reading(bool wanted);
+  // Offers the unused input to the owner again, soon.
+  void replay_input() { replay_.trigger(); }
+
+ private:
+  void flush() override;
+  void offer_buffered_input();
+  void on_writable();
+  void wait_until_writable();
+
+  Owner& owner_;
+  Fd fd_;
+  InputBuffer input_;
+  OutputQueue output_;
+  Event readable_;
+  Event writable_;
+  Event replay_;
+  Time last_unblocked_;
+  bool reading_ = false;
+  bool input_ended_ = false;
+  bool blocked_ = false;
+};
+
+}  // namespace heatsink::net

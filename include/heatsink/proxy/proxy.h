@@ -1,0 +1,40 @@
+// The reactor: it accepts clients and serves them, on one thread. Each request gets exactly one
+// reply, in order. dispatch.h shows a request's path.
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "heatsink/config/load.h"
+#include "heatsink/net/listener.h"
+#include "heatsink/proxy/client.h"
+#include "heatsink/proxy/reporter.h"
+
+namespace heatsink::proxy {
+
+class Proxy {
+ public:
+  // Starts listening. Throws Error.
+  Proxy(net::Loop& loop, config::Config config, report::Exchange& exchange);
+
+  const config::Config& config() const { return *context_.config; }
+  // Applies all of the source's settings or none, and logs which.
+  void reload(config::Source& source);
+  // Stops the loop once the requests that have arrived are answered; called again, at once.
+  void shut_down();
+
+ private:
+  void accept(net::Fd fd);
+  void remove(uint64_t client_id);
+  void apply(config::Config config);
+  void tick();
+
+  Context context_;
+  Reporter reporter_;
+  std::unordered_map<uint64_t, Client> clients_;
+  std::optional<net::Listener> listener_;  // Gone once we are shutting down.
+  net::Event ticker_;
+  net::Event drain_deadline_;
+};
+
+}  // namespace heatsink::proxy

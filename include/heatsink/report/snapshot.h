@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "heatsink/base/time.h"
+#include "heatsink/config/config.h"
+
+namespace heatsink::report {
+
+// Counters run from the start of the process; docs/http.md says what each means.
+
+struct ProxyCounters {
+  uint64_t requests = 0;
+  uint64_t errors = 0;
+  uint64_t protocol_errors = 0;
+  uint64_t clients = 0;
+  uint64_t clients_accepted = 0;
+  uint64_t clients_over_input_limit = 0;
+  uint64_t clients_over_output_limit = 0;
+  uint64_t reloads = 0;
+  uint64_t reloads_refused = 0;
+};
+
+struct CacheCounters {
+  uint64_t hits = 0;
+  uint64_t coalesced = 0;
+  uint64_t fills = 0;
+  uint64_t backup_reqs = 0;
+  uint64_t invalidations = 0;
+  uint64_t entries = 0;
+  uint64_t bytes = 0;
+  uint64_t hot_commands = 0;
+  uint64_t candidates_dropped = 0;
+  uint64_t records_dropped = 0;
+};
+
+enum class BackendState : uint8_t { kIdle, kUp, kDown };
+
+struct BackendStatus {
+  std::string name;
+  std::string address;
+  BackendState state = BackendState::kIdle;
+  std::string last_error;
+  uint64_t connections = 0;
+  uint64_t requests = 0;
+  uint64_t in_flight = 0;
+  uint64_t unanswered = 0;
+  uint64_t timeouts = 0;
+  uint64_t connects = 0;
+};
+
+// The reactor's state at one moment.
+struct Snapshot {
+  Time started;
+  Time taken;
+  int64_t taken_unix_ms = 0;
+  uint64_t window = 0;  // The number of the stats window that is open.
+  std::shared_ptr<const config::Config> config;
+  ProxyCounters proxy;
+  CacheCounters cache;
+  std::vector<BackendStatus> backends;
+};
+
+}  // namespace heatsink::report

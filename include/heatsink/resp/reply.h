@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+
+#include "heatsink/base/shared_bytes.h"
+
+namespace heatsink::resp {
+
+// One whole reply, on loan for the length of a call.
+struct Reply {
+  std::string_view bytes;
+  // Set if the bytes are all of a SharedBytes, so that keeping them needs no copy.
+  const SharedBytes* shared = nullptr;
+  // An error of our own making, in place of a reply that a backend didn't give.
+  bool unanswered = false;
+
+  static Reply of(const SharedBytes& bytes) { return {bytes.view(), &bytes}; }
+  SharedBytes keep() const { return shared != nullptr ? *shared : SharedBytes::copy_of(bytes); }
+};
+
+}  // namespace heatsink::resp

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace heatsink::resp {
+
+// Finds the end of each RESP2 or RESP3 reply in one backend's output. It keeps a count and no
+// stack, so nesting costs nothing.
+class ReplyScanner {
+ public:
+  static constexpr size_t kIncomplete = 0;
+  static constexpr size_t kMalformed = SIZE_MAX;
+
+  // The size of the reply that `input` starts with. After kIncomplete, call again with the same
+  // bytes and more.
+  size_t scan(std::string_view input);
+
+ private:
+  size_t checked_bytes_ = 0;
+  uint64_t missing_values_ = 1;
+};
+
+// The rest are for replies that a scanner has passed.
+
+inline bool is_error(std::string_view reply) { return reply[0] == '-' || reply[0] == '!'; }
+
+// The first line without its type and CRLF: an error's text, an integer, or a length.
+inline std::string_view first_line(std::string_view reply) {
+  return reply.substr(1, reply.find('\r') - 1);
+}
+
+// The elements of an aggregate, for take_value().
+inline std::string_view elements_of(std::string_view reply) {
+  return reply.substr(reply.find('\n') + 1);
+}
+
+// Removes the first value from `values`, which isn't empty, and returns it.
+inline std::string_view take_value(std::string_view& values) {
+  const std::string_view value = values.substr(0, ReplyScanner().scan(values));
+  values.remove_prefix(value.size());
+  return value;
+}
+
+}  // namespace heatsink::resp

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "heatsink/resp/request.h"
+
+namespace heatsink::resp {
+
+// Redis's own limits.
+constexpr size_t kMaxLineBytes = size_t{64} << 10;
+constexpr int64_t kMaxBulkBytes = int64_t{512} << 20;
+
+// Working memory that all the scanners of a thread share, so that an idle client holds none.
+struct ScanSpace {
+  Request request;
+  std::string error;
+  std::vector<std::string_view> args;
+  std::string rewritten;
+
+  // Gives back what an unusually large request left behind.
+  void shrink();
+};
+
+// Finds the requests in one client's input, accepting and refusing just what Redis does.
+class RequestScanner {
+ public:
+  enum class Status : uint8_t { kComplete, kIncomplete, kMalformed };
+  struct Result {
+    Status status;
+    size_t size = 0;  // Of a complete request, in the input.
+  };
+
+  // Looks for a request at the start of `input`, which isn't empty.
+  // - kComplete: it is in `space.request`, perhaps with no arguments at all, and lasts as long as
+  //   both `input` and `space` are left alone.
+  // - kIncomplete: call again with the same bytes and more.
+  // - kMalformed: `space.error` has Redis's words for it.
+  Result scan(std::string_view input, ScanSpace& space, bool authenticated = true);
+
+ private:
+  Result scan_array(std::string_view input, ScanSpace& space, bool authenticated);
+
+  // How far an incomplete request has been checked.
+  size_t checked_bytes_ = 0;
+  int64_t missing_args_ = 0;
+};
+
+}  // namespace heatsink::resp

@@ -1,0 +1,73 @@
+"""The servers that the benchmark compares, and the load that it puts on them."""
+
+import csv
+import os
+import subprocess
+from dataclasses import dataclass
+
+from servers import BUILD, Redis, Server
+
+SERVER_CORE, LOAD_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
+CLIENTS = 50
+
+
+class Floor(Server):
+    def __init__(self, value_bytes: int, backend: Redis | None) -> None:
+        super().__init__()
+        self.command = [str(BUILD / "floor"), str(self.port), str(value_bytes)]
+        self.command += [str(backend.port)] if backend else []
+        self.start()
+
+
+class Predixy(Server):
+    def __init__(self, program: str, backend: Redis) -> None:
+        super().__init__()
+        (self.folder / "predixy.conf").write_text("\n".join([
+            f"Bind {self.address}", "WorkerThreads 1", "LogInfoSample 0",
+            "StandaloneServerPool {", "RefreshMethod fixed", "Hash crc16", "Distribution modula",
+            "Group only {", f"+ {backend.address}", "}", "}", ""]))
+        self.command = [os.path.abspath(program), "predixy.conf"]
+        self.start()
+
+
+@dataclass(frozen=True)
+class Load:
+    command: tuple[str, ...]
+    requests: int
+    pipeline: int = 1
+    keyspace: int = 0  # How many values __rand_int__ takes.
+
+
+@dataclass(frozen=True)
+class Measurement:
+    cpu_ns: float  # The server's, for each request.
+    requests_per_second: float
+    p99_ms: float
+    backend_share: float  # Commands that Redis ran, for each request.
+
+
+def start_load(server: Server, load: Load) -> subprocess.Popen[str]:
+    keyspace = ["-r", str(load.keyspace)] if load.keyspace else []
+    return subprocess.Popen(
+        ["taskset", "-c", str(LOAD_CORE), "redis-benchmark", "-p", str(server.port), "--csv",
+         "-c", str(CLIENTS), "-n", str(load.requests), "-P", str(load.pipeline), *keyspace,
+         *load.command], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def finish_load(process: subprocess.Popen[str]) -> dict[str, str]:
+    try:
+        output, errors = process.communicate(timeout=300)
+    finally:
+        process.kill()
+    if process.returncode != 0:  # It stops at the first error reply.
+        raise RuntimeError(f"redis-benchmark failed: {errors}")
+    return list(csv.DictReader(line for line in output.splitlines() if line.startswith('"')))[0]
+
+
+def measure(server: Server, backend: Redis, load: Load) -> Measurement:
+    backend.pin(LOAD_CORE)
+    server.pin(SERVER_CORE)  # Last, for when it is the backend itself.
+    calls, cpu = backend.calls(), server.cpu_ns()
+    result = finish_load(start_load(server, load))
+    return Measurement((server.cpu_ns() - cpu) / load.requests, float(result["rps"]),
+                       float(result["p99_latency_ms"]), (backend.calls() - calls) / load.requests)

@@ -1,0 +1,76 @@
+#include "heatsink/command/catalog.h"
+
+#include "heatsink/base/text.h"
+#include "heatsink/command/table.h"
+#include "heatsink/resp/encode.h"
+
+namespace heatsink::command {
+namespace {
+
+constexpr size_t kSlots = 4096;
+constexpr size_t kQuotedBytes = 128;
+
+// Three letters and the length tell most names apart, and cost no loop.
+size_t first_slot(std::string_view name) {
+  const auto letter = [name](size_t at) { return static_cast<uint8_t>(name[at] | 0x20); };
+  const uint32_t sample =
+      letter(0) | letter(name.size() / 2) << 8 | letter(name.size() - 1) << 16 | name.size() << 24;
+  return (sample * 0x9e3779b1U >> 16) % kSlots;
+}
+
+}  // namespace
+
+Catalog::Catalog() : slots_(kSlots) {
+  for (const Spec& builtin : builtin_commands()) {
+    Spec& spec = specs_.emplace_back(builtin);
+    spec.number = specs_.size();
+    if (spec.name.find('|') != std::string_view::npos) {
+      subcommands_.push_back(&spec);
+      continue;
+    }
+    size_t slot = first_slot(spec.name);
+    while (slots_[slot] != nullptr) slot = (slot + 1) % kSlots;
+    slots_[slot] = &spec;
+  }
+}
+
+const Spec* Catalog::find_name(std::string_view name) const {
+  if (name.empty()) return nullptr;
+  for (size_t slot = first_slot(name);; slot = (slot + 1) % kSlots) {
+    const Spec* spec = slots_[slot];
+    if (spec == nullptr || equals_ignoring_case(name, spec->name)) return spec;
+  }
+}
+
+const Spec* Catalog::find_subcommand(const Spec& container, std::string_view name) const {
+  const size_t bar = container.name.size();
+  for (const Spec* spec : subcommands_) {
+    if (spec->name.starts_with(container.name) && spec->name[bar] == '|' &&
+        equals_ignoring_case(name, spec->name.substr(bar + 1))) {
+      return spec;
+    }
+  }
+  return nullptr;
+}
+
+std::string Catalog::unknown_error(Args args) const {
+  const auto quoted = [](std::string_view arg, size_t limit) {
+    return concat({"'", up_to_nul(arg.substr(0, limit)), "'"});
+  };
+  if (find_name(args[0]) != nullptr) {
+    return resp::error(concat({"ERR unknown subcommand ", quoted(args[1], kQuotedBytes), ". Try ",
+                               to_upper(args[0]), " HELP."}));
+  }
+  std::string beginning;
+  for (size_t i = 1; i < args.size() && beginning.size() < kQuotedBytes; ++i) {
+    beginning += quoted(args[i], kQuotedBytes - beginning.size()) + ' ';
+  }
+  return resp::error(concat({"ERR unknown command ", quoted(args[0], kQuotedBytes),
+                             ", with args beginning with: ", beginning}));
+}
+
+std::string arity_error(const Spec& spec) {
+  return resp::error(concat({"ERR wrong number of arguments for '", spec.name, "' command"}));
+}
+
+}  // namespace heatsink::command

@@ -1,0 +1,86 @@
+#include "heatsink/config/command_line.h"
+
+#include <gflags/gflags.h>
+#include <json/writer.h>
+
+#include <deque>
+
+#include "heatsink/base/error.h"
+#include "heatsink/base/text.h"
+#include "heatsink/config/settings.h"
+
+DEFINE_string(conf, "", "");
+DEFINE_bool(check, false, "");
+DEFINE_bool(h, false, "");
+DECLARE_bool(help);
+DECLARE_bool(version);
+
+namespace heatsink::config {
+namespace {
+
+// gflags keeps pointers to a flag's value and its default for good.
+template <typename T>
+void register_flag(const Setting& setting) {
+  static std::deque<std::pair<T, T>> storage;
+  auto& [value, fallback] = storage.emplace_back();
+  const gflags::FlagRegisterer registerer(setting.name.c_str(), "", __FILE__, &value, &fallback);
+}
+
+std::string default_text(const Setting& setting) {
+  const Json::Value value = setting.show(Config());
+  if (value.isArray()) return value.empty() ? "" : value[0]["address"].asString();
+  return value.type() == Json::realValue ? Json::valueToString(value.asDouble(), 6)
+                                         : value.asString();
+}
+
+}  // namespace
+
+CommandLine parse_command_line(int argc, char** argv) {
+  for (const Setting& setting : settings()) {
+    if (setting.type == Setting::Type::kBoolean) {
+      register_flag<bool>(setting);
+    } else {
+      register_flag<std::string>(setting);
+    }
+  }
+  gflags::ParseCommandLineNonHelpFlags(&argc, &argv, true);
+
+  CommandLine line{CommandLine::Action::kRun, FLAGS_conf, {}};
+  for (const Setting& setting : settings()) {
+    const auto flag = gflags::GetCommandLineFlagInfoOrDie(setting.name.c_str());
+    if (flag.is_default) continue;
+    if (!setting.is_flag()) {
+      throw Error("--" + setting.name + ": this can only be set in the conf file");
+    }
+    line.flags[setting.name] = flag.current_value;
+  }
+  if (argc > 1) {
+    throw Error(concat({"unexpected argument \"", printable(argv[1]),
+                        "\"; a conf file is given with --conf, and --help lists the flags"}));
+  }
+  if (FLAGS_check) line.action = CommandLine::Action::kCheck;
+  if (FLAGS_version) line.action = CommandLine::Action::kVersion;
+  if (FLAGS_help || FLAGS_h) line.action = CommandLine::Action::kHelp;
+  return line;
+}
+
+std::string help_text() {
+  std::string text =
+      "heatsink: a Redis proxy that finds hot commands and answers them from memory.\n\n"
+      "Usage: heatsink [--conf FILE] [--SETTING=VALUE ...]\n\n";
+  const auto add = [&text](std::string flag, std::string_view help) {
+    flag.resize(std::max<size_t>(flag.size() + 2, 30), ' ');
+    text += concat({"  --", flag, help, "\n"});
+  };
+  add("conf=FILE", "the conf file; SIGHUP reads it again");
+  add("check", "check the settings and exit");
+  add("version", "print the version and exit");
+  add("help", "print this and exit");
+  text += "\nSettings, with their defaults. A flag wins over the file; passwords go in the file.\n";
+  for (const Setting& setting : settings()) {
+    if (setting.is_flag()) add(setting.name + "=" + default_text(setting), setting.help);
+  }
+  return text;
+}
+
+}  // namespace heatsink::config

@@ -1,0 +1,131 @@
+#include "heatsink/config/load.h"
+
+#include <charconv>
+#include <cmath>
+
+#include "heatsink/base/error.h"
+#include "heatsink/base/text.h"
+#include "heatsink/config/settings.h"
+#include "heatsink/config/values.h"
+
+namespace heatsink::config {
+namespace {
+
+// What the flag's text would be in the file. Text that isn't of the right type stays text, for
+// the setting's reader to refuse.
+Json::Value flag_value(Setting::Type type, const std::string& text) {
+  if (type == Setting::Type::kBoolean) return text == "true";
+  if (type == Setting::Type::kNumber) {
+    double number = 0;
+    const char* end = text.data() + text.size();
+    const auto [stop, error] = std::from_chars(text.data(), end, number);
+    if (error == std::errc() && stop == end && std::isfinite(number)) return number;
+  }
+  if (type != Setting::Type::kAddresses) return text;
+  Json::Value list(Json::arrayValue);
+  for (size_t at = 0; (at = text.find_first_not_of(", ", at)) != std::string::npos;) {
+    const size_t end = text.find_first_of(", ", at);
+    list.append(text.substr(at, end - at));
+    at = end;
+  }
+  return list;
+}
+
+}  // namespace
+
+Config settings_in(const ConfFile& file) {
+  Config config;
+  std::string context;
+  try {
+    std::vector<std::string_view> known;
+    for (const Setting& setting : settings()) known.emplace_back(setting.name);
+    refuse_unknown_keys(file.root(), known);
+    for (const Setting& setting : settings()) {
+      context = setting.name + ": ";
+      if (file.root().isMember(setting.name)) setting.read(file.root()[setting.name], config);
+    }
+  } catch (const BadValue& bad) {
+    throw Error(concat({file.place(bad.offset), ": ", context, bad.what()}));
+  }
+  return config;
+}
+
+Config Source::read_file() const {
+  return path_.empty() ? Config() : settings_in(ConfFile::read(path_));
+}
+
+Config Source::with_flags(Config config) const {
+  for (const Setting& setting : settings()) {
+    const auto flag = flags_.find(setting.name);
+    if (flag == flags_.end()) continue;
+    try {
+      setting.read(flag_value(setting.type, flag->second), config);
+    } catch (const BadValue& bad) {
+      throw Error(concat({"--", setting.name, ": ", bad.what()}));
+    }
+  }
+  return config;
+}
+
+// What no one key's reader can see.
+void Source::check_whole(const Config& config) const {
+  const auto refuse = [this](const std::string& key, std::string_view problem) {
+    std::string where = "--";
+    if (!flags_.contains(key) && !path_.empty()) {
+      const ConfFile file = ConfFile::read(path_);
+      where = file.place(file.root()[key].getOffsetStart()) + ": ";
+    }
+    throw Error(concat({where, key, ": ", problem}));
+  };
+  if (config.protected_mode && config.password.empty()) {
+    const std::optional<net::Endpoint> endpoint = config.listen.literal();
+    if (endpoint ? !endpoint->is_local() : config.listen.host != "localhost") {
+      refuse("listen", config.listen.text +
+                           " is beyond loopback; set a password, or turn protected_mode off");
+    }
+  }
+  if (config.http_listen.is_unix()) refuse("http_listen", "expected host:port, not a Unix socket");
+  if (config.http_listen == config.listen) refuse("http_listen", "is the same address as listen");
+  if (!config.backend_user.empty() && config.backend_password.empty()) {
+    refuse("backend_user", "needs a backend_password");
+  }
+  for (const Backend& backend : config.backends) {
+    if (backend.address == config.listen) {
+      refuse("backends", backend.address.text + " is heatsink's own listen address");
+    }
+  }
+}
+
+Config Source::load() {
+  file_at_start_ = read_file();
+  Config config = with_flags(file_at_start_);
+  check_whole(config);
+  return config;
+}
+
+Source::Reloaded Source::reload(const Config& running) {
+  if (path_.empty()) throw Error("there is no file to read: heatsink was started without --conf");
+  const Config file = read_file();
+  Reloaded result{with_flags(file), {}};
+  check_whole(result.config);  // A file that is accepted must also survive a restart.
+
+  for (const Setting& setting : settings()) {
+    const Json::Value in_file = setting.show(file);
+    if (in_file != setting.show(result.config) && in_file != setting.show(file_at_start_)) {
+      result.warnings.push_back(concat({setting.name, " was edited in ", path_, ", but the flag --",
+                                        setting.name, " overrides it"}));
+    }
+  }
+  const auto keep = [&](std::string_view name, net::Address Config::*field) {
+    if (result.config.*field == running.*field) return;
+    result.warnings.push_back(
+        concat({name, " needs a restart to change; it is still ", (running.*field).text}));
+    result.config.*field = running.*field;
+  };
+  keep("listen", &Config::listen);
+  keep("http_listen", &Config::http_listen);
+  check_whole(result.config);
+  return result;
+}
+
+}  // namespace heatsink::config

@@ -1,0 +1,128 @@
+#include "heatsink/config/settings.h"
+
+#include "heatsink/config/values.h"
+
+namespace heatsink::config {
+namespace {
+
+using Type = Setting::Type;
+
+constexpr int64_t kHourMs = 3'600'000;
+
+// A setting kept in one field, which JSON can hold as it is.
+template <typename Field, typename Read>
+Setting plain(const char* name, Type type, Field Config::*field, const char* help, Read read) {
+  return {name, type, help,
+          [=](const Json::Value& value, Config& config) { config.*field = read(value); },
+          [=](const Config& config) { return Json::Value(config.*field); }};
+}
+
+Setting integer(const char* name, int64_t Config::*field, int64_t least, int64_t most,
+                const char* help) {
+  return plain(name, Type::kNumber, field, help,
+               [=](const Json::Value& value) { return read_integer(value, least, most); });
+}
+
+Setting boolean(const char* name, bool Config::*field, const char* help) {
+  return plain(name, Type::kBoolean, field, help, read_boolean);
+}
+
+Setting secret(const char* name, std::string Config::*field) {
+  return plain(name, Type::kSecret, field, "", read_text);
+}
+
+template <typename Enum>
+Setting choice(const char* name, Enum Config::*field, const std::vector<std::string_view>& choices,
+               const char* help) {
+  return {name, Type::kText, help,
+          [=](const Json::Value& value, Config& config) {
+            config.*field = static_cast<Enum>(read_choice(value, choices));
+          },
+          [=](const Config& config) {
+            return Json::Value(std::string(choices[static_cast<size_t>(config.*field)]));
+          }};
+}
+
+Setting address(const char* name, net::Address Config::*field, const char* help) {
+  return {name, Type::kText, help,
+          [=](const Json::Value& value, Config& config) { config.*field = read_address(value); },
+          [=](const Config& config) { return Json::Value((config.*field).text); }};
+}
+
+Setting backends(const char* help) {
+  return {"backends", Type::kAddresses, help,
+          [](const Json::Value& value, Config& config) { config.backends = read_backends(value); },
+          [](const Config& config) {
+            Json::Value list;
+            for (const Backend& backend : config.backends) {
+              Json::Value& item = list.append(Json::objectValue);
+              item["address"] = backend.address.text;
+              item["name"] = backend.ring_name();
+              item["weight"] = backend.weight;
+            }
+            return list;
+          }};
+}
+
+std::string read_hash_tag(const Json::Value& value) {
+  if (!value.isString() || (!value.asString().empty() && value.asString().size() != 2)) {
+    refuse(value, R"(two ASCII characters such as "{}", or "")");
+  }
+  return value.asString();
+}
+
+double read_share(const Json::Value& value) {
+  if (!value.isNumeric() || value.asDouble() <= 0 || value.asDouble() > 1) {
+    refuse(value, "a number above 0 and at most 1");
+  }
+  return value.asDouble();
+}
+
+}  // namespace
+
+const std::vector<Setting>& settings() {
+  static const std::vector<Setting> all{
+      address("listen", &Config::listen, "where clients connect"),
+      address("http_listen", &Config::http_listen,
+              "where /hotkeys, /stats and /healthz are served"),
+      secret("password", &Config::password),
+      boolean("protected_mode", &Config::protected_mode,
+              "refuse to listen beyond loopback without a password"),
+      choice("mode", &Config::mode, {"ketama"}, "how keys are placed on the backends"),
+      backends("the redis-servers, as host:port,host:port"),
+      plain("hash_tag", Type::kText, &Config::hash_tag,
+            "the characters around the part of a key that places it", read_hash_tag),
+      boolean("allow_rehash", &Config::allow_rehash, "let a reload move keys between shards"),
+      integer("timeout_ms", &Config::timeout_ms, 1, kHourMs,
+              "how long a backend that owes replies may stay silent"),
+      plain("backend_user", Type::kText, &Config::backend_user, "the ACL user on the backends",
+            read_text),
+      secret("backend_password", &Config::backend_password),
+      integer("min_qps", &Config::min_qps, 1, 1'000'000'000, "a command above this rate is hot"),
+      integer("expire_ms", &Config::expire_ms, 1, 24 * kHourMs,
+              "how long a reply is kept, plus its own latency"),
+      integer("cache_count", &Config::cache_count, 0, 100'000,
+              "commands cached at most; 0 detects and reports only"),
+      integer("cache_bytes", &Config::cache_bytes, 0, int64_t{1} << 40,
+              "memory for cached replies"),
+      choice("consistency", &Config::consistency, {"coherent", "eventual"},
+             "coherent drops a reply when its key is written; eventual doesn't"),
+      integer("stats_window_ms", &Config::stats_window_ms, 100, kHourMs,
+              "the period that /hotkeys averages over"),
+      plain("stats_sample_rate", Type::kNumber, &Config::stats_sample_rate,
+            "the share of hot requests that /hotkeys samples", read_share),
+  };
+  return all;
+}
+
+Json::Value to_json(const Config& config) {
+  Json::Value object;
+  for (const Setting& setting : settings()) {
+    // With the passwords goes the name that they belong to.
+    if (setting.type == Type::kSecret || setting.name == "backend_user") continue;
+    object[setting.name] = setting.show(config);
+  }
+  return object;
+}
+
+}  // namespace heatsink::config

@@ -1,0 +1,139 @@
+#include "heatsink/config/values.h"
+
+#include <json/writer.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <utility>
+
+#include "heatsink/base/text.h"
+
+namespace heatsink::config {
+namespace {
+
+constexpr size_t kMaxBackends = 1024;
+constexpr size_t kMaxNameBytes = 255;
+constexpr int64_t kMaxWeight = 1'000'000;
+
+std::string describe(const Json::Value& value) {
+  if (value.isObject()) return "an object";
+  if (value.isArray()) return value.empty() ? "an empty list" : "a list";
+  if (value.type() == Json::realValue) {
+    return Json::valueToString(value.asDouble(), 15, Json::PrecisionType::significantDigits);
+  }
+  if (!value.isString()) return value.isNull() ? "null" : value.asString();
+  const std::string text = value.asString();
+  // An address may have been written as a URL, with a password in it.
+  const size_t at = text.rfind('@');
+  return concat({"\"", at == std::string::npos ? "" : "...",
+                 printable(text.substr(at == std::string::npos ? 0 : at), 64), "\""});
+}
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : from) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t replaced = diagonal + (to_lower(c) == to[i - 1] ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+Backend read_backend(const Json::Value& value) {
+  if (!value.isObject()) return {read_address(value), "", 1};
+  constexpr std::array<std::string_view, 3> kKeys{"address", "name", "weight"};
+  refuse_unknown_keys(value, kKeys);
+  if (!value.isMember("address")) throw BadValue(value, "expected an \"address\" in this backend");
+  Backend backend{read_address(value["address"]), "", 1};
+  if (value.isMember("name")) {
+    backend.name = read_text(value["name"]);
+    if (backend.name.empty() || backend.name != printable(backend.name, kMaxNameBytes)) {
+      refuse(value["name"], "a name of 1 to 255 bytes, all printable");
+    }
+  }
+  if (value.isMember("weight")) {
+    try {
+      backend.weight = read_integer(value["weight"], 1, kMaxWeight);
+    } catch (const BadValue& bad) {
+      throw BadValue(value["weight"], concat({"weight: ", bad.what()}));
+    }
+  }
+  return backend;
+}
+
+}  // namespace
+
+void refuse(const Json::Value& value, std::string_view expected) {
+  throw BadValue(value, concat({"expected ", expected, ", not ", describe(value)}));
+}
+
+void refuse_unknown_keys(const Json::Value& object, std::span<const std::string_view> known) {
+  for (const std::string& key : object.getMemberNames()) {
+    if (std::ranges::find(known, key) != known.end()) continue;
+    const auto distance = [&](std::string_view name) { return edit_distance(key, name); };
+    const std::string_view nearest = std::ranges::min(known, {}, distance);
+    const std::string hint =
+        distance(nearest) > 2 ? "" : concat({"; did you mean \"", nearest, "\"?"});
+    throw BadValue(object[key], concat({"unknown key \"", printable(key, 64), "\"", hint}));
+  }
+}
+
+int64_t read_integer(const Json::Value& value, int64_t least, int64_t most) {
+  if (!value.isInt64() || value.asInt64() < least || value.asInt64() > most) {
+    refuse(value, "a whole number from " + std::to_string(least) + " to " + std::to_string(most));
+  }
+  return value.asInt64();
+}
+
+bool read_boolean(const Json::Value& value) {
+  if (!value.isBool()) refuse(value, "true or false");
+  return value.asBool();
+}
+
+std::string read_text(const Json::Value& value) {
+  // The value isn't quoted back: it may be a password.
+  if (!value.isString()) throw BadValue(value, "expected a string in double quotes");
+  return value.asString();
+}
+
+size_t read_choice(const Json::Value& value, std::span<const std::string_view> choices) {
+  std::string expected;
+  for (size_t i = 0; i < choices.size(); ++i) {
+    if (value.isString() && value.asString() == choices[i]) return i;
+    expected += concat({i == 0 ? "\"" : " or \"", choices[i], "\""});
+  }
+  refuse(value, expected);
+}
+
+net::Address read_address(const Json::Value& value) {
+  if (value.isString()) {
+    if (auto address = net::Address::parse(value.asString())) return *address;
+  }
+  refuse(value, R"(an address such as "127.0.0.1:6379", "[::1]:6379" or "/run/redis.sock")");
+}
+
+std::vector<Backend> read_backends(const Json::Value& value) {
+  if (!value.isArray() || value.empty() || value.size() > kMaxBackends) {
+    refuse(value, "a list of 1 to 1024 backends, such as [\"127.0.0.1:6379\"]");
+  }
+  std::vector<Backend> backends;
+  for (const Json::Value& item : value) {
+    Backend backend = read_backend(item);
+    for (const Backend& earlier : backends) {
+      if (earlier.ring_name() == backend.ring_name()) {
+        throw BadValue(item, "\"" + backend.ring_name() + "\" is listed twice");
+      }
+      if (earlier.address == backend.address) {
+        throw BadValue(item, "\"" + backend.address.text + "\" is listed twice");
+      }
+    }
+    backends.push_back(std::move(backend));
+  }
+  return backends;
+}
+
+}  // namespace heatsink::config

@@ -1,0 +1,118 @@
+#include "heatsink/hot/hk_record_map.h"
+
+namespace heatsink::hot {
+namespace {
+
+// With fewer samples the estimate is off by 10% or more, and hks_map's count serves better.
+constexpr uint64_t kEnoughSamples = 100;
+constexpr Duration kEnoughTime = Seconds(1);
+
+double ratio(uint64_t part, uint64_t whole) {
+  return static_cast<double>(part) / static_cast<double>(std::max<uint64_t>(whole, 1));
+}
+
+void publish(HotCommand& command, report::HotRow row, report::RowQueue& queue) {
+  if (command.state() != command.reported_state) command.last_news = command.last_seen;
+  row.state = command.reported_state = command.state();
+  row.reply_bytes = command.reply_bytes;
+  command.unreported_requests = command.unreported_hits = 0;
+  queue.push(std::move(row));
+}
+
+}  // namespace
+
+void HkRecordMap::configure(const config::Config& config, size_t capacity) {
+  if (config.stats_sample_rate != sample_rate_) records_.clear();  // They would be scaled wrongly.
+  capacity_ = capacity;
+  min_qps_ = config.min_qps;
+  sample_rate_ = config.stats_sample_rate;
+  sample_below_ = static_cast<uint64_t>(sample_rate_ * 0x1p32);
+  window_length_ = Millis(config.stats_window_ms);
+}
+
+bool HkRecordMap::add_sample(const HotCommand& command, bool hit, Time now) {
+  if (records_.size() >= capacity_ && !records_.contains(command.id)) {
+    ++dropped_;
+    return false;
+  }
+  const auto [entry, is_new] = records_.try_emplace(command.id);
+  Record& record = entry->second;
+  if (is_new) {
+    record.row.id = command.id;
+    record.row.label = command.label;
+    record.from = now;
+  }
+  record.last_sampled = now;
+  record.row.state = command.state();
+  record.row.reply_bytes = command.reply_bytes;
+  ++record.row.samples.requests;
+  record.row.samples.hits += hit ? 1 : 0;
+  return true;
+}
+
+void HkRecordMap::add_latency(uint64_t command_id, Duration latency) {
+  const auto entry = records_.find(command_id);
+  if (entry == records_.end()) return;
+  report::Samples& samples = entry->second.row.samples;
+  ++samples.timed;
+  samples.total_latency += latency;
+  samples.max_latency = std::max(samples.max_latency, latency);
+}
+
+report::HotRow HkRecordMap::counted_row(const HotCommand& command, CountedRate rate) const {
+  const auto entry = records_.find(command.id);
+  return {.id = command.id,
+          .label = command.label,
+          .window = window_,
+          .samples = entry == records_.end() ? report::Samples() : entry->second.row.samples,
+          .requests = rate.requests,
+          .observed = rate.over,
+          .hit_rate = ratio(command.unreported_hits, command.unreported_requests)};
+}
+
+report::HotRow HkRecordMap::sampled_row(const Record& record, Time now) const {
+  report::HotRow row = record.row;
+  row.window = window_;
+  row.requests = row.samples.requests;
+  row.share = sample_rate_;
+  // The time after a burst doesn't dilute its rate, but one shorter than a second counts as that.
+  row.observed = std::max({record.last_sampled - record.from,
+                           std::min(now - record.from, kEnoughTime), Duration(Millis(100))});
+  row.hit_rate = ratio(row.samples.hits, row.samples.requests);
+  return row;
+}
+
+void HkRecordMap::report_news(HotCommand& command, CountedRate rate, report::RowQueue& queue) {
+  if (command.unreported_requests == 0 || command.last_seen < window_start_) return;
+  // Until a window has told its rate, a command's row follows its count.
+  const bool young = window_start_ - command.last_news < kEnoughTime && rate.requests > min_qps_;
+  if (young || command.state() != command.reported_state) {
+    publish(command, counted_row(command, rate), queue);
+  }
+}
+
+void HkRecordMap::stamp(HotCommand& command, CountedRate rate, Time now, report::RowQueue& queue) {
+  const bool still_hot = rate.requests >= 0.9 * min_qps_ && command.last_seen >= window_start_;
+  const auto entry = records_.find(command.id);
+  if (entry != records_.end() && entry->second.row.samples.requests >= kEnoughSamples) {
+    report::HotRow row = sampled_row(entry->second, now);
+    if (still_hot || row.qps() > min_qps_) publish(command, std::move(row), queue);
+  } else if (still_hot && command.unreported_requests > 0) {
+    publish(command, counted_row(command, rate), queue);
+  }
+  if (entry != records_.end()) records_.erase(entry);
+}
+
+void HkRecordMap::next_window(Time now, report::RowQueue& queue) {
+  // What is left cooled during the window.
+  for (const auto& [id, record] : records_) {
+    report::HotRow row = sampled_row(record, now);
+    if (row.requests >= kEnoughSamples && row.qps() > min_qps_) queue.push(std::move(row));
+  }
+  records_.clear();
+  // Keeps in step when a timer is late, and skips windows only after a stall.
+  window_start_ += (now - window_start_) / window_length_ * window_length_;
+  ++window_;
+}
+
+}  // namespace heatsink::hot

@@ -1,0 +1,70 @@
+#include "heatsink/hot/hks_map.h"
+
+#include <bit>
+
+namespace heatsink::hot {
+
+void HksMap::configure(size_t capacity, uint32_t min_qps) {
+  // The sketch lets in what runs at about a third of min_qps. A low min_qps needs a longer look.
+  entry_count_ = std::clamp(min_qps / 32, std::min(min_qps, 2U), 200U);
+  sketch_slices_ = std::clamp<size_t>(size_t{entry_count_} * 32 / min_qps, 1, kSlices);
+  keep_hottest(capacity);
+  capacity_ = capacity;
+  candidates_.shrink_to_fit();
+  candidates_.reserve(capacity);
+  mask_ = std::bit_ceil(2 * capacity) - 1;
+  rebuild_index();
+}
+
+Candidate& HksMap::insert(uint64_t id) {
+  if (candidates_.size() == capacity_) {
+    keep_hottest(capacity_ / 2);
+    rebuild_index();
+  }
+  Candidate& candidate = candidates_.emplace_back();
+  candidate.id = id;
+  candidate.total = candidate.slices[slice_] = entry_count_;  // What the sketch saw of it.
+  add_to_index(candidate);
+  return candidate;
+}
+
+void HksMap::keep_hottest(size_t count) {
+  if (candidates_.size() <= count) return;
+  const auto cut = candidates_.begin() + static_cast<ptrdiff_t>(count);
+  std::ranges::nth_element(candidates_, cut, std::greater(), &Candidate::total);
+  for (const Candidate& candidate : std::span(cut, candidates_.end())) {
+    if (candidate.hot) on_drop_(*candidate.hot);
+    if (candidate.total > 0) ++dropped_;
+  }
+  candidates_.erase(cut, candidates_.end());
+}
+
+void HksMap::add_to_index(Candidate& candidate) {
+  size_t slot = candidate.id & mask_;
+  while (index_[slot] != nullptr) slot = (slot + 1) & mask_;
+  index_[slot] = &candidate;
+}
+
+void HksMap::rebuild_index() {
+  index_.assign(mask_ + 1, nullptr);
+  for (Candidate& candidate : candidates_) add_to_index(candidate);
+}
+
+void HksMap::next_slice() {
+  slice_ = (slice_ + 1) % kSlices;
+  for (Candidate& candidate : candidates_) {
+    candidate.total -= std::exchange(candidate.slices[slice_], 0);
+  }
+  if (++sketch_age_ >= sketch_slices_) {
+    sketch_.clear();
+    sketch_age_ = 0;
+  }
+}
+
+size_t HksMap::age_in_slices(const Candidate& candidate) const {
+  size_t age = kSlices - 1;
+  while (age > 0 && candidate.slices[(slice_ + kSlices - age) % kSlices] == 0) --age;
+  return age;
+}
+
+}  // namespace heatsink::hot

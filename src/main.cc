@@ -1,0 +1,83 @@
+#include <glog/logging.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "heatsink/base/error.h"
+#include "heatsink/config/command_line.h"
+#include "heatsink/proxy/proxy.h"
+#include "heatsink/stats/stats_thread.h"
+
+namespace heatsink {
+namespace {
+
+class SignalWatch {
+ public:
+  SignalWatch(net::Loop& loop, int signal, std::function<void()> callback)
+      : event_(loop, std::move(callback)) {
+    event_.assign(signal, EV_SIGNAL | EV_PERSIST);
+    event_.start();
+  }
+
+ private:
+  net::Event event_;
+};
+
+// The usual soft limit, 1,024, is there for programs that use select().
+void allow_all_descriptors() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void serve(config::Source& source, config::Config config) {
+  std::signal(SIGPIPE, SIG_IGN);
+  allow_all_descriptors();
+  net::Loop loop;
+  report::Exchange exchange;
+  std::optional<proxy::Proxy> proxy;
+  // In place before the port opens, since whoever sees it open may send a signal.
+  const SignalWatch hang_up(loop, SIGHUP, [&] { proxy->reload(source); });
+  const SignalWatch terminate(loop, SIGTERM, [&] { proxy->shut_down(); });
+  const SignalWatch interrupt(loop, SIGINT, [&] { proxy->shut_down(); });
+  const net::Address http_listen = config.http_listen;
+  proxy.emplace(loop, std::move(config), exchange);
+  const stats::StatsThread stats(http_listen, exchange);
+  LOG(INFO) << "heatsink " HEATSINK_VERSION " is ready on " << proxy->config().listen.text
+            << "; hot commands are on http://" << http_listen.text << "/hotkeys";
+  loop.run();
+}
+
+void run(const config::CommandLine& line) {
+  using enum config::CommandLine::Action;
+  if (line.action == kHelp) {
+    std::cout << config::help_text();
+  } else if (line.action == kVersion) {
+    std::cout << "heatsink " HEATSINK_VERSION "\n";
+  } else {
+    config::Source source(line.conf_path, line.flags);
+    config::Config config = source.load();
+    if (line.action == kCheck) {
+      std::cout << (line.conf_path.empty() ? "settings" : line.conf_path) << ": OK\n";
+    } else {
+      serve(source, std::move(config));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace heatsink
+
+int main(int argc, char** argv) {
+  FLAGS_logtostderr = true;
+  google::InitGoogleLogging(argv[0]);
+  try {
+    heatsink::run(heatsink::config::parse_command_line(argc, argv));
+    return 0;
+  } catch (const heatsink::Error& error) {
+    std::cerr << "heatsink: " << error.what() << '\n';
+    return 1;
+  }
+}

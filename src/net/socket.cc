@@ -1,0 +1,53 @@
+#include "heatsink/net/socket.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include <filesystem>
+
+#include "heatsink/base/error.h"
+
+namespace heatsink::net {
+namespace {
+
+void set_option(const Fd& fd, int level, int name, int value) {
+  setsockopt(fd.get(), level, name, &value, sizeof value);
+}
+
+// A process that was killed leaves its socket file behind.
+void remove_if_abandoned(const std::string& path, const Endpoint& endpoint) {
+  std::error_code ignored;
+  if (!std::filesystem::is_socket(path, ignored)) return;
+  const Fd probe = open_socket(endpoint);
+  if (connect(probe.get(), endpoint.get(), endpoint.length) != 0 && errno == ECONNREFUSED) {
+    unlink(path.c_str());
+  }
+}
+
+}  // namespace
+
+Fd open_socket(const Endpoint& endpoint) {
+  Fd fd(socket(endpoint.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (fd && endpoint.storage.ss_family != AF_UNIX) {
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 60);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 20);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, 3);
+  }
+  return fd;
+}
+
+Fd listen_on(const Address& address) {
+  const Endpoint endpoint = address.resolve();
+  if (address.is_unix()) remove_if_abandoned(address.host, endpoint);
+  Fd fd = open_socket(endpoint);
+  if (fd) set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (!fd || bind(fd.get(), endpoint.get(), endpoint.length) != 0 ||
+      listen(fd.get(), SOMAXCONN) != 0) {
+    throw Error("cannot listen on " + address.text + ": " + errno_text(errno));
+  }
+  return fd;
+}
+
+}  // namespace heatsink::net

@@ -1,0 +1,45 @@
+#include "heatsink/proxy/reply_queue.h"
+
+namespace heatsink::proxy {
+
+void ReplySlot::on_reply(const resp::Reply& reply) {
+  if (client_is_there()) {
+    queue_->complete(*this, reply);
+  } else {
+    delete this;
+  }
+}
+
+ReplyQueue::~ReplyQueue() {
+  while (!slots_.empty()) {
+    ReplySlot& slot = slots_.pop();
+    slot.queue_ = nullptr;
+    if (slot.early_reply_) delete &slot;
+  }
+}
+
+void ReplyQueue::complete(ReplySlot& slot, const resp::Reply& reply) {
+  window_ =
+      reply.bytes.size() > kSmallReplyBytes ? kNarrowWindow : std::min(window_ + 1, kWideWindow);
+  if (&slot != &slots_.front()) {
+    hold(slot, reply);
+    return;
+  }
+  write(reply);
+  retire_first();
+  while (!slots_.empty() && slots_.front().early_reply_) {
+    const SharedBytes& early = slots_.front().early_reply_;
+    held_bytes_ -= early.size();
+    write(resp::Reply::of(early));
+    retire_first();
+  }
+}
+
+void ReplyQueue::retire_first() {
+  const ReplySlot& slot = slots_.pop();
+  --count_;
+  request_bytes_ -= slot.request_bytes_;
+  delete &slot;
+}
+
+}  // namespace heatsink::proxy

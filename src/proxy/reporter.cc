@@ -1,0 +1,35 @@
+#include "heatsink/proxy/reporter.h"
+
+namespace heatsink::proxy {
+namespace {
+
+constexpr int kTicksPerHandOver = 3;
+
+}  // namespace
+
+Reporter::Reporter(Context& context, report::Exchange& exchange)
+    : context_(context), exchange_(exchange) {
+  snapshot_.started = context.loop.now();
+  hand_over();
+}
+
+void Reporter::tick() {
+  if (--ticks_left_ <= 0 || context_.cache.window_is_over(context_.loop.now())) hand_over();
+}
+
+void Reporter::hand_over() {
+  snapshot_.taken = context_.loop.now();
+  snapshot_.taken_unix_ms = unix_ms();
+  context_.cache.report(snapshot_.taken, curr_queue_);
+  snapshot_.window = context_.cache.window();
+  snapshot_.config = context_.config;
+  snapshot_.proxy = context_.counters;
+  snapshot_.cache = context_.cache.counters();
+  snapshot_.backends.resize(context_.shards.size());
+  for (size_t shard = 0; shard < context_.shards.size(); ++shard) {
+    context_.shards[shard].read_status(snapshot_.backends[shard]);
+  }
+  ticks_left_ = exchange_.offer(curr_queue_, snapshot_) ? kTicksPerHandOver : 0;
+}
+
+}  // namespace heatsink::proxy

@@ -1,0 +1,92 @@
+#include "heatsink/resp/reply_scanner.h"
+
+#include <cstring>
+
+namespace heatsink::resp {
+namespace {
+
+constexpr int64_t kMaxLength = int64_t{1} << 40;
+
+// What one value's own bytes came to. An aggregate's elements are values of their own.
+struct Step {
+  const char* next = nullptr;  // Null if it is incomplete or malformed.
+  uint64_t children = 0;
+  bool malformed = false;
+};
+
+constexpr Step kBroken{nullptr, 0, true};
+
+Step skip_line(const char* at, const char* end) {
+  const auto* newline = static_cast<const char*>(std::memchr(at, '\n', end - at));
+  if (newline == nullptr) return {};
+  return newline[-1] == '\r' ? Step{newline + 1} : kBroken;
+}
+
+// A value that starts with a length: a string of that many bytes or an aggregate of that many.
+Step skip_counted(const char* at, const char* end) {
+  const char type = *at++;
+  if (at < end && *at == '-') {
+    if (end - at < 4) return {};
+    return std::memcmp(at, "-1\r\n", 4) == 0 ? Step{at + 4} : kBroken;
+  }
+  const char* const digits = at;
+  int64_t length = 0;
+  for (; at < end && static_cast<unsigned>(*at - '0') < 10; ++at) {
+    length = length * 10 + (*at - '0');
+    if (length > kMaxLength) return kBroken;
+  }
+  if (end - at < 2) return {};
+  if (at == digits || std::memcmp(at, "\r\n", 2) != 0) return kBroken;
+  at += 2;
+
+  const auto count = static_cast<uint64_t>(length);
+  if (type == '$' || type == '=' || type == '!') {
+    if (end - at < length + 2) return {};
+    return std::memcmp(at + length, "\r\n", 2) == 0 ? Step{at + length + 2} : kBroken;
+  }
+  if (type == '%') return {at, 2 * count};
+  if (type == '|') return {at, 2 * count + 1};  // Attributes, then the value that they describe.
+  return {at, count};
+}
+
+Step skip_value(const char* at, const char* end) {
+  switch (*at) {
+    case '$':
+    case '*':
+    case '%':
+    case '~':
+    case '>':
+    case '|':
+    case '=':
+    case '!': return skip_counted(at, end);
+    case '+':
+    case '-':
+    case ':':
+    case '_':
+    case ',':
+    case '#':
+    case '(': return skip_line(at, end);
+    default: return kBroken;
+  }
+}
+
+}  // namespace
+
+size_t ReplyScanner::scan(std::string_view input) {
+  const char* const end = input.data() + input.size();
+  const char* at = input.data() + checked_bytes_;
+  uint64_t missing = missing_values_;
+  while (missing > 0 && at < end) {
+    const Step step = skip_value(at, end);
+    if (step.malformed) return kMalformed;
+    if (step.next == nullptr) break;
+    at = step.next;
+    missing += step.children - 1;
+  }
+  const size_t size = at - input.data();
+  checked_bytes_ = missing > 0 ? size : 0;
+  missing_values_ = missing > 0 ? missing : 1;
+  return missing > 0 ? kIncomplete : size;
+}
+
+}  // namespace heatsink::resp

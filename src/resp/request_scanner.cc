@@ -1,0 +1,172 @@
+#include "heatsink/resp/request_scanner.h"
+
+#include <climits>
+#include <cstring>
+
+#include "heatsink/base/text.h"
+#include "heatsink/resp/encode.h"
+#include "heatsink/resp/inline_command.h"
+
+namespace heatsink::resp {
+namespace {
+
+using Result = RequestScanner::Result;
+using Status = RequestScanner::Status;
+
+constexpr int64_t kMaxArgsBeforeAuth = 10;
+constexpr int64_t kMaxBulkBytesBeforeAuth = 16384;
+constexpr size_t kSpaceKeptBytes = size_t{1} << 20;
+
+// A line such as "*3\r\n" or "$5\r\n".
+struct LengthLine {
+  enum Kind : uint8_t { kNumber, kNotANumber, kUnfinished, kTooLong };
+  Kind kind;
+  int64_t number = 0;
+  const char* next = nullptr;
+};
+
+// Redis searches its input as a C string, so a NUL hides the end of a line.
+size_t find_line_end(std::string_view input, char terminator) {
+  const size_t at = input.substr(0, kMaxLineBytes + 1).find(terminator);
+  if (at == std::string_view::npos) return at;
+  return input.substr(0, at).find('\0') == std::string_view::npos ? at : std::string_view::npos;
+}
+
+LengthLine read_any_length(std::string_view input) {
+  const size_t end = find_line_end(input, '\r');
+  if (end == std::string_view::npos) {
+    return {input.size() > kMaxLineBytes ? LengthLine::kTooLong : LengthLine::kUnfinished};
+  }
+  if (end + 2 > input.size()) return {LengthLine::kUnfinished};
+  const std::optional<int64_t> number = parse_integer(input.substr(1, end - 1));
+  if (!number) return {LengthLine::kNotANumber};
+  return {LengthLine::kNumber, *number, input.data() + end + 2};
+}
+
+// Most lengths have one or two digits.
+inline LengthLine read_length(const char* at, const char* end) {
+  if (end - at >= 5 && at[0] != '\0') {
+    const unsigned first = at[1] - '0';
+    const unsigned second = at[2] - '0';
+    if (first < 10 && at[2] == '\r') return {LengthLine::kNumber, first, at + 4};
+    if (first - 1 < 9 && second < 10 && at[3] == '\r') {
+      return {LengthLine::kNumber, first * 10 + second, at + 5};
+    }
+  }
+  return read_any_length({at, end});
+}
+
+[[gnu::cold]] Result malformed(ScanSpace& space, std::string_view reason) {
+  space.error = concat({"ERR Protocol error: ", reason});
+  return {Status::kMalformed};
+}
+
+[[gnu::cold]] Result refuse_count(const LengthLine& header, ScanSpace& space) {
+  if (header.kind == LengthLine::kTooLong) return malformed(space, "too big mbulk count string");
+  if (header.kind == LengthLine::kNumber && header.number <= INT_MAX) {
+    return malformed(space, "unauthenticated multibulk length");
+  }
+  return malformed(space, "invalid multibulk length");
+}
+
+[[gnu::cold]] Result refuse_bulk(char type, const LengthLine& header, ScanSpace& space) {
+  if (header.kind == LengthLine::kTooLong) return malformed(space, "too big bulk count string");
+  if (type != '$') return malformed(space, concat({"expected '$', got '", {&type, 1}, "'"}));
+  if (header.kind == LengthLine::kNumber && header.number >= 0 && header.number <= kMaxBulkBytes) {
+    return malformed(space, "unauthenticated bulk length");
+  }
+  return malformed(space, "invalid bulk length");
+}
+
+// Encodes `space.args` afresh, so that no backend can read them differently than we did.
+void rewrite(ScanSpace& space) {
+  space.rewritten.clear();
+  size_t size = kMaxHeaderBytes;
+  for (const std::string_view arg : space.args) size += kMaxHeaderBytes + arg.size() + 2;
+  space.rewritten.reserve(size);  // The views below must not move.
+  append_header(space.rewritten, '*', std::ssize(space.args));
+  for (std::string_view& arg : space.args) {
+    append_bulk(space.rewritten, arg);
+    arg = {space.rewritten.data() + space.rewritten.size() - 2 - arg.size(), arg.size()};
+  }
+  space.request = {space.rewritten, space.args};
+}
+
+Result scan_inline(std::string_view input, ScanSpace& space) {
+  const size_t end = find_line_end(input, '\n');
+  if (end == std::string_view::npos) {
+    if (input.size() > kMaxLineBytes) return malformed(space, "too big inline request");
+    return {Status::kIncomplete};
+  }
+  PoolVector<char> unquoted;
+  if (!split_inline_command(input.substr(0, end), unquoted, space.args)) {
+    return malformed(space, "unbalanced quotes in request");
+  }
+  rewrite(space);
+  return {Status::kComplete, end + 1};
+}
+
+}  // namespace
+
+void ScanSpace::shrink() {
+  if (args.capacity() * sizeof(std::string_view) > kSpaceKeptBytes) decltype(args)().swap(args);
+  if (rewritten.capacity() > kSpaceKeptBytes) std::string().swap(rewritten);
+}
+
+Result RequestScanner::scan(std::string_view input, ScanSpace& space, bool authenticated) {
+  if (input.front() != '*') return scan_inline(input, space);
+  if (checked_bytes_ > 0) {
+    // Other clients have used `space` since: finish checking, then collect the arguments anew.
+    const Result result = scan_array(input, space, authenticated);
+    if (result.status != Status::kComplete) return result;
+  }
+  return scan_array(input, space, authenticated);
+}
+
+Result RequestScanner::scan_array(std::string_view input, ScanSpace& space, bool authenticated) {
+  const char* const end = input.data() + input.size();
+  const char* at = input.data() + checked_bytes_;
+  int64_t missing = missing_args_;
+  // Redis skips the bytes where a line's LF and an argument's CRLF belong without looking at them.
+  bool well_formed = true;
+
+  if (checked_bytes_ == 0) {
+    const LengthLine count = read_length(at, end);
+    if (count.kind == LengthLine::kUnfinished) return {Status::kIncomplete};
+    if (count.kind != LengthLine::kNumber ||
+        count.number > (authenticated ? INT_MAX : kMaxArgsBeforeAuth)) {
+      return refuse_count(count, space);
+    }
+    missing = count.number;
+    at = count.next;
+    well_formed = at[-1] == '\n';
+  }
+
+  const uint64_t max_bulk = authenticated ? kMaxBulkBytes : kMaxBulkBytesBeforeAuth;
+  space.args.clear();
+  for (; missing > 0; --missing) {
+    const LengthLine bulk = read_length(at, end);
+    if (bulk.kind == LengthLine::kUnfinished) break;
+    if (bulk.kind != LengthLine::kNumber || *at != '$' ||
+        static_cast<uint64_t>(bulk.number) > max_bulk) {
+      return refuse_bulk(*at, bulk, space);
+    }
+    if (end - bulk.next < bulk.number + 2) break;
+    space.args.emplace_back(bulk.next, bulk.number);
+    at = bulk.next + bulk.number + 2;
+    well_formed &= bulk.next[-1] == '\n' && std::memcmp(at - 2, "\r\n", 2) == 0;
+  }
+
+  const size_t size = at - input.data();
+  if (missing > 0) {
+    checked_bytes_ = size;
+    missing_args_ = missing;
+    return {Status::kIncomplete};
+  }
+  checked_bytes_ = 0;
+  space.request = {{input.data(), size}, space.args};
+  if (!well_formed) rewrite(space);
+  return {Status::kComplete, size};
+}
+
+}  // namespace heatsink::resp

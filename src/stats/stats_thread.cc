@@ -1,0 +1,93 @@
+#include "heatsink/stats/stats_thread.h"
+
+#include <event2/buffer.h>
+#include <event2/http.h>
+#include <event2/keyvalq_struct.h>
+#include <event2/listener.h>
+
+#include "heatsink/net/listener.h"
+#include "heatsink/net/socket.h"
+#include "heatsink/stats/routes.h"
+
+namespace heatsink::stats {
+namespace {
+
+constexpr Millis kDrainPeriod{100};
+constexpr int kIdleSeconds = 10;
+constexpr ev_ssize_t kMaxRequestBytes = 16384;
+
+void pause_accepting(evconnlistener* listener, void* /*http*/) {
+  evconnlistener_disable(listener);
+  const timeval pause{0, Micros(net::kAcceptPause).count()};
+  event_base_once(
+      evconnlistener_get_base(listener), -1, EV_TIMEOUT,
+      [](int, short, void* paused) { evconnlistener_enable(static_cast<evconnlistener*>(paused)); },
+      listener, &pause);
+}
+
+Response answer(evhttp_request* request, const Board& board) {
+  const evhttp_cmd_type method = evhttp_request_get_command(request);
+  if (method != EVHTTP_REQ_GET && method != EVHTTP_REQ_HEAD) {
+    evhttp_add_header(evhttp_request_get_output_headers(request), "Allow", "GET, HEAD");
+    return error_response(405, "the routes are read-only; use GET");
+  }
+  const evhttp_uri* uri = evhttp_request_get_evhttp_uri(request);
+  const char* query = evhttp_uri_get_query(uri);
+  evkeyvalq pairs{};
+  if (evhttp_parse_query_str(query != nullptr ? query : "", &pairs) != 0) {
+    return error_response(400, "the query must look like name=value&name=value");
+  }
+  Parameters parameters;
+  for (const evkeyval* pair = pairs.tqh_first; pair != nullptr; pair = pair->next.tqe_next) {
+    parameters[pair->key] = pair->value;
+  }
+  evhttp_clear_headers(&pairs);
+  const char* path = evhttp_uri_get_path(uri);
+  return respond(board, path != nullptr ? path : "", parameters, Clock::now());
+}
+
+}  // namespace
+
+StatsThread::StatsThread(const net::Address& address, report::Exchange& exchange)
+    : exchange_(exchange), http_(evhttp_new(loop_.base()), evhttp_free) {
+  evconnlistener* listener = evconnlistener_new(loop_.base(), nullptr, nullptr,
+                                                LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
+                                                net::listen_on(address).release());
+  evconnlistener_set_error_cb(listener, pause_accepting);
+  evhttp_bind_listener(http_.get(), listener);
+  evhttp_set_timeout(http_.get(), kIdleSeconds);
+  evhttp_set_max_headers_size(http_.get(), kMaxRequestBytes);
+  evhttp_set_max_body_size(http_.get(), kMaxRequestBytes);
+  evhttp_set_allowed_methods(http_.get(), UINT16_MAX);  // So that the refusal is ours, in JSON.
+  evhttp_set_gencb(
+      http_.get(),
+      [](evhttp_request* request, void* self) { static_cast<StatsThread*>(self)->serve(request); },
+      this);
+  thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+}
+
+void StatsThread::run(const std::stop_token& stop) {
+  pthread_setname_np(pthread_self(), "heatsink-stats");
+  net::Event drain(loop_, [&] {
+    board_.drain(exchange_);
+    if (stop.stop_requested()) loop_.stop();
+  });
+  drain.start_every(kDrainPeriod);
+  loop_.run();
+}
+
+void StatsThread::serve(evhttp_request* request) {
+  board_.drain(exchange_);
+  const Response response = answer(request, board_);
+  evkeyvalq* headers = evhttp_request_get_output_headers(request);
+  evhttp_add_header(headers, "Content-Type", "application/json");
+  evhttp_add_header(headers, "Cache-Control", "no-store");
+  evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+  if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD) {
+    evbuffer_add(evhttp_request_get_output_buffer(request), response.json.data(),
+                 response.json.size());
+  }
+  evhttp_send_reply(request, response.status, nullptr, nullptr);
+}
+
+}  // namespace heatsink::stats

@@ -1,0 +1,37 @@
+from contextlib import ExitStack
+
+import pytest
+from servers import Heatsink, Redis, wait_for
+
+
+@pytest.fixture
+def keep():
+    """Takes a server or a connection, and ends it with the test."""
+    with ExitStack() as stack:
+        yield stack.enter_context
+
+
+@pytest.fixture
+def redis(keep):
+    return keep(Redis("--enable-debug-command", "yes"))
+
+
+@pytest.fixture
+def shards(keep):
+    return [keep(Redis()) for _ in range(3)]
+
+
+@pytest.fixture
+def start(keep):
+    """Starts a heatsink, which must end the test by exiting cleanly."""
+    started = []
+
+    def start_heatsink(backends, **settings):
+        started.append(keep(Heatsink(backends, **settings)))
+        return started[-1]
+
+    yield start_heatsink
+    for proxy in started:
+        proxy.process.terminate()
+        wait_for(lambda: proxy.process.poll() is not None, "heatsink to exit")
+        assert proxy.process.returncode == 0, proxy.log()

@@ -1,0 +1,98 @@
+import itertools
+import os
+import select
+import socket
+import threading
+
+import pytest
+from servers import wait_for
+
+# Hot after a few requests, and cached for longer than any test lasts.
+EAGER = {"min_qps": 3, "expire_ms": 600_000}
+
+not_sanitized = pytest.mark.skipif(bool(os.environ.get("HEATSINK_SANITIZE")),
+                                   reason="a sanitizer has its own allocator")
+
+
+def key_on(proxy, shard, prefix="k"):
+    """A key that lives on `shard`, found by asking."""
+    with proxy.connect() as client:
+        for number in itertools.count():
+            key = f"{prefix}{number}"
+            assert client.call("SET", key, "") == "OK"
+            if shard.call("EXISTS", key):
+                client.call("DEL", key)
+                return key
+            client.call("DEL", key)
+
+
+def heat(client, *command):
+    """Makes a command hot under EAGER, and returns its reply."""
+    return [client.call(*command) for _ in range(10)][-1]
+
+
+def hot_row(proxy, client, command, **expected):
+    """Keeps sending a command until /hotkeys has a row with the expected fields."""
+    def row():
+        client.pipeline([command] * 200)
+        rows = proxy.get("/hotkeys")["hotkeys"]
+        return next((row for row in rows if expected.items() <= row.items()), None)
+    return wait_for(row, f"a row with {expected}")
+
+
+def wait_in_flight(proxy, count):
+    wait_for(lambda: sum(b["in_flight"] for b in proxy.stats()["backends"]) == count,
+             f"{count} requests in flight")
+
+
+def is_silent(client, seconds=0.2):
+    return not select.select([client.socket], [], [], seconds)[0]
+
+
+class Workers:
+    """Runs each function over and over on a thread of its own, and reports what they raise."""
+
+    def __init__(self, *steps):
+        self.stop = threading.Event()
+        self.errors = []
+        self.threads = [threading.Thread(target=self.repeat, args=(step,)) for step in steps]
+
+    def repeat(self, step):
+        try:
+            while not self.stop.is_set():
+                step()
+        except BaseException as error:
+            self.errors.append(error)
+            self.stop.set()
+
+    def __enter__(self):
+        for thread in self.threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop.set()
+        for thread in self.threads:
+            thread.join()
+        if self.errors:
+            raise self.errors[0]
+
+
+class FakeBackend:
+    """A listening socket whose every move the test makes: for faults that Redis won't show."""
+
+    def __init__(self):
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.listener.settimeout(30)
+        self.address = f"127.0.0.1:{self.listener.getsockname()[1]}"
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.listener.close()
+
+    def accept_request(self):
+        connection = self.listener.accept()[0]
+        assert connection.recv(65536)
+        return connection

@@ -1,0 +1,145 @@
+#include "hot/cache_fixture.h"
+
+namespace heatsink::hot {
+namespace {
+
+using Caching = CacheFixture;
+using report::CacheState;
+
+TEST_F(Caching, StartsWithTheRequestThatPassesMinQpsAndSendsOneFlight) {
+  warm("GET k");
+  EXPECT_EQ(request("get k"), Action::kFill);
+  EXPECT_EQ(request("GET k", {.id = 2}), Action::kJoin);
+  land_oldest("$-1\r\n");
+  EXPECT_EQ(request("Get k"), Action::kHit);
+  EXPECT_EQ(hit, "$-1\r\n");
+}
+
+TEST_F(Caching, TellsApartDatabasesNamesArgumentsAndProtocols) {
+  cache_reply("HGET k a", "+a\r\n");
+  EXPECT_EQ(request("HGET k b"), Action::kForward);
+  EXPECT_EQ(request("HGET K a"), Action::kForward);
+  EXPECT_EQ(request("HMGET k a"), Action::kForward);
+  EXPECT_EQ(request("HGET k a", {.lane = {1}}), Action::kForward);
+  EXPECT_EQ(request("HGET k a", {.lane = {0, resp::Protocol::kResp3}}), Action::kFill);
+}
+
+TEST_F(Caching, AReplyLivesForExpireMsPlusItsLatency) {
+  warm("GET k");
+  request("GET k");
+  now += Millis(30);
+  land_oldest("+v\r\n");
+  now += Millis(129);
+  EXPECT_EQ(request("GET k"), Action::kHitAndRenew);
+  now += Millis(1);
+  EXPECT_EQ(request("GET k"), Action::kJoin);
+}
+
+TEST_F(Caching, LatencyCountsUpToASecond) {
+  const auto stay_hot_for = [this](int tenths, Action expected) {
+    for (int i = 0; i < 2 * tenths; ++i, now += Millis(50)) ASSERT_EQ(request("GET k"), expected);
+  };
+  warm("GET k");
+  request("GET k");
+  stay_hot_for(30, Action::kJoin);
+  land_oldest("+v\r\n");
+  now += Millis(50);
+  EXPECT_EQ(request("GET k"), Action::kHitAndRenew);
+  now += Millis(50);
+  stay_hot_for(10, Action::kHit);
+  EXPECT_EQ(request("GET k"), Action::kJoin);
+}
+
+TEST_F(Caching, OneBackupReqRenewsAReplyPastHalfItsLife) {
+  cache_reply("GET k", "+old\r\n");
+  now += Millis(49);
+  EXPECT_EQ(request("GET k"), Action::kHit);
+  now += Millis(1);
+  EXPECT_EQ(request("GET k"), Action::kHitAndRenew);
+  EXPECT_EQ(hit, "+old\r\n");
+  EXPECT_EQ(request("GET k"), Action::kHit);
+  land_oldest("+new\r\n");
+  now += Millis(49);
+  EXPECT_EQ(request("GET k"), Action::kHit);
+  EXPECT_EQ(hit, "+new\r\n");
+}
+
+TEST_F(Caching, AnErrorIsNotStoredAndEndsTheReplyBeforeIt) {
+  cache_reply("GET k", "+v\r\n");
+  now += Millis(50);
+  request("GET k");
+  land_oldest("-WRONGTYPE\r\n");
+  EXPECT_EQ(request("GET k"), Action::kFill);
+  EXPECT_EQ(rows()["GET k"].state, CacheState::kUncacheable);
+}
+
+TEST_F(Caching, WritesAndImpureReadsAreShownByNameAndKeyAlone) {
+  for (int i = 0; i < 20; ++i) {
+    EXPECT_EQ(request("SET k secret" + std::to_string(i)), Action::kForward);
+    EXPECT_EQ(request("SRANDMEMBER k " + std::to_string(i)), Action::kForward);
+    EXPECT_EQ(request("HGET k " + std::string(kMaxCachedCommandBytes, 'f')), Action::kForward);
+  }
+  auto shown = rows();
+  EXPECT_EQ(shown.size(), 3);
+  EXPECT_EQ(shown["SET k"].state, CacheState::kWrite);
+  EXPECT_EQ(shown["SRANDMEMBER k"].state, CacheState::kUncacheable);
+  EXPECT_EQ(shown["HGET k"].state, CacheState::kUncacheable);
+}
+
+TEST_F(Caching, TheElectionGivesTheRoomToTheHottestAndTheyKeepTheirReplies) {
+  configure([](config::Config& config) {
+    config.cache_count = 2;
+    config.expire_ms = 60'000;
+  });
+  cache_reply("GET steady", "+s\r\n");
+  cache_reply("GET mild", "+m\r\n");
+  for (int i = 0; i < 50; ++i) {
+    EXPECT_EQ(request("GET late"), Action::kForward);
+    request("GET steady");
+  }
+  EXPECT_EQ(rows()["GET late"].state, CacheState::kNoRoom);
+  now += Seconds(1);
+  EXPECT_EQ(request("GET steady"), Action::kHit);
+  EXPECT_EQ(request("GET late"), Action::kFill);
+  EXPECT_EQ(request("GET mild"), Action::kForward);
+}
+
+TEST_F(Caching, CacheBytesHoldsAndGoesToTheHottest) {
+  configure([](config::Config& config) { config.cache_bytes = 5000; });
+  const std::string big = "+" + std::string(3000, 'x') + "\r\n";
+  cache_reply("GET mild", big);
+  cache_reply("GET hottest", big);
+  for (int i = 0; i < 50; ++i) EXPECT_EQ(request("GET hottest"), Action::kForward);
+  now += Seconds(1);
+  ASSERT_EQ(request("GET hottest"), Action::kFill);
+  land_oldest(big);
+  EXPECT_EQ(request("GET hottest"), Action::kHit);
+  EXPECT_EQ(request("GET mild"), Action::kForward);
+  EXPECT_EQ(cache.counters().bytes, 4096);
+}
+
+TEST_F(Caching, ACommandThatCoolsGivesEverythingBack) {
+  cache_reply("MGET a b a", "*0\r\n");
+  cache.advance(now + Seconds(2));
+  EXPECT_EQ(cache.counters().entries, 0);
+  EXPECT_EQ(cache.counters().bytes, 0);
+  EXPECT_EQ(cache.counters().hot_commands, 0);
+}
+
+TEST_F(Caching, BacksOffWhileFillsYieldNoHitsAndTriesAgainLater) {
+  cache_reply("GET k", "+v\r\n");
+  for (int i = 0; i < 1000; ++i, now += Millis(1)) {
+    write("INCR k");
+    if (request("GET k") == Action::kFill) land_oldest("+v\r\n");
+  }
+  EXPECT_LT(cache.counters().fills, 30);
+  EXPECT_EQ(rows()["GET k"].state, CacheState::kChurning);
+  for (int i = 0; i < 400; ++i, now += Millis(1)) {
+    request("GET k");
+    if (!flights.empty()) land_oldest("+v\r\n");
+  }
+  EXPECT_EQ(rows()["GET k"].state, CacheState::kCached);
+}
+
+}  // namespace
+}  // namespace heatsink::hot
