@@ -50,6 +50,11 @@ def fill(redis: Redis) -> None:
         connection.pipeline(("HSET", "hash", f"field:{n}", f"value:{n}") for n in range(200))
 
 
+def median_of(runs: list[Measurement]) -> Measurement:
+    figures: list[tuple[float, ...]] = list(zip(*map(astuple, runs)))
+    return Measurement(*[statistics.median(figure) for figure in figures])
+
+
 def compare(workload: Workload, redis: Redis, predixy: str | None,
             rounds: int) -> dict[str, Measurement]:
     """The median of each figure. Every round runs each server once, starting with another."""
@@ -70,8 +75,7 @@ def compare(workload: Workload, redis: Redis, predixy: str | None,
                 warm_up = replace(workload.load, requests=workload.load.requests // 10)
                 measure(servers[name], redis, warm_up)
                 runs[name].append(measure(servers[name], redis, workload.load))
-    return {name: Measurement(*map(statistics.median, zip(*map(astuple, runs[name]))))
-            for name in names}
+    return {name: median_of(runs[name]) for name in names}
 
 
 def print_comparison(workload: Workload, results: dict[str, Measurement]) -> None:

@@ -7,10 +7,9 @@ import signal
 import sys
 import time
 from contextlib import ExitStack
-from typing import Any
 
 from resp import Arg
-from servers import Heatsink, Redis, wait_for
+from servers import Heatsink, Redis
 
 REQUESTS = 400_000
 BATCH = 100
@@ -52,12 +51,6 @@ def run_sale(proxy: Heatsink, shards: list[Redis]) -> tuple[list[int], int]:
     return [shard.calls() - start for shard, start in zip(shards, before)], wrong
 
 
-def cached_hotkeys(proxy: Heatsink) -> Any:
-    document = proxy.get("/hotkeys")
-    top = document["hotkeys"][:2]
-    return document if top and all(row["state"] == "cached" for row in top) else None
-
-
 def print_load(shards: list[Redis], uncached: list[int], cached: list[int]) -> None:
     print(f"\n{'Commands run by':<26}{'cache off':>12}{'cache on':>12}{'spared':>10}")
     names = [f"shard{number} ({shard.address})" for number, shard in enumerate(shards, 1)]
@@ -93,6 +86,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
     parser.add_argument("--keep", action="store_true", help="stay up afterwards, until Ctrl-C")
     keep = parser.parse_args().keep
+    wrong = 0
     with ExitStack() as running:
         shards = [running.enter_context(Redis()) for _ in range(3)]
         backends = [{"address": shard.address, "name": f"shard{number}"}
@@ -109,13 +103,13 @@ def main() -> int:
         cached, wrong = run_sale(proxy, shards)
 
         print(f"\n$ curl {proxy.url('/hotkeys')}")
-        print(json.dumps(wait_for(lambda: cached_hotkeys(proxy), "/hotkeys"), indent=2))
+        print(json.dumps(proxy.get("/hotkeys"), indent=2))
         print_load(shards, uncached, cached)
         print(f"\nReads that showed the wrong stock after a purchase: {wrong}")
         if keep:
             print_things_to_try(proxy)
             follow_log(proxy)
-        return 1 if wrong else 0
+    return 1 if wrong else 0
 
 
 if __name__ == "__main__":

@@ -172,7 +172,8 @@ class Heatsink(Server):
     def stats(self) -> Any:
         """A snapshot that was taken after this call began."""
         start = time.time() * 1000
-        return wait_for(lambda: (stats := self.get("/stats"))["updated_ms"] > start and stats)
+        wait_for(lambda: bool(self.get("/stats")["updated_ms"] > start), "a fresh /stats")
+        return self.get("/stats")
 
 
 class Twemproxy(Server):

@@ -36,13 +36,14 @@ PING|PING v|ECHO v|SELECT 0|SELECT 0|SELECT 1|SELECT 16|SELECT v|NOPE v|GET|OBJE
 
 SPLIT = {"MGET", "MSET", "DEL", "UNLINK", "EXISTS", "TOUCH"}
 KINDS = "shlezgxp"
+TAGS = ["red", "green", "blue"]  # One on each of the shards s0, s1 and s2.
 VALUES = [b"a", b"b", b"", b"\r\n\0\xff", b"long" * 10]
 
 
 def random_command(chance, templates=TEMPLATES):
     """Keys carry hash tags: one for the whole command unless it can be split."""
     words = chance.choice(templates).split()
-    tag = chance.choice("abd")
+    tag = chance.choice(TAGS)
 
     def fill(word):
         if word == "v":
@@ -51,8 +52,8 @@ def random_command(chance, templates=TEMPLATES):
             return chance.randrange(-1, 5)
         if word == "*" or (len(word) == 1 and word in KINDS):
             kind = chance.choice(KINDS) if word == "*" else word
-            own_tag = chance.choice("abd") if words[0] in SPLIT else tag
-            return f"{{{own_tag * 5}}}{kind}{chance.randrange(2)}"
+            own_tag = chance.choice(TAGS) if words[0] in SPLIT else tag
+            return f"{{{own_tag}}}{kind}{chance.randrange(2)}"
         return word
 
     name = words[0].lower() if chance.random() < 0.2 else words[0]
