@@ -1,12 +1,11 @@
 find_package(GTest REQUIRED)
-pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
 
 # Unit tests: one program for each module's folder. They are built without optimisation, for speed.
 foreach(module base net resp command config report stats hot routing)
   file(GLOB sources CONFIGURE_DEPENDS ${module}/*.cc)
   add_executable(${module}_test ${sources})
   target_include_directories(${module}_test PRIVATE .)
-  target_link_libraries(${module}_test PRIVATE ${module} GTest::gmock_main PkgConfig::hiredis)
+  target_link_libraries(${module}_test PRIVATE ${module} GTest::gmock_main)
   target_compile_definitions(${module}_test PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_compile_options(${module}_test PRIVATE -O0)
   set_target_properties(${module}_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
@@ -15,6 +14,10 @@ endforeach()
 target_compile_options(hot_test PRIVATE -O1)  # It simulates millions of requests.
 
 add_library(count_allocations MODULE support/count_allocations.cc)
+add_library(test_module MODULE support/test_module.cc)
+# redis-server loads it, and has no sanitizer's runtime.
+target_compile_options(test_module PRIVATE -fno-sanitize=all)
+target_link_options(test_module PRIVATE -fno-sanitize=all)
 
 # End-to-end tests: the real program between real clients and real redis-servers.
 file(GLOB suites CONFIGURE_DEPENDS e2e/test_*.py)

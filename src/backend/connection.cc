@@ -1,5 +1,7 @@
 #include "heatsink/backend/connection.h"
 
+#include <random>
+
 #include "heatsink/backend/server.h"
 #include "heatsink/base/error.h"
 #include "heatsink/base/text.h"
@@ -10,12 +12,41 @@ namespace {
 
 constexpr Duration kShortestBackOff = Millis(25);
 constexpr Duration kLongestBackOff = Millis(500);
+constexpr size_t kMaxPrepared = 8192;
 
 }  // namespace
 
-Connection::Connection(Server& server, resp::Lane lane)
+class Connection::Fence final : public Waiter, public Pooled {
+ public:
+  explicit Fence(Connection& connection) : connection_(connection) {}
+
+  // As a bulk string, which is how PING both takes it and gives it back.
+  static std::string_view secret() {
+    static const std::string encoded = [] {
+      std::random_device random;
+      std::string bulk;
+      resp::append_bulk(bulk,
+                        concat({"heatsink:", std::to_string(random()), std::to_string(random())}));
+      return bulk;
+    }();
+    return encoded;
+  }
+
+  void on_reply(const resp::Reply& reply) override {
+    if (!reply.unanswered && reply.bytes != secret()) {
+      connection_.on_broken("its replies fell out of step after a script");
+    }
+    delete this;
+  }
+
+ private:
+  Connection& connection_;
+};
+
+Connection::Connection(Server& server, resp::Lane lane, Role role)
     : server_(server),
       lane_(lane),
+      role_(role),
       stream_(server.loop(), *this),
       dialer_(
           server.loop(),
@@ -23,13 +54,46 @@ Connection::Connection(Server& server, resp::Lane lane)
       connect_soon_(server.loop(), [this] { connect(); }),
       silence_timer_(server.loop(), [this] { check_silence(); }) {}
 
-bool Connection::is_spent() const {
-  return state_ == State::kClosed && waiters_.empty() && now() > retry_at_ + kLongestBackOff;
+bool Connection::is_spent() const { return is_closed() && now() > retry_at_ + kLongestBackOff; }
+
+void Connection::prepare_once(uint64_t number, std::string_view request) {
+  if (prepared_.contains(number)) return;
+  if (prepared_.size() == kMaxPrepared) prepared_.clear();
+  prepared_.insert(number);
+  send(ignore_reply()).append(request);
+}
+
+void Connection::fence() {
+  net::OutputQueue& out = send(*new Fence(*this));
+  out.append("*2\r\n$4\r\nPING\r\n");
+  out.append(Fence::secret());
+}
+
+void Connection::change_lane(resp::Lane lane) {
+  lane_ = lane;
+  if (state_ < State::kGreeting) return;
+  state_ = State::kGreeting;
+  greet({"HELLO", lane.protocol == resp::Protocol::kResp3 ? "3" : "2"});
+  greet({"SELECT", std::to_string(lane.db)});
+}
+
+void Connection::hang_up() {
+  if (hanging_up_ || is_closed()) return;
+  hanging_up_ = spoiled_ = true;
+  may_block_ = false;
+  last_heard_ = now();
+  shut_output_when_sent();
+  silence_timer_.start_after(timer_set_for_ = server_.timeout());
+}
+
+void Connection::shut_output_when_sent() {
+  if (hanging_up_ && is_open() && stream_.output_size() == 0) shutdown(stream_.fd(), SHUT_WR);
 }
 
 // The timer isn't moved as replies come: when it fires, it works out how much time is left.
 void Connection::start_waiting() {
   last_heard_ = now();
+  may_block_ = false;
   if (timer_set_for_ != server_.timeout()) {
     timer_set_for_ = server_.timeout();
     silence_timer_.start_after(timer_set_for_);
@@ -54,10 +118,7 @@ void Connection::on_dialed(net::Fd fd, const std::string& failure) {
   }
   stream_.open(std::move(fd));
   state_ = State::kGreeting;
-  const auto greet = [this](std::initializer_list<std::string_view> args) {
-    greeting_.push_back(*args.begin());
-    stream_.output().append(resp::command(args));
-  };
+  server_.on_connected();
   const Target& target = server_.target();
   if (!target.user.empty()) {
     greet({"AUTH", target.user, target.password});
@@ -66,11 +127,19 @@ void Connection::on_dialed(net::Fd fd, const std::string& failure) {
   }
   if (lane_.protocol == resp::Protocol::kResp3) greet({"HELLO", "3"});
   if (lane_.db != 0) greet({"SELECT", std::to_string(lane_.db)});
+  if (role_ == Role::kPrivate) greet({"CLIENT", "ID"});
   if (greeting_.empty()) become_ready();
 }
 
+void Connection::greet(std::initializer_list<std::string_view> args) {
+  greeting_.push_back(*args.begin());
+  stream_.output().append(resp::command(args));
+}
+
 void Connection::on_greeting_reply(std::string_view reply) {
-  if (resp::is_error(reply)) {
+  if (greeting_.front() == "CLIENT") {
+    id_on_server_ = reply.front() == ':' ? resp::number_in(reply) : 0;  // Few need it.
+  } else if (resp::is_error(reply)) {
     // An unknown command's error quotes its arguments, and AUTH's are secret.
     const std::string_view text = resp::first_line(reply);
     on_broken(concat({"it refused ", greeting_.front(), ": ",
@@ -83,7 +152,6 @@ void Connection::on_greeting_reply(std::string_view reply) {
 
 void Connection::become_ready() {
   state_ = State::kReady;
-  server_.on_connected();
   stream_.output().take_from(held_);
 }
 
@@ -91,38 +159,52 @@ size_t Connection::on_input(std::string_view bytes) {
   last_heard_ = now();
   size_t used = 0;
   while (state_ != State::kClosed) {
+    if (!scanning_ && is_open()) {
+      if (listener_ != nullptr) listener_->intercept(bytes.substr(used));
+      return bytes.size();
+    }
     const size_t size = scanner_.scan(bytes.substr(used));
     if (size == resp::ReplyScanner::kIncomplete) break;
     if (size == resp::ReplyScanner::kMalformed) {
       on_broken("it sent something that is not the Redis protocol");
       break;
     }
-    const std::string_view reply = bytes.substr(used, size);
+    on_message(bytes.substr(used, size));
     used += size;
-    if (state_ == State::kGreeting) {
-      on_greeting_reply(reply);
-    } else if (waiters_.empty()) {
-      on_broken("it sent a reply that nothing asked for");
-    } else {
-      if (!proven_) server_.on_working();
-      proven_ = true;
-      --in_flight_;
-      waiters_.pop().on_reply({reply});
-    }
   }
   return used;
 }
 
-void Connection::on_input_end(int error) {
-  if (waiters_.empty()) {
-    fail("");  // Servers close idle connections; the next request will tell whether it is down.
-  } else {
-    on_broken(error == 0 ? "it closed the connection" : errno_text(error));
+inline void Connection::on_message(std::string_view message) {
+  const bool is_push = message.front() == '>';
+  if (state_ == State::kGreeting && !is_push) return on_greeting_reply(message);
+  if (listener_ != nullptr ? listener_->intercept(message) : is_push) return;
+  if (waiters_.empty()) return on_broken("it sent a reply that nothing asked for");
+  if (!proven_) {
+    // Redis says these unasked, just before it closes a connection that it won't serve.
+    if (message.starts_with("-ERR max number of clients") || message.starts_with("-DENIED ")) {
+      return on_broken(printable(resp::first_line(message)));
+    }
+    server_.on_working();
+    proven_ = true;
   }
+  if (waiters_.front().replies_to_skip > 0) {
+    --waiters_.front().replies_to_skip;
+    return;
+  }
+  --in_flight_;
+  waiters_.pop().on_reply({message});
+}
+
+void Connection::on_input_end(int error) {
+  // Servers close idle connections; the next request will tell whether this one is down.
+  if (waiters_.empty()) return fail("");
+  on_broken(error == 0 ? "it closed the connection" : errno_text(error));
 }
 
 void Connection::on_flushed(int error) {
-  if (error != 0) on_broken(errno_text(error));
+  if (error != 0) return on_broken(errno_text(error));
+  shut_output_when_sent();
 }
 
 void Connection::check_silence() {
@@ -134,7 +216,7 @@ void Connection::check_silence() {
   if (!waiters_.empty() && time_left() <= Duration::zero() && state_ >= State::kGreeting) {
     stream_.read_now();
   }
-  if (waiters_.empty()) return;
+  if (waiters_.empty() || (may_block_ && is_open())) return;
   if (time_left() > Duration::zero()) {
     timer_set_for_ = server_.timeout();
     silence_timer_.start_after(time_left());
@@ -146,6 +228,7 @@ void Connection::check_silence() {
 }
 
 void Connection::on_broken(const std::string& reason) {
+  if (hanging_up_) return fail("heatsink closed the connection");
   // A connection that was working gets one attempt at once.
   back_off_ =
       proven_ ? Duration::zero() : std::clamp(2 * back_off_, kShortestBackOff, kLongestBackOff);
@@ -165,7 +248,11 @@ void Connection::fail(const std::string& reason) {
   scanner_ = {};
   greeting_.clear();
   held_.clear();
-  if (was_open) server_.on_disconnected();
+  prepared_.clear();
+  id_on_server_ = 0;
+  if (was_open && role_ != Role::kControl && !hanging_up_) server_.on_disconnected();
+  hanging_up_ = false;
+  if (listener_ != nullptr) listener_->on_lost(!waiters_.empty());
 
   // Answering may lead to new requests, and those are for the next connection.
   WaiterQueue failed = waiters_.take_all();

@@ -32,6 +32,12 @@ size_t printable_length(std::string_view bytes) {
 
 }  // namespace
 
+std::string to_lower(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = to_lower(c);
+  return lower;
+}
+
 std::string to_upper(std::string_view text) {
   std::string upper(text);
   for (char& c : upper) {

@@ -1,5 +1,7 @@
 #include "heatsink/command/call.h"
 
+#include <algorithm>
+
 #include "heatsink/base/text.h"
 
 namespace heatsink::command {
@@ -38,7 +40,9 @@ void Call::find_keys() {
   switch (keys.kind) {
     case KeySpec::Kind::kNone: break;
     case KeySpec::Kind::kRange: {
-      const int64_t last = keys.last < 0 ? std::ssize(request_.args) + keys.last : keys.last;
+      const int64_t size = std::ssize(request_.args);
+      const int64_t last =
+          keys.last < 0 ? size + keys.last : std::min<int64_t>(keys.last, size - 1);
       if (last >= keys.first) add_keys(keys.first, (last - keys.first) / keys.step + 1, keys.step);
       break;
     }
@@ -46,6 +50,12 @@ void Call::find_keys() {
     case KeySpec::Kind::kCounted: find_counted_keys(); break;
     case KeySpec::Kind::kStreams: find_stream_keys(); break;
     case KeySpec::Kind::kGeoRadius: find_geo_destination(); break;
+    case KeySpec::Kind::kDebug: find_debug_key(); break;
+    case KeySpec::Kind::kSearches:
+      for (const KeySearch& how : *keys.searches) search(how);
+      count_ = listed_.size();
+      if (count_ > 0) first_ = listed_.front();
+      break;
     case KeySpec::Kind::kSort: {
       size_t destination = 0;  // The last STORE wins.
       visit_sort_options(request_.args, [&](std::string_view option, size_t value) {
@@ -93,6 +103,45 @@ void Call::find_geo_destination() {
   }
   add_keys(1, 1);
   if (destination != 0) add_keys(destination, 1);
+}
+
+void Call::find_debug_key() {
+  for (const char* name : {"object", "sdslen", "listpack", "quicklist", "htstats-key"}) {
+    if (request_.args.size() > 2 && is_option(request_.args[1], name)) add_keys(2, 1);
+  }
+}
+
+void Call::search(const KeySearch& how) {
+  const auto args = request_.args;
+  const int64_t size = std::ssize(args);
+  int64_t first = how.start;
+  if (!how.keyword.empty()) {
+    first = how.start < 0 ? size + how.start : std::max<int64_t>(how.start, 1);
+    while (first > 0 && first < size && !is_option(args[first], how.keyword))
+      first += how.start < 0 ? -1 : 1;
+    if (first++ <= 0) return;
+  }
+  int64_t last = first + how.last_key;
+  if (how.counted) {
+    const int64_t at = first + how.count_at;
+    if (at <= 0 || at >= size) return;
+    first += how.first_key;
+    last =
+        first + (std::clamp<int64_t>(parse_integer(args[at]).value_or(0), 0, size) - 1) * how.step;
+  } else if (how.last_key < 0) {
+    last += (size - first) / std::max<int64_t>(how.limit, 1);
+  }
+  for (int64_t at = first; at > 0 && at <= last && at < size; at += how.step) listed_.push_back(at);
+}
+
+std::optional<int> Call::destination_db() const {
+  const auto args = request_.args;
+  std::optional<int64_t> db;
+  if (spec_.name == "move") db = parse_integer(args[2]);
+  for (size_t i = 3; spec_.name == "copy" && i + 1 < args.size(); ++i) {
+    if (is_option(args[i], "db")) db = parse_integer(args[++i]);
+  }
+  return db ? std::optional(static_cast<int>(*db)) : std::nullopt;
 }
 
 PoolVector<std::string_view> Call::key_patterns() const {

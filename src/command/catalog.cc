@@ -1,5 +1,7 @@
 #include "heatsink/command/catalog.h"
 
+#include <algorithm>
+
 #include "heatsink/base/text.h"
 #include "heatsink/command/table.h"
 #include "heatsink/resp/encode.h"
@@ -20,17 +22,51 @@ size_t first_slot(std::string_view name) {
 
 }  // namespace
 
-Catalog::Catalog() : slots_(kSlots) {
-  for (const Spec& builtin : builtin_commands()) {
-    Spec& spec = specs_.emplace_back(builtin);
-    spec.number = specs_.size();
-    if (spec.name.find('|') != std::string_view::npos) {
-      subcommands_.push_back(&spec);
-      continue;
+Catalog::Catalog()
+    : builtin_(builtin_commands().begin(), builtin_commands().end()), slots_(kSlots) {
+  for (Spec& spec : builtin_) add(spec);
+}
+
+void Catalog::add(Spec& spec) {
+  by_name_[spec.name] = &spec;
+  spec.number = by_name_.size();
+  if (spec.name.find('|') != std::string_view::npos) {
+    subcommands_.push_back(&spec);
+    return;
+  }
+  size_t slot = first_slot(spec.name);
+  while (slots_[slot] != nullptr) slot = (slot + 1) % kSlots;
+  slots_[slot] = &spec;
+}
+
+void Catalog::learn(std::string_view reply) {
+  for (Described& described : read_descriptions(reply)) {
+    if (const auto known = by_name_.find(described.name); known != by_name_.end()) {
+      // Only ever widened: handlers count on the arguments that the table promises.
+      Spec& spec = *known->second;
+      if (spec.route == Route::kByKeys && described.spec.arity < 0)
+        spec.arity = -std::abs(spec.arity);
+    } else if (!described.name.empty() && by_name_.size() < kSlots / 2) {
+      Described& added = learned_.emplace_back(std::move(described));
+      added.spec.name = added.name;
+      added.spec.keys.searches = &added.searches;
+      add(added.spec);
     }
-    size_t slot = first_slot(spec.name);
-    while (slots_[slot] != nullptr) slot = (slot + 1) % kSlots;
-    slots_[slot] = &spec;
+  }
+  mark_cacheable();
+}
+
+void Catalog::set_cacheable(std::vector<std::string> names) {
+  cacheable_ = std::move(names);
+  mark_cacheable();
+}
+
+void Catalog::mark_cacheable() {
+  for (Described& command : learned_) {
+    Spec& spec = command.spec;
+    if (!spec.only_reads() || spec.route != Route::kByKeys || spec.has(kHiddenKeys)) continue;
+    const bool listed = std::ranges::find(cacheable_, command.name) != cacheable_.end();
+    spec.effect = listed ? Effect::kPureRead : Effect::kRead;
   }
 }
 

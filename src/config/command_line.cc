@@ -23,7 +23,8 @@ template <typename T>
 void register_flag(const Setting& setting) {
   static std::deque<std::pair<T, T>> storage;
   auto& [value, fallback] = storage.emplace_back();
-  const gflags::FlagRegisterer registerer(setting.name.c_str(), "", __FILE__, &value, &fallback);
+  [[maybe_unused]] const gflags::FlagRegisterer registerer(setting.name.c_str(), "", __FILE__,
+                                                           &value, &fallback);
 }
 
 std::string default_text(const Setting& setting) {
@@ -76,7 +77,8 @@ std::string help_text() {
   add("check", "check the settings and exit");
   add("version", "print the version and exit");
   add("help", "print this and exit");
-  text += "\nSettings, with their defaults. A flag wins over the file; passwords go in the file.\n";
+  text +=
+      "\nSettings, with their defaults. A flag wins over the file; passwords and rules go in it.\n";
   for (const Setting& setting : settings()) {
     if (setting.is_flag()) add(setting.name + "=" + default_text(setting), setting.help);
   }

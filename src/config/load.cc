@@ -21,7 +21,7 @@ Json::Value flag_value(Setting::Type type, const std::string& text) {
     const auto [stop, error] = std::from_chars(text.data(), end, number);
     if (error == std::errc() && stop == end && std::isfinite(number)) return number;
   }
-  if (type != Setting::Type::kAddresses) return text;
+  if (type != Setting::Type::kWords) return text;
   Json::Value list(Json::arrayValue);
   for (size_t at = 0; (at = text.find_first_not_of(", ", at)) != std::string::npos;) {
     const size_t end = text.find_first_of(", ", at);
@@ -88,6 +88,11 @@ void Source::check_whole(const Config& config) const {
   if (config.http_listen == config.listen) refuse("http_listen", "is the same address as listen");
   if (!config.backend_user.empty() && config.backend_password.empty()) {
     refuse("backend_user", "needs a backend_password");
+  }
+  for (const Rule& rule : config.rules) {
+    if (!rule.backend.empty() && !config.find_backend(rule.backend)) {
+      refuse("rules", "no backend has the name or address \"" + printable(rule.backend) + "\"");
+    }
   }
   for (const Backend& backend : config.backends) {
     if (backend.address == config.listen) {

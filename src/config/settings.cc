@@ -1,5 +1,6 @@
 #include "heatsink/config/settings.h"
 
+#include "heatsink/base/text.h"
 #include "heatsink/config/values.h"
 
 namespace heatsink::config {
@@ -50,7 +51,7 @@ Setting address(const char* name, net::Address Config::*field, const char* help)
 }
 
 Setting backends(const char* help) {
-  return {"backends", Type::kAddresses, help,
+  return {"backends", Type::kWords, help,
           [](const Json::Value& value, Config& config) { config.backends = read_backends(value); },
           [](const Config& config) {
             Json::Value list;
@@ -60,6 +61,33 @@ Setting backends(const char* help) {
               item["name"] = backend.ring_name();
               item["weight"] = backend.weight;
             }
+            return list;
+          }};
+}
+
+Setting rules() {
+  return {"rules", Type::kObjects, "",
+          [](const Json::Value& value, Config& config) { config.rules = read_rules(value); },
+          [](const Config& config) {
+            Json::Value list(Json::arrayValue);
+            for (const Rule& rule : config.rules) {
+              Json::Value& item = list.append(Json::objectValue);
+              if (rule.match) item["match"] = printable(*rule.match, SIZE_MAX);
+              if (rule.db) item["db"] = *rule.db;
+              if (!rule.backend.empty()) item["backend"] = rule.backend;
+            }
+            return list;
+          }};
+}
+
+Setting cache_commands(const char* help) {
+  return {"cache_commands", Type::kWords, help,
+          [](const Json::Value& value, Config& config) {
+            config.cache_commands = read_cache_commands(value);
+          },
+          [](const Config& config) {
+            Json::Value list(Json::arrayValue);
+            for (const std::string& name : config.cache_commands) list.append(name);
             return list;
           }};
 }
@@ -88,6 +116,10 @@ const std::vector<Setting>& settings() {
       secret("password", &Config::password),
       boolean("protected_mode", &Config::protected_mode,
               "refuse to listen beyond loopback without a password"),
+      boolean("allow_admin", &Config::allow_admin,
+              "forward CONFIG SET, DEBUG, ACL, MONITOR and the like"),
+      integer("proto_max_bulk_len", &Config::proto_max_bulk_len, int64_t{1} << 20,
+              int64_t{512} << 20, "the longest argument; no more than the backends take"),
       choice("mode", &Config::mode, {"ketama"}, "how keys are placed on the backends"),
       backends("the redis-servers, as host:port,host:port"),
       plain("hash_tag", Type::kText, &Config::hash_tag,
@@ -98,6 +130,9 @@ const std::vector<Setting>& settings() {
       plain("backend_user", Type::kText, &Config::backend_user, "the ACL user on the backends",
             read_text),
       secret("backend_password", &Config::backend_password),
+      choice("cross_shard_multi", &Config::cross_shard_multi, {"refuse", "split"},
+             "split runs a transaction that spans shards as one on each"),
+      rules(),
       integer("min_qps", &Config::min_qps, 1, 1'000'000'000, "a command above this rate is hot"),
       integer("expire_ms", &Config::expire_ms, 1, 24 * kHourMs,
               "how long a reply is kept, plus its own latency"),
@@ -107,6 +142,7 @@ const std::vector<Setting>& settings() {
               "memory for cached replies"),
       choice("consistency", &Config::consistency, {"coherent", "eventual"},
              "coherent drops a reply when its key is written; eventual doesn't"),
+      cache_commands("commands beyond Redis 7.0's that may be cached, as name,name"),
       integer("stats_window_ms", &Config::stats_window_ms, 100, kHourMs,
               "the period that /hotkeys averages over"),
       plain("stats_sample_rate", Type::kNumber, &Config::stats_sample_rate,

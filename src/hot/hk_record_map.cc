@@ -16,6 +16,7 @@ void publish(HotCommand& command, report::HotRow row, report::RowQueue& queue) {
   row.state = command.reported_state = command.state();
   row.reply_bytes = command.reply_bytes;
   command.unreported_requests = command.unreported_hits = 0;
+  command.brief_row = row.observed < kEnoughTime - Millis(100) ? std::optional(row) : std::nullopt;
   queue.push(std::move(row));
 }
 
@@ -83,6 +84,11 @@ report::HotRow HkRecordMap::sampled_row(const Record& record, Time now) const {
 }
 
 void HkRecordMap::report_news(HotCommand& command, CountedRate rate, report::RowQueue& queue) {
+  if (command.unreported_requests == 0 && command.brief_row) {
+    // It was a burst, not a rate: what stays on show is how many came within the second.
+    command.brief_row->observed = kEnoughTime;
+    queue.push(*std::exchange(command.brief_row, std::nullopt));
+  }
   if (command.unreported_requests == 0 || command.last_seen < window_start_) return;
   // Until a window has told its rate, a command's row follows its count.
   const bool young = window_start_ - command.last_news < kEnoughTime && rate.requests > min_qps_;

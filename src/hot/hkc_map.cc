@@ -77,7 +77,8 @@ Decision HkcMap::look_up(HotCommand& command, const Access& access, Time now) {
   const Ticket earliest = earliest_usable(command, access);
   const Duration age = now - cached.arrived;
 
-  if (cached.bytes && age < expire_ + cached.latency && cached.ticket >= earliest) {
+  const bool fresh = cached.bytes && age < expire_ + cached.latency;
+  if (fresh && cached.ticket >= earliest) {
     ++counters_.hits;
     command.churn.on_hit();
     const bool renew =
@@ -89,10 +90,16 @@ Decision HkcMap::look_up(HotCommand& command, const Access& access, Time now) {
     ++counters_.hits;
     ++counters_.coalesced;
     command.churn.on_hit();
-    note_waiting(command, access, cached.flight->ticket);
+    note_waiting(command, access, cached.flight->ticket, false);
     return {Action::kJoin, false, &command, nullptr, cached.flight};
   }
-  note_waiting(command, access, access.ticket);
+  const bool forced = fresh || cached.flight != nullptr;
+  if (forced && std::ranges::any_of(command.key_hashes, [&](uint64_t key_hash) {
+        return horizon_.detect_loop(access, key_hash);
+      })) {
+    return {Action::kWait};
+  }
+  note_waiting(command, access, access.ticket, forced);
   if (command.churn.paused(now) || !can_launch(command, access.lane)) {
     drop_and_disown(command);
     return {Action::kForward, false, &command};
@@ -116,8 +123,10 @@ bool HkcMap::can_launch(const HotCommand& command, resp::Lane lane) const {
   });
 }
 
-void HkcMap::note_waiting(const HotCommand& command, const Access& access, Ticket fetched_by) {
-  for (const uint64_t key_hash : command.key_hashes) horizon_.note(access, key_hash, fetched_by);
+void HkcMap::note_waiting(const HotCommand& command, const Access& access, Ticket fetched_by,
+                          bool forced) {
+  for (const uint64_t key_hash : command.key_hashes)
+    horizon_.note(access, key_hash, fetched_by, forced);
 }
 
 void HkcMap::launch(HotCommand& command, const Access& access, Flight& flight, Time now) {
@@ -154,8 +163,13 @@ void HkcMap::invalidate(uint64_t key_hash, Time now) {
   }
 }
 
-void HkcMap::invalidate_all() {
-  if (!coherent_) return;
+void HkcMap::drop_key(uint64_t key_hash) {
+  for (auto [entry, end] = by_key_.equal_range(key_hash); entry != end; ++entry) {
+    if (drop_and_disown(*entry->second)) ++counters_.invalidations;
+  }
+}
+
+void HkcMap::drop_all() {
   for (const auto& [key_hash, command] : by_key_) {
     if (drop_and_disown(*command)) ++counters_.invalidations;
   }

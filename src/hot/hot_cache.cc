@@ -51,8 +51,9 @@ Decision HotCache::look_up(const Access& access, Time now) {
 
   HotCommand& command = *candidate->hot;
   Decision decision{.command = &command};
-  if (command.admitted && command.is(access)) {
+  if (command.admitted && access.via == Via::kShared && command.is(access)) {
     decision = hkc_map_.look_up(command, access, now);
+    if (decision.action == Decision::Action::kWait) return decision;
   } else {
     note_forwarded(access, key_hash);
   }
@@ -71,7 +72,8 @@ void HotCache::note_forwarded(const Access& access, uint64_t first_key_hash) {
 
 void HotCache::promote(Candidate& candidate, const Access& access, Time now) {
   const command::Call& call = access.call;
-  candidate.hot = std::make_unique<HotCommand>(candidate.id, access, locate_(call.key(0)), now);
+  candidate.hot =
+      std::make_unique<HotCommand>(candidate.id, access, locate_(call.key(0), access.lane.db), now);
   ++counters_.hot_commands;
   if (!candidate.hot->cacheable) return;
   std::vector<uint64_t>& hashes = candidate.hot->key_hashes;
@@ -97,20 +99,38 @@ void HotCache::land(const Flight& flight, const resp::Reply& reply, Time now) {
 }
 
 void HotCache::begin_write(const Access& access, WrittenKeys& keys, Time now) {
+  if (access.call.spec().may_change_any_key()) {
+    ++keys.writes_of_any_key;
+    hkc_map_.ledger().begin_all(access);
+    hkc_map_.invalidate_all();
+    return;
+  }
   for (size_t i = 0; i < access.call.key_count(); ++i) {
-    const uint64_t key_hash = keys.emplace_back(hash_key(access.call.key(i)));
-    hkc_map_.ledger().begin(key_hash, access.lane);
+    const uint64_t key_hash = keys.hashes.emplace_back(hash_key(access.call.key(i)));
+    hkc_map_.ledger().begin(key_hash, access);
     hkc_map_.invalidate(key_hash, now);
   }
 }
 
 void HotCache::end_write(const WrittenKeys& keys) {
-  for (const uint64_t key_hash : keys) hkc_map_.ledger().end(key_hash);
+  hkc_map_.ledger().end_all(keys.writes_of_any_key);
+  for (const uint64_t key_hash : keys.hashes) hkc_map_.ledger().end(key_hash);
+}
+
+void HotCache::drop_for_tracker(std::optional<std::string_view> key) {
+  if (key) {
+    hkc_map_.drop_key(hash_key(*key));
+  } else {
+    hkc_map_.drop_all();
+  }
 }
 
 void HotCache::on_topology_change() {
   hkc_map_.ledger().forget_lanes();
-  // Their counts stay, so each comes back with its next request, under its new backend's name.
+  demote_all();
+}
+
+void HotCache::demote_all() {
   for (Candidate& candidate : hks_map_.candidates()) {
     if (candidate.hot) demote(candidate);
   }

@@ -22,6 +22,8 @@ void Dialer::dial(const Address& address) {
     on_done_(Fd(), "cannot resolve its name: /etc/resolv.conf gives no name server");
     return;
   }
+  evdns_base_clear_host_addresses(resolver);  // It would keep the file as it was at the start.
+  evdns_base_load_hosts(resolver, "/etc/hosts");
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;
   lookup_ = std::make_shared<Dialer*>(this);

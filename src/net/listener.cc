@@ -16,7 +16,7 @@ Listener::Listener(Loop& loop, Address address, std::function<void(Fd)> on_accep
     : address_(std::move(address)),
       on_accept_(std::move(on_accept)),
       fd_(listen_on(address_)),
-      ready_(loop, [this] { accept_waiting(); }),
+      ready_(loop, [this] { accept_waiting(kAcceptsPerTurn); }),
       pause_over_(loop, [this] { ready_.start(); }) {
   ready_.assign(fd_.get(), EV_READ | EV_PERSIST);
   ready_.start();
@@ -26,8 +26,8 @@ Listener::~Listener() {
   if (address_.is_unix()) unlink(address_.host.c_str());
 }
 
-void Listener::accept_waiting() {
-  for (int i = 0; i < kAcceptsPerTurn; ++i) {
+void Listener::accept_waiting(int most) {
+  for (int i = 0; i < most; ++i) {
     Fd accepted(accept4(fd_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (accepted) {
       on_accept_(std::move(accepted));

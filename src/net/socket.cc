@@ -1,11 +1,15 @@
 #include "heatsink/net/socket.h"
 
+#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/un.h>
 
+#include <array>
 #include <filesystem>
 
 #include "heatsink/base/error.h"
+#include "heatsink/base/text.h"
 
 namespace heatsink::net {
 namespace {
@@ -24,7 +28,28 @@ void remove_if_abandoned(const std::string& path, const Endpoint& endpoint) {
   }
 }
 
+std::string name_of(int fd, int (*get)(int, sockaddr*, socklen_t*)) {
+  Endpoint end{{}, sizeof(sockaddr_storage)};
+  if (get(fd, reinterpret_cast<sockaddr*>(&end.storage), &end.length) != 0) return "?:0";
+  if (end.storage.ss_family == AF_UNIX) {
+    return std::string(reinterpret_cast<const sockaddr_un*>(&end.storage)->sun_path) + ":0";
+  }
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  getnameinfo(end.get(), end.length, host.data(), host.size(), port.data(), port.size(),
+              NI_NUMERICHOST | NI_NUMERICSERV);
+  const bool bracketed = end.storage.ss_family == AF_INET6;
+  return concat({bracketed ? "[" : "", host.data(), bracketed ? "]:" : ":", port.data()});
+}
+
 }  // namespace
+
+std::string local_name(int fd) { return name_of(fd, getsockname); }
+
+std::string peer_name(int fd) {
+  const std::string name = name_of(fd, getpeername);
+  return name == ":0" ? local_name(fd) : name;  // A Unix socket's peer has no name.
+}
 
 Fd open_socket(const Endpoint& endpoint) {
   Fd fd(socket(endpoint.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));

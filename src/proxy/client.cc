@@ -3,6 +3,11 @@
 #include <glog/logging.h>
 
 #include "heatsink/proxy/dispatch.h"
+#include "heatsink/proxy/feed.h"
+#include "heatsink/proxy/private_links.h"
+#include "heatsink/proxy/subscriptions.h"
+#include "heatsink/proxy/tracking.h"
+#include "heatsink/proxy/transaction.h"
 #include "heatsink/resp/encode.h"
 
 namespace heatsink::proxy {
@@ -12,28 +17,93 @@ using Status = resp::RequestScanner::Status;
 
 constexpr size_t kReadAheadBytes = size_t{64} << 10;
 constexpr size_t kMaxInputBytes = size_t{1} << 30;
-constexpr size_t kMaxOutputBytes = size_t{1} << 30;
 constexpr size_t kMaxInputBytesBeforeAuth = size_t{1} << 20;
+constexpr size_t kMaxOutputBytes = size_t{1} << 30;
+// Messages can't be held back as replies can. This is Redis's own limit for a subscriber.
+constexpr size_t kMaxOutputBytesForPush = size_t{32} << 20;
+
+class ErrandSlot final : public ReplySlot {
+ public:
+  explicit ErrandSlot(Session& session) : session_(session) {}
+
+  void on_reply(const resp::Reply& reply) override {
+    if (client_is_there()) session_.errand = {reply.keep(), reply.unanswered};
+    mute();
+    ReplySlot::on_reply(reply);
+  }
+
+ private:
+  Session& session_;
+};
 
 }  // namespace
 
-Client::Client(Context& context, uint64_t id, net::Fd fd, std::function<void()> on_finished)
+Client::Client(Context& context, uint64_t id, net::Fd fd)
     : context_(context),
       id_(id),
-      on_finished_(std::move(on_finished)),
       stream_(context.loop, *this),
-      replies_(stream_, context.counters) {
-  session_.authenticated = context.config->password.empty();
+      replies_(stream_, context.counters),
+      history_{context.loop.now(), context.loop.now()} {
+  reset_session();
   stream_.open(std::move(fd));
 }
 
+Client::~Client() = default;
+
+void Client::reset_session() {
+  session_ = {.authenticated = context_.config->password.empty()};
+  replies_.set_muted(false);
+}
+
+routing::Path Client::path() const {
+  return {context_.shards, session_.lane, session_.links.get()};
+}
+
+bool Client::is_subscribed() const {
+  return session_.subscriptions && !session_.subscriptions->empty();
+}
+
+PrivateLinks& Client::use_private_links() {
+  if (!session_.links) session_.links = std::make_unique<PrivateLinks>(*this);
+  return *session_.links;
+}
+
+backend::Waiter& Client::begin_errand() { return await<ErrandSlot>({}, session_); }
+
+void Client::push(std::string_view message, Order order) {
+  if (killed_) return;
+  if (replies_.unread_bytes() > kMaxOutputBytesForPush) {
+    ++context_.counters.clients_over_output_limit;
+    LOG_EVERY_T(WARNING, 1) << "closing client " << id_ << ": 32 MiB of its messages is unread";
+    kill();
+  } else if (order == Order::kNow) {
+    stream_.output().append(message);
+  } else {
+    replies_.push({message});
+  }
+}
+
 bool Client::can_take_request() {
-  held_ = held_ && !replies_.empty();
+  if (held_ && replies_.empty()) settle();
   return !held_ && replies_.has_room();
+}
+
+// With nothing in flight, it lets go of the connections that it no longer needs.
+void Client::settle() {
+  held_ = session_.blocked = false;
+  if (session_.links && !session_.watch && !session_.tracking) {
+    session_.links->give_back();
+    session_.links.reset();
+  }
+  if (session_.subscriptions && session_.subscriptions->empty()) {
+    session_.subscriptions->give_back();
+    session_.subscriptions.reset();
+  }
 }
 
 size_t Client::on_input(std::string_view bytes) {
   stream_.schedule_flush();
+  history_.last_input = context_.loop.now();
   resp::ScanSpace& space = context_.scan_space;
   size_t used = 0;
   stalled_ = false;
@@ -60,13 +130,34 @@ size_t Client::on_input(std::string_view bytes) {
 void Client::on_input_end(int error) {
   input_ended_ = true;
   gone_ = gone_ || error != 0;
+  stop_waiting_if_leaving();  // Now, so that Redis hears of it before this turn's requests.
   stream_.schedule_flush();
+}
+
+void Client::stop_waiting_if_leaving() {
+  if (!is_leaving()) return;
+  if (session_.blocked && !replies_.empty()) session_.links->hang_up();
+  session_.feed.reset();
 }
 
 void Client::drain() {
   const size_t arrived = stream_.input_size() + stream_.input_waiting_in_kernel();
   input_allowed_ = std::min(input_allowed_, static_cast<int64_t>(arrived));
   stream_.schedule_flush();
+}
+
+void Client::kill() {
+  killed_ = true;
+  quit();
+  if (session_.links) session_.links->hang_up();
+  stream_.schedule_flush();
+}
+
+void Client::on_topology_change() {
+  hold();  // Its next request may take another connection, and must not overtake.
+  if (session_.watch) session_.watch->lost = true;
+  if (session_.subscriptions) session_.subscriptions->repair();
+  if (session_.tracking) session_.tracking->give_up();
 }
 
 bool Client::is_over_limit() {
@@ -85,16 +176,20 @@ bool Client::is_over_limit() {
 
 void Client::on_flushed(int error) {
   gone_ = gone_ || error != 0;
-  const bool more_requests = stalled_ || (input_allowed_ > 0 && !input_ended_);
-  if (is_over_limit() ||
+  stop_waiting_if_leaving();
+  const bool has_room = can_take_request();
+  const bool more_requests = input_allowed_ > 0 && (stalled_ || !input_ended_);
+  if (killed_ || is_over_limit() ||
       (!more_requests && replies_.empty() && (gone_ || stream_.confirm_delivery()))) {
-    std::exchange(on_finished_, nullptr)();
+    context_.remove_client(id_);
     return;
   }
-  if (stalled_ && can_take_request()) stream_.replay_input();
+  if (stalled_ && has_room) stream_.replay_input();
   // While a backend is behind, the client is made to wait. While the client itself is behind, its
   // input is kept: many write a whole pipeline before they read, and would otherwise deadlock.
-  stream_.set_reading(!stalled_ || stream_.blocked() || stream_.input_size() < kReadAheadBytes);
+  // While it blocks, reading is the only way to see it leave.
+  stream_.set_reading(!stalled_ || stream_.blocked() || session_.blocked ||
+                      stream_.input_size() < kReadAheadBytes);
 }
 
 }  // namespace heatsink::proxy

@@ -2,6 +2,8 @@
 
 #include <random>
 
+#include "heatsink/proxy/client.h"
+
 namespace heatsink::proxy {
 namespace {
 
@@ -17,8 +19,49 @@ Context::Context(net::Loop& event_loop, config::Config initial)
       config(std::make_shared<const config::Config>(std::move(initial))),
       cache(
           *config, random_seed(),
-          [this](std::string_view key) { return shards[shards.shard_of(key)].target().name; },
+          [this](std::string_view key, int db) {
+            return shards[shards.shard_of(key, db)].target().name;
+          },
           loop.now()),
-      shards(loop, *config, [this] { cache.invalidate_all(); }) {}
+      shards(loop, *config, [this] { on_backend_break(); }) {
+  catalog.set_cacheable(config->cache_commands);
+  scan_space.max_bulk_bytes = config->proto_max_bulk_len;
+}
+
+Context::~Context() = default;
+
+void Context::on_backend_break() {
+  cache.invalidate_all();
+  backend_hello = SharedBytes();
+  last_break = ticket;
+}
+
+void Context::reconfigure(config::Config next) {
+  // The one step that can fail comes first.
+  if (shards.reconfigure(next)) {
+    cache.on_topology_change();
+    on_backend_break();
+    highest_known_db = 0;
+    for (const auto& [id, client] : clients) client->on_topology_change();
+  }
+  if (next.cache_commands != config->cache_commands) {
+    catalog.set_cacheable(next.cache_commands);
+    cache.demote_all();
+  }
+  cache.configure(next);
+  scan_space.max_bulk_bytes = next.proto_max_bulk_len;
+  config = std::make_shared<const config::Config>(std::move(next));
+}
+
+Client* Context::find_client(uint64_t id) const {
+  const auto found = clients.find(id);
+  return found == clients.end() || found->second->is_killed() ? nullptr : found->second.get();
+}
+
+void Context::remove_client(uint64_t id) {
+  clients.erase(id);
+  counters.clients = clients.size();
+  if (draining && clients.empty()) loop.stop();
+}
 
 }  // namespace heatsink::proxy

@@ -1,5 +1,6 @@
 #include "heatsink/proxy/data_path.h"
 
+#include "heatsink/proxy/remote_commands.h"
 #include "heatsink/routing/forward.h"
 
 namespace heatsink::proxy {
@@ -56,7 +57,7 @@ class Fill final : public hot::Flight, public backend::Waiter, public Pooled {
 Fill& launch(Context& context, const hot::Decision& decision, const hot::Access& access) {
   Fill& fill = *new Fill(context);
   context.cache.launch(decision, access, fill, context.loop.now());
-  routing::forward(context.shards, access.call, access.lane, fill);
+  routing::forward({context.shards, access.lane}, access.call, fill);
   return fill;
 }
 
@@ -64,9 +65,8 @@ ReplySlot& await_reply(Client& client, const hot::Decision& decision, const hot:
   const resp::Request& request = access.call.request();
   const bool writes = access.call.spec().changes_keys();
   if (!writes && !decision.sampled) return client.await(request);
-  Context& context = client.context();
-  auto& slot = client.await<WatchedSlot>(request, context.cache, decision);
-  if (writes) context.cache.begin_write(access, slot.written_keys(), context.loop.now());
+  auto& slot = client.await<WatchedSlot>(request, client.context().cache, decision);
+  if (writes) begin_write(client, access, slot.written_keys());
   return slot;
 }
 
@@ -81,22 +81,30 @@ void answer_hit(Client& client, const hot::Decision& decision) {
 
 }  // namespace
 
-void serve_data(Client& client, const command::Call& call) {
-  Context& context = client.context();
-  const resp::Lane lane = client.session().lane;
-  if (client.is_gone() && !call.spec().changes_keys()) return;
-  if (!routing::can_forward(context.shards, call)) {
-    client.answer(routing::kCrossShardError);
-    return;
-  }
-  if (call.key_count() == 0) {
-    routing::forward(context.shards, call, lane, client.await(call.request()));
-    return;
-  }
+hot::Access access_of(Client& client, const command::Call& call) {
+  const Session& session = client.session();
+  return {call,
+          session.lane,
+          client.context().ticket,
+          client.id(),
+          client.replies().oldest_unanswered(),
+          session.links ? hot::Via::kPrivate : hot::Via::kShared};
+}
 
-  const hot::Access access{call, lane, context.ticket, client.id(),
-                           client.replies().oldest_unanswered()};
-  const hot::Decision decision = context.cache.look_up(access, context.loop.now());
+void begin_write(Client& client, const hot::Access& access, hot::WrittenKeys& keys) {
+  client.history().first_write = std::min(client.history().first_write, access.ticket);
+  client.context().cache.begin_write(access, keys, client.context().loop.now());
+}
+
+Outcome serve_data(Client& client, const command::Call& call) {
+  if (client.is_gone() && call.spec().only_reads()) return Outcome::kTaken;
+  Context& context = client.context();
+  const hot::Access access = access_of(client, call);
+  const std::string_view refusal = routing::refusal(context.shards, call, access.lane.db);
+  if (!refusal.empty()) return client.answer(refusal);
+
+  const hot::Decision decision =
+      call.key_count() > 0 ? context.cache.look_up(access, context.loop.now()) : hot::Decision();
   switch (decision.action) {
     case Action::kHitAndRenew: launch(context, decision, access); [[fallthrough]];
     case Action::kHit: answer_hit(client, decision); break;
@@ -107,9 +115,11 @@ void serve_data(Client& client, const command::Call& call) {
       launch(context, decision, access).add_waiter(await_reply(client, decision, access));
       break;
     case Action::kForward:
-      routing::forward(context.shards, call, lane, await_reply(client, decision, access));
+      send_remote(context, client.path(), call, await_reply(client, decision, access));
       break;
+    case Action::kWait: return Outcome::kAfterReplies;
   }
+  return Outcome::kTaken;
 }
 
 }  // namespace heatsink::proxy

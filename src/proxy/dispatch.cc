@@ -3,82 +3,148 @@
 #include <glog/logging.h>
 
 #include "heatsink/base/text.h"
+#include "heatsink/proxy/blocking.h"
 #include "heatsink/proxy/connection_commands.h"
 #include "heatsink/proxy/data_path.h"
-#include "heatsink/resp/encode.h"
+#include "heatsink/proxy/feed.h"
+#include "heatsink/proxy/local_commands.h"
+#include "heatsink/proxy/subscriptions.h"
+#include "heatsink/proxy/tracking.h"
+#include "heatsink/proxy/transaction.h"
+#include "heatsink/routing/forward.h"
 
 namespace heatsink::proxy {
 namespace {
 
 using command::Route;
 
-void refuse(Client& client, const command::Spec& spec, std::string_view reason) {
-  client.answer(resp::error(concat({"ERR '", spec.name, "' ", reason})));
+constexpr size_t kLongestCommandName = 128;
+
+bool is_one_of(Route route, std::initializer_list<Route> routes) {
+  return std::ranges::find(routes, route) != routes.end();
 }
 
-// The body of a transaction that was refused must not run as loose commands.
-void skip_transaction(Client& client, const command::Spec& spec) {
-  client.session().in_refused_transaction =
-      spec.route != Route::kExec && spec.route != Route::kDiscard;
-  if (spec.route == Route::kExec) {
-    client.answer("-EXECABORT Transaction discarded because of previous errors.\r\n");
-  } else if (spec.route == Route::kDiscard) {
-    client.answer(resp::kOk);
-  } else {
-    client.answer(
-        "-ERR heatsink does not support transactions; nothing runs until EXEC or DISCARD\r\n");
+// Why this client may not run this command now: an error reply, or nothing.
+std::string objection(Client& client, const command::Spec& spec, size_t arg_count) {
+  const auto about_it = [&](std::string_view before, std::string_view after) {
+    return resp::error(concat({"ERR ", before, "'", spec.name, "'", after}));
+  };
+  if (!spec.accepts(arg_count) || spec.route == Route::kContainer)
+    return command::arity_error(spec);
+  if (client.needs_auth() &&
+      !is_one_of(spec.route, {Route::kAuth, Route::kHello, Route::kQuit, Route::kReset})) {
+    return "-NOAUTH Authentication required.\r\n";
   }
+  if (client.session().is_resp2_subscriber() &&
+      !is_one_of(spec.route, {Route::kSubscribe, Route::kUnsubscribe, Route::kPing, Route::kQuit,
+                              Route::kReset})) {
+    return about_it("Can't execute ",
+                    ": only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in "
+                    "this context");
+  }
+  if (spec.route == Route::kUnsupported) {
+    return about_it("",
+                    " is not supported by heatsink: it would act on a connection to Redis that is "
+                    "not this client's own");
+  }
+  if (spec.has(command::kAdmin) && !client.context().config->allow_admin) {
+    return about_it("",
+                    " is for administrators: set allow_admin in heatsink's conf file, or send it "
+                    "to Redis itself");
+  }
+  return {};
 }
 
 Outcome route(Client& client, const command::Call& call) {
   const command::Spec& spec = call.spec();
-  switch (spec.route) {
-    case Route::kByKeys:
-    case Route::kSplitValues:
-    case Route::kSplitSum:
-    case Route::kSplitAllOk:
-      if (call.blocks()) {
-        refuse(client, spec, "would block a connection that all clients share");
-      } else {
-        serve_data(client, call);
-      }
-      break;
-    case Route::kAuth: auth(client, call.request()); break;
-    case Route::kEcho: echo(client, call.request()); break;
-    case Route::kPing: ping(client, call); break;
-    case Route::kQuit: quit(client); break;
-    case Route::kSelect: return select(client, call.request());
-    case Route::kMulti: skip_transaction(client, spec); break;
-    case Route::kExec: client.answer("-ERR EXEC without MULTI\r\n"); break;
-    case Route::kDiscard: client.answer("-ERR DISCARD without MULTI\r\n"); break;
-    case Route::kAdmin:
-      refuse(client, spec, "is for administrators: send it to Redis itself");
-      break;
-    case Route::kContainer:
-    case Route::kHttp:
-    case Route::kUnsupported: refuse(client, spec, "is not supported by heatsink"); break;
+  const resp::Request& request = call.request();
+  if (spec.is_remote()) {
+    return call.blocks() || spec.has(command::kAdmin) ? serve_blocking(client, call)
+                                                      : serve_data(client, call);
   }
-  return Outcome::kTaken;
+  switch (spec.route) {
+    case Route::kAuth: return auth(client, request);
+    case Route::kClientCaching: return client_caching(client, request);
+    case Route::kClientReply: return client_reply(client, request);
+    case Route::kClientTracking: return client_tracking(client, request);
+    case Route::kClientUnblock: return client_unblock(client, request);
+    case Route::kDiscard: return discard(client, request);
+    case Route::kExec: return exec(client, request);
+    case Route::kHello: return hello(client, request);
+    case Route::kMonitor:
+    case Route::kSync: return start_feed(client, call);
+    case Route::kMulti: return multi(client);
+    case Route::kQuit: return quit(client);
+    case Route::kReset: return reset(client, request);
+    case Route::kScriptKill: return kill_script(client, request);
+    case Route::kSelect: return select(client, request);
+    case Route::kSubscribe:
+    case Route::kUnsubscribe: return change_subscriptions(client, call);
+    case Route::kUnwatch: return unwatch(client, request);
+    case Route::kWait: return wait_for_replicas(client, request);
+    case Route::kWatch: return watch(client, call);
+    default: return serve_local(client, call);
+  }
+}
+
+// A backend may know commands, and arguments, that are newer than the table.
+bool is_worth_asking_about(const command::Spec* spec, const resp::Request& request) {
+  if (spec == nullptr) return request.args[0].size() <= kLongestCommandName;
+  return spec->route == Route::kByKeys && spec->arity > 0 && std::ssize(request.args) > spec->arity;
 }
 
 Outcome check_and_route(Client& client, const resp::Request& request) {
-  const command::Catalog& catalog = client.context().catalog;
-  const command::Spec* spec = catalog.find(request.args);
-  if (spec == nullptr) {
-    client.answer(catalog.unknown_error(request.args));
-  } else if (spec->route == Route::kHttp) {
-    LOG_EVERY_T(WARNING, 60) << "closed a client that sent HTTP to the Redis port";
-    client.quit();
-  } else if (!spec->accepts(request.args.size())) {
-    client.answer(command::arity_error(*spec));
-  } else if (client.needs_auth() && spec->route != Route::kAuth && spec->route != Route::kQuit) {
-    client.answer("-NOAUTH Authentication required.\r\n");
-  } else if (client.session().in_refused_transaction && spec->route != Route::kQuit) {
-    skip_transaction(client, *spec);
-  } else {
-    return route(client, command::Call(*spec, request));
+  Context& context = client.context();
+  Session& session = client.session();
+  const command::Spec* spec = context.catalog.find(request.args);
+  if (is_worth_asking_about(spec, request) && !client.needs_auth()) {
+    if (!session.errand.reply) {
+      routing::ask_any(context.shards, resp::command({"COMMAND", "INFO", request.args[0]}),
+                       client.begin_errand());
+      return Outcome::kAfterReplies;
+    }
+    context.catalog.learn(session.errand.reply.view());
+    spec = context.catalog.find(request.args);
   }
-  return Outcome::kTaken;
+  if (spec == nullptr) {
+    return reject(client, spec,
+                  session.errand.unanswered ? std::string(session.errand.reply.view())
+                                            : context.catalog.unknown_error(request.args));
+  }
+  client.history().last_command = spec;
+  // The usual request can meet no objection, and is spared the search for one.
+  const bool is_usual = spec->is_remote() && !spec->has(command::kAdmin) &&
+                        spec->accepts(request.args.size()) && session.authenticated &&
+                        !session.subscriptions;
+  if (!is_usual) {
+    if (spec->route == Route::kHttp) {
+      LOG_EVERY_T(WARNING, 60) << "closed a client that sent HTTP to the Redis port";
+      client.quit();
+      return Outcome::kTaken;
+    }
+    const std::string error = objection(client, *spec, request.args.size());
+    if (!error.empty()) return reject(client, spec, error);
+  }
+
+  const command::Call call(*spec, request);
+  if (session.transaction &&
+      !is_one_of(spec->route, {Route::kExec, Route::kDiscard, Route::kMulti, Route::kWatch,
+                               Route::kQuit, Route::kReset})) {
+    return enqueue(client, call);
+  }
+  return route(client, call);
+}
+
+// Ends whatever was meant for one command only.
+void finish_command(Client& client) {
+  Session& session = client.session();
+  if (session.errand.reply) session.errand = {};
+  if (session.tracking && !session.transaction)
+    session.tracking->after_command(client.history().last_command);
+  if (session.reply_mode == ReplyMode::kOn) return;
+  if (session.reply_mode == ReplyMode::kSkipThis) session.reply_mode = ReplyMode::kOn;
+  if (session.reply_mode == ReplyMode::kSkipNext) session.reply_mode = ReplyMode::kSkipThis;
+  client.replies().set_muted(session.reply_mode != ReplyMode::kOn);
 }
 
 }  // namespace
@@ -86,9 +152,10 @@ Outcome check_and_route(Client& client, const resp::Request& request) {
 Outcome dispatch(Client& client, const resp::Request& request) {
   Context& context = client.context();
   ++context.ticket;
-  const Outcome outcome = check_and_route(client, request);
-  context.counters.requests += outcome == Outcome::kTaken ? 1 : 0;
-  return outcome;
+  if (check_and_route(client, request) == Outcome::kAfterReplies) return Outcome::kAfterReplies;
+  ++context.counters.requests;
+  finish_command(client);
+  return Outcome::kTaken;
 }
 
 }  // namespace heatsink::proxy

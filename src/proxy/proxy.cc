@@ -24,14 +24,8 @@ Proxy::Proxy(net::Loop& loop, config::Config config, report::Exchange& exchange)
 
 void Proxy::accept(net::Fd fd) {
   const uint64_t id = ++context_.counters.clients_accepted;
-  clients_.try_emplace(id, context_, id, std::move(fd), [this, id] { remove(id); });
-  context_.counters.clients = clients_.size();
-}
-
-void Proxy::remove(uint64_t client_id) {
-  clients_.erase(client_id);
-  context_.counters.clients = clients_.size();
-  if (!listener_ && clients_.empty()) context_.loop.stop();
+  context_.clients.emplace(id, std::make_unique<Client>(context_, id, std::move(fd)));
+  context_.counters.clients = context_.clients.size();
 }
 
 void Proxy::tick() {
@@ -44,7 +38,7 @@ void Proxy::tick() {
 void Proxy::reload(config::Source& source) {
   try {
     auto [next, warnings] = source.reload(config());
-    apply(std::move(next));
+    context_.reconfigure(std::move(next));
     for (const std::string& warning : warnings) LOG(WARNING) << warning;
     ++context_.counters.reloads;
     LOG(INFO) << "reloaded the conf file";
@@ -55,29 +49,20 @@ void Proxy::reload(config::Source& source) {
   reporter_.hand_over();
 }
 
-void Proxy::apply(config::Config config) {
-  // The one step that can fail comes first.
-  if (context_.shards.reconfigure(config)) {
-    context_.cache.on_topology_change();
-    context_.highest_known_db = 0;
-    for (auto& [id, client] : clients_) client.hold();
-  }
-  context_.cache.configure(config);
-  context_.config = std::make_shared<const config::Config>(std::move(config));
-}
-
 void Proxy::shut_down() {
-  if (!listener_) {
-    LOG(WARNING) << "closing " << clients_.size() << " clients that have not had all their replies";
+  if (std::exchange(context_.draining, true)) {
+    LOG(WARNING) << "closing " << context_.clients.size()
+                 << " clients that have not had all their replies";
     context_.loop.stop();
     return;
   }
-  listener_->accept_waiting();
+  listener_->accept_waiting(SOMAXCONN + 1);
   listener_.reset();
-  LOG(INFO) << "shutting down, once " << clients_.size() << " clients have had their replies";
-  for (auto& [id, client] : clients_) client.drain();
+  LOG(INFO) << "shutting down, once " << context_.clients.size()
+            << " clients have had their replies";
+  for (const auto& [id, client] : context_.clients) client->drain();
   drain_deadline_.start_after(Millis(config().timeout_ms) + kDrainGrace);
-  if (clients_.empty()) context_.loop.stop();
+  if (context_.clients.empty()) context_.loop.stop();
 }
 
 }  // namespace heatsink::proxy

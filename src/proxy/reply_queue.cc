@@ -25,12 +25,13 @@ void ReplyQueue::complete(ReplySlot& slot, const resp::Reply& reply) {
     hold(slot, reply);
     return;
   }
-  write(reply);
+  stream_.schedule_flush();
+  if (!slot.muted_) write(reply);
   retire_first();
   while (!slots_.empty() && slots_.front().early_reply_) {
     const SharedBytes& early = slots_.front().early_reply_;
     held_bytes_ -= early.size();
-    write(resp::Reply::of(early));
+    if (!slots_.front().muted_) write(resp::Reply::of(early));
     retire_first();
   }
 }

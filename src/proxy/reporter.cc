@@ -24,6 +24,7 @@ void Reporter::hand_over() {
   snapshot_.window = context_.cache.window();
   snapshot_.config = context_.config;
   snapshot_.proxy = context_.counters;
+  snapshot_.proxy.scripts_dropped = context_.scripts.dropped();
   snapshot_.cache = context_.cache.counters();
   snapshot_.backends.resize(context_.shards.size());
   for (size_t shard = 0; shard < context_.shards.size(); ++shard) {

@@ -17,9 +17,9 @@ struct Step {
 constexpr Step kBroken{nullptr, 0, true};
 
 Step skip_line(const char* at, const char* end) {
-  const auto* newline = static_cast<const char*>(std::memchr(at, '\n', end - at));
-  if (newline == nullptr) return {};
-  return newline[-1] == '\r' ? Step{newline + 1} : kBroken;
+  // A bare LF doesn't end it: some releases of Redis leave those in a script's error.
+  const size_t length = std::string_view(at, end).find("\r\n");
+  return length == std::string_view::npos ? Step() : Step{at + length + 2};
 }
 
 // A value that starts with a length: a string of that many bytes or an aggregate of that many.

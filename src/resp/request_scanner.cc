@@ -72,7 +72,8 @@ inline LengthLine read_length(const char* at, const char* end) {
 [[gnu::cold]] Result refuse_bulk(char type, const LengthLine& header, ScanSpace& space) {
   if (header.kind == LengthLine::kTooLong) return malformed(space, "too big bulk count string");
   if (type != '$') return malformed(space, concat({"expected '$', got '", {&type, 1}, "'"}));
-  if (header.kind == LengthLine::kNumber && header.number >= 0 && header.number <= kMaxBulkBytes) {
+  if (header.kind == LengthLine::kNumber && header.number >= 0 &&
+      header.number <= space.max_bulk_bytes) {
     return malformed(space, "unauthenticated bulk length");
   }
   return malformed(space, "invalid bulk length");
@@ -142,7 +143,7 @@ Result RequestScanner::scan_array(std::string_view input, ScanSpace& space, bool
     well_formed = at[-1] == '\n';
   }
 
-  const uint64_t max_bulk = authenticated ? kMaxBulkBytes : kMaxBulkBytesBeforeAuth;
+  const uint64_t max_bulk = authenticated ? space.max_bulk_bytes : kMaxBulkBytesBeforeAuth;
   space.args.clear();
   for (; missing > 0; --missing) {
     const LengthLine bulk = read_length(at, end);

@@ -1,5 +1,6 @@
 #include "heatsink/routing/forward.h"
 
+#include "heatsink/base/text.h"
 #include "heatsink/routing/split.h"
 
 namespace heatsink::routing {
@@ -35,19 +36,40 @@ class FirstAnswer final : public Pooled {
   size_t missing_;
 };
 
+bool swap_would_move_keys(const Shards& shards, const resp::Request& request) {
+  const auto db = [&](size_t at) {
+    return static_cast<int>(parse_integer(request.args[at]).value_or(-1));
+  };
+  return !shards.placement().treats_alike(db(1), db(2));
+}
+
 }  // namespace
 
-void forward(const Shards& shards, const command::Call& call, resp::Lane lane,
-             backend::Waiter& waiter) {
-  size_t shard = 0;
-  if (shards.size() > 1 && call.key_count() > 0) {
-    if (call.key_count() > 1 && call.spec().splits()) {
-      send_split(shards, call, lane, waiter);
-      return;
-    }
-    shard = shards.shard_of(call.key(0));
+std::string_view refusal(const Shards& shards, const command::Call& call, int db) {
+  const command::Spec& spec = call.spec();
+  // The commonest case comes first: a read of one key.
+  if (shards.size() == 1 || (call.key_count() == 1 && spec.effect == command::Effect::kPureRead) ||
+      spec.splits()) {
+    return {};
   }
-  shards[shard].connection(lane).send(waiter).append(call.request().bytes);
+  if (spec.route == command::Route::kOnlyShard || spec.route == command::Route::kSync) {
+    return "-ERR this command has no meaning across several shards: send it to Redis itself\r\n";
+  }
+  if (spec.name == "swapdb" && swap_would_move_keys(shards, call.request())) {
+    return "-CROSSSLOT A backend rule places these two databases' keys differently\r\n";
+  }
+  if (shards.placement().is_on_one_shard(call, db)) return {};
+  return "-CROSSSLOT Keys in request don't hash to the same shard; give them a common hash tag, as "
+         "in "
+         "{user1}:a and {user1}:b\r\n";
+}
+
+void forward(const Path& path, const command::Call& call, backend::Waiter& waiter) {
+  if (path.shards.size() > 1 && call.key_count() > 1 && call.spec().splits()) {
+    send_split(path, call, waiter);
+  } else {
+    path.send(path.shard_of(call), waiter).append(call.request().bytes);
+  }
 }
 
 void ask_any(const Shards& shards, std::string_view request, backend::Waiter& waiter) {

@@ -3,42 +3,65 @@
 #include <algorithm>
 #include <memory>
 
-#include "heatsink/base/text.h"
-#include "heatsink/resp/encode.h"
 #include "heatsink/resp/reply_scanner.h"
+#include "heatsink/resp/writer.h"
 
 namespace heatsink::routing {
 
-void Gather::Part::on_reply(const resp::Reply& reply) {
-  reply_ = reply.keep();
-  unanswered_ = reply.unanswered;
-  if (--whole_->missing_ == 0) whole_->finish();
+void Gather::Part::on_reply(const resp::Reply& received) {
+  reply = received.keep();
+  unanswered = received.unanswered;
+  if (--whole->missing_ == 0) whole->finish();
 }
 
 void Gather::finish() {
   const std::unique_ptr<Gather> self(this);
-  const auto failed = std::ranges::find_if(parts_, resp::is_error, &Part::reply);
-  if (failed != parts_.end()) {
-    waiter_.on_reply({.bytes = failed->reply(), .unanswered = failed->unanswered()});
-  } else if (const SharedBytes merged = merge(parts_)) {
+  const auto fail = [this](const Part& part) {
+    waiter_.on_reply({.bytes = part.reply.view(), .unanswered = part.unanswered});
+  };
+  PoolVector<std::string_view> replies;
+  replies.reserve(parts_.size());
+  for (const Part& part : parts_) {
+    if (!resp::is_error(part.reply.view())) {
+      replies.push_back(part.reply.view());
+    } else if (tolerate_ != Tolerate::kErrors &&
+               (tolerate_ != Tolerate::kShardsDown || !part.unanswered)) {
+      return fail(part);
+    }
+  }
+  if (replies.empty()) {
+    // Where only one shard is concerned, the others say that they aren't.
+    const auto concerned = std::ranges::find_if(
+        parts_, [](const Part& part) { return !part.reply.view().starts_with("-NOTBUSY"); });
+    fail(concerned != parts_.end() ? *concerned : parts_.front());
+  } else if (const SharedBytes merged = merge(replies)) {
     waiter_.on_reply(resp::Reply::of(merged));
   } else {
     waiter_.on_reply({"-ERR a backend's reply is not of the shape that this command has\r\n"});
   }
 }
 
-SharedBytes SumGather::merge(std::span<const Part> parts) {
+SharedBytes first_reply(Replies replies) { return SharedBytes::copy_of(replies.front()); }
+
+SharedBytes sum_of_integers(Replies replies) {
   int64_t sum = 0;
-  for (const Part& part : parts) {
-    const std::optional<int64_t> count = parse_integer(resp::first_line(part.reply()));
-    if (part.reply().front() != ':' || !count) return {};
-    sum += *count;
+  for (const std::string_view reply : replies) {
+    if (reply.front() != ':') return {};
+    sum += resp::number_in(reply);
   }
-  return SharedBytes::copy_of(resp::Header(':', sum).view());
+  return resp::Writer().integer(sum).share();
 }
 
-SharedBytes AgreeGather::merge(std::span<const Part> parts) {
-  return SharedBytes::copy_of(parts.front().reply());
+SharedBytes joined_lists(Replies replies) {
+  int64_t size = 0;
+  for (const std::string_view reply : replies) {
+    if (reply.front() != '*' || resp::number_in(reply) < 0) return {};
+    size += resp::number_in(reply);
+  }
+  resp::Writer list;
+  list.array(size);
+  for (const std::string_view reply : replies) list.append(resp::elements_of(reply));
+  return list.share();
 }
 
 }  // namespace heatsink::routing

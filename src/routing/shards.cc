@@ -7,21 +7,20 @@
 namespace heatsink::routing {
 
 Shards::Shards(net::Loop& loop, const config::Config& config, std::function<void()> on_disconnect)
-    : loop_(loop),
-      on_disconnect_(std::move(on_disconnect)),
-      ring_(config.backends, config.hash_tag) {
+    : loop_(loop), on_disconnect_(std::move(on_disconnect)), placement_(config) {
   adopt_servers(config);
 }
 
 bool Shards::reconfigure(const config::Config& config) {
-  Ketama ring(config.backends, config.hash_tag);
-  const bool keys_move = !ring.places_keys_like(ring_);
+  Placement placement(config);
+  const bool keys_move = !placement.places_keys_like(placement_);
   if (keys_move && !config.allow_rehash) {
     throw Error(
-        "this edit of backends or hash_tag would move keys between shards; set allow_rehash if "
+        "this edit of backends, hash_tag or rules would move keys between shards; set allow_rehash "
+        "if "
         "that is meant, or keep a moved server's old name");
   }
-  ring_ = std::move(ring);
+  placement_ = std::move(placement);
   return adopt_servers(config) || keys_move;
 }
 
@@ -41,24 +40,14 @@ bool Shards::adopt_servers(const config::Config& config) {
     servers_.back()->set_timeout(Millis(config.timeout_ms));
   }
   for (auto& server : old) {
-    if (server) retired_.push_back(std::move(server));
+    if (server) retired_.emplace_back(std::move(server))->retire();
   }
   return changed;
 }
 
-std::optional<size_t> Shards::shard_of(const command::Call& call) const {
-  if (size() == 1 || call.key_count() == 0) return 0;
-  const size_t shard = shard_of(call.key(0));
-  for (size_t i = 1; i < call.key_count(); ++i) {
-    if (shard_of(call.key(i)) != shard) return std::nullopt;
-  }
-  if (call.spec().keys.kind != command::KeySpec::Kind::kSort) return shard;
-  // A pattern's keys can be placed only by a tag that is complete before the '*'.
-  for (const std::string_view pattern : call.key_patterns()) {
-    const std::string_view prefix = pattern.substr(0, pattern.find('*'));
-    if (ring_.placing_part(prefix) == prefix || shard_of(prefix) != shard) return std::nullopt;
-  }
-  return shard;
+size_t Shards::first_healthy() const {
+  const auto healthy = std::ranges::find(servers_, false, &backend::Server::is_down);
+  return healthy == servers_.end() ? 0 : healthy - servers_.begin();
 }
 
 void Shards::sweep() {

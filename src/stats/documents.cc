@@ -43,6 +43,7 @@ Json::Value describe(const report::BackendStatus& backend, double qps) {
   item["state"] = kBackendStates[static_cast<size_t>(backend.state)];
   item["last_error"] = backend.last_error;
   item["connections"] = backend.connections;
+  item["private_connections"] = backend.lent;
   item["connects"] = backend.connects;
   item["requests"] = backend.requests;
   item["qps"] = whole(qps);
@@ -98,6 +99,8 @@ Json::Value stats_document(const Board& board) {
   Json::Value& overflows = document["overflows"];
   overflows["client_input"] = now.proxy.clients_over_input_limit;
   overflows["client_output"] = now.proxy.clients_over_output_limit;
+  overflows["transaction"] = now.proxy.transactions_over_limit;
+  overflows["scripts"] = now.proxy.scripts_dropped;
   overflows["hks_map"] = now.cache.candidates_dropped;
   overflows["hk_record_map"] = now.cache.records_dropped;
   overflows["hotkey_rows"] = board.rows_dropped();

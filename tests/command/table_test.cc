@@ -26,8 +26,8 @@ Words words_of(const redisReply& list) {
 }
 
 // One entry of COMMAND's reply.
-struct Described {
-  explicit Described(const redisReply& entry)
+struct Entry {
+  explicit Entry(const redisReply& entry)
       : arity(entry.element[1]->integer),
         range{entry.element[3]->integer, entry.element[4]->integer, entry.element[5]->integer},
         names_keys(entry.element[8]->elements > 0) {
@@ -43,9 +43,9 @@ struct Described {
 };
 
 // Commands and subcommands, by full name.
-std::map<std::string, Described> describe_all() {
+std::map<std::string, Entry> describe_all() {
   const RedisServer::Reply reply = RedisServer().call("COMMAND");
-  std::map<std::string, Described> all;
+  std::map<std::string, Entry> all;
   for (const redisReply* entry : std::span(reply->element, reply->elements)) {
     all.emplace(entry->element[0]->str, *entry);
     for (const redisReply* sub :
@@ -70,9 +70,9 @@ Words keys_of(const std::string& line) {
   return keys;
 }
 
-void expect_same_keys_and_effect(const Spec& spec, const Described& real) {
+void expect_same_keys_and_effect(const Spec& spec, const Entry& real) {
   EXPECT_EQ(spec.effect == Effect::kWrite, !real.flags.contains("readonly"));
-  EXPECT_EQ(spec.may_block, real.flags.contains("blocking"));
+  EXPECT_EQ(spec.has(kMayBlock), real.flags.contains("blocking"));
   EXPECT_EQ(spec.keys.kind != KeySpec::Kind::kRange, real.flags.contains("movablekeys"));
   if (spec.keys.kind == KeySpec::Kind::kRange) {
     EXPECT_EQ(real.range,
@@ -86,28 +86,34 @@ void expect_same_keys_and_effect(const Spec& spec, const Described& real) {
 
 TEST(Table, AgreesWithARealServer) {
   const std::set<std::string> not_data{"migrate", "pfdebug", "restore-asking", "watch"};
+  // About heatsink's own clients, filtered, or harmless; or never forwarded.
+  const std::set<std::string> open_to_all{"client|kill", "client|list", "client|unblock",
+                                          "config|get"};
   size_t data_commands = 0;
   for (const auto& [name, real] : describe_all()) {
     SCOPED_TRACE(name);
     const Spec* spec = find_by_full_name(name);
     ASSERT_NE(spec, nullptr);
-    EXPECT_TRUE(spec->route == Route::kAdmin || !real.flags.contains("admin") ||
-                spec->name != name);
+    EXPECT_TRUE(spec->has(kAdmin) || !real.flags.contains("admin") ||
+                spec->route == Route::kUnsupported || spec->route == Route::kNoCluster ||
+                open_to_all.contains(name));
     if (spec->name == name) {
       EXPECT_EQ(spec->arity, real.arity);
     }
     if (!real.names_keys || real.flags.contains("pubsub") || not_data.contains(name)) continue;
     ++data_commands;
-    EXPECT_TRUE(spec->route == Route::kByKeys || spec->splits());
+    EXPECT_TRUE(spec->is_remote() && !spec->has(kAdmin));
     expect_same_keys_and_effect(*spec, real);
   }
   EXPECT_GT(data_commands, 180);
 }
 
 TEST(Table, HoldsNothingThatARealServerLacks) {
-  const std::map<std::string, Described> real = describe_all();
+  const std::map<std::string, Entry> real = describe_all();
   for (const Spec& spec : builtin_commands()) {
-    EXPECT_TRUE(spec.route == Route::kHttp || real.contains(std::string(spec.name))) << spec.name;
+    EXPECT_TRUE(spec.route == Route::kHttp || spec.route == Route::kClientSetInfo ||
+                real.contains(std::string(spec.name)))
+        << spec.name;
   }
 }
 

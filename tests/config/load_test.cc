@@ -47,11 +47,18 @@ TEST(ConfFile, TheShippedOneShowsEverySettingAtItsDefault) {
 }
 
 TEST(ConfFile, ReadsAsPeopleSaveIt) {
-  for (const std::string end : {"\n", "\r\n", "\r"}) {
-    const Config config =
-        parse("\xef\xbb\xbf// top" + end + "{\t\"min_qps\":\t7, /* why */" + end +
-              "\"backends\": [\"a:1\"," + end + "// \"b:2\"," + end + "]," + end +
-              R"("password": "//not /* a # \" comment", // last)" + end + "}// end");
+  const std::string text =
+      "\xef\xbb\xbf// top\n{\t"
+      R"("min_qps": 7, /* why */
+    "backends": ["a:1",
+      // "b:2",
+    ],
+    "password": "//not /* a # \" comment", // last
+  }// end)";
+  for (const char* end : {"\n", "\r\n", "\r"}) {
+    std::string saved;
+    for (const char c : text) saved += c == '\n' ? end : std::string(1, c);
+    const Config config = parse(saved);
     EXPECT_EQ(config.min_qps, 7);
     EXPECT_EQ(config.backends.size(), 1);
     EXPECT_EQ(config.password, "//not /* a # \" comment");

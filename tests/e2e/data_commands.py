@@ -40,19 +40,21 @@ TAGS = ["red", "green", "blue"]  # One on each of the shards s0, s1 and s2.
 VALUES = [b"a", b"b", b"", b"\r\n\0\xff", b"long" * 10]
 
 
-def random_command(chance, templates=TEMPLATES):
-    """Keys carry hash tags: one for the whole command unless it can be split."""
+def random_command(chance, templates=TEMPLATES, only_tag=None):
+    """Keys carry hash tags: one for the whole command, unless it can be split."""
     words = chance.choice(templates).split()
-    tag = chance.choice(TAGS)
+    tag = only_tag or chance.choice(TAGS)
 
     def fill(word):
         if word == "v":
             return chance.choice(VALUES)
         if word == "n":
             return chance.randrange(-1, 5)
+        if word == "none":
+            return f"{{{tag}}}none"
         if word == "*" or (len(word) == 1 and word in KINDS):
             kind = chance.choice(KINDS) if word == "*" else word
-            own_tag = chance.choice(TAGS) if words[0] in SPLIT else tag
+            own_tag = chance.choice(TAGS) if words[0] in SPLIT and not only_tag else tag
             return f"{{{own_tag}}}{kind}{chance.randrange(2)}"
         return word
 

@@ -26,6 +26,10 @@ def key_on(proxy, shard, prefix="k"):
             client.call("DEL", key)
 
 
+def keys_on(proxy, shards):
+    return [key_on(proxy, shard, f"{n}k") for n, shard in enumerate(shards)]
+
+
 def heat(client, *command):
     """Makes a command hot under EAGER, and returns its reply."""
     return [client.call(*command) for _ in range(10)][-1]
@@ -43,6 +47,11 @@ def hot_row(proxy, client, command, **expected):
 def wait_in_flight(proxy, count):
     wait_for(lambda: sum(b["in_flight"] for b in proxy.stats()["backends"]) == count,
              f"{count} requests in flight")
+
+
+def wait_all_returned(proxy):
+    wait_for(lambda: not any(b["private_connections"] for b in proxy.stats()["backends"]),
+             "every private connection to be given back")
 
 
 def is_silent(client, seconds=0.2):

@@ -1,5 +1,5 @@
 import pytest
-from helpers import EAGER, FakeBackend, heat, key_on, wait_in_flight
+from helpers import EAGER, FakeBackend, heat, keys_on, wait_in_flight
 from resp import ReplyError, encode
 from servers import Redis, wait_for
 
@@ -16,7 +16,7 @@ def test_a_backend_is_left_alone_until_it_is_needed(keep, start, redis):
 def test_a_dead_shard_fails_its_own_keys_by_name_and_comes_back(keep, start, shards):
     proxy = start([{"address": s.address, "name": f"s{n}"} for n, s in enumerate(shards)],
                   timeout_ms=600_000)
-    dead, alive = (key_on(proxy, shard, f"{n}k") for n, shard in enumerate(shards[:2]))
+    dead, alive = keys_on(proxy, shards[:2])
     client = keep(proxy.connect())
     shards[0].kill()
     for command in [("GET", dead), ("MGET", alive, dead), ("MSET", dead, 1, alive, 1),
@@ -33,7 +33,7 @@ def test_a_dead_shard_fails_its_own_keys_by_name_and_comes_back(keep, start, sha
 
 def test_a_read_only_shard_gives_its_own_error_to_a_split_command(keep, start, shards):
     proxy = start(shards)
-    keys = [key_on(proxy, shard, f"{n}k") for n, shard in enumerate(shards)]
+    keys = keys_on(proxy, shards)
     shards[1].call("REPLICAOF", "127.0.0.1", shards[1].take_port())
     error, pong = keep(proxy.connect()).pipeline([("DEL", *keys), ("PING",)])
     assert error.startswith("READONLY") and pong == "PONG"
@@ -41,7 +41,7 @@ def test_a_read_only_shard_gives_its_own_error_to_a_split_command(keep, start, s
 
 def test_a_frozen_shard_times_out_and_its_late_replies_go_to_no_one(keep, start, shards):
     proxy = start(shards)
-    frozen, alive = (key_on(proxy, shard, f"{n}k") for n, shard in enumerate(shards[:2]))
+    frozen, alive = keys_on(proxy, shards[:2])
     client = keep(proxy.connect())
     client.call("SET", frozen, "value")
     assert proxy.reload(timeout_ms=500)
@@ -103,6 +103,18 @@ def test_a_select_that_no_backend_could_check_never_leads_to_another_database(ke
     wait_for(lambda: good.call("SET", "k", 1) == "OK")
     assert "DB index is out of range" in bad.call("SET", "k", 1)
     assert list(redis.info("keyspace")) == ["db7"]
+
+
+def test_a_backend_that_is_full_is_down_and_leaves_no_one_in_the_wrong_database(keep, start):
+    redis = keep(Redis("--maxclients", "1"))
+    proxy = start([redis])
+    client = keep(proxy.connect())
+    wait_for(lambda: client.call("SET", "k", "zero") == "OK")
+    assert client.call("SELECT", 3) == "OK"
+    for _ in range(1000):
+        assert "unavailable" in client.call("SET", "k", "three")
+    assert proxy.call("GET", "k") == b"zero"
+    assert proxy.stats()["backends"][0]["connects"] < 100
 
 
 def test_a_connection_that_redis_closes_while_idle_costs_no_error(keep, start, redis):

@@ -3,7 +3,7 @@ import subprocess
 import time
 
 import pytest
-from helpers import EAGER, Workers, heat, hot_row, key_on, wait_in_flight
+from helpers import EAGER, Workers, heat, hot_row, keys_on, wait_in_flight
 from resp import encode
 from servers import wait_for
 
@@ -25,6 +25,14 @@ def test_a_client_whose_pipeline_never_drains_still_gets_hits(keep, start, redis
         client.write(encode("GET", "hot") + encode("EXISTS", f"cold{n}"))
         client.read(), client.read()
     assert redis.calls("get") < 200
+
+
+def test_two_commands_on_one_key_do_not_keep_each_other_out_of_the_cache(keep, start, redis):
+    proxy = start([redis], **EAGER)
+    client = keep(proxy.connect())
+    client.write((encode("HGET", "u", "a") + encode("HGET", "u", "b")) * 5000)
+    assert [client.read() for _ in range(10_000)] == [None] * 10_000
+    assert redis.calls("hget") < 50
 
 
 @pytest.mark.parametrize("setup, read, write, expected", [
@@ -53,7 +61,7 @@ def test_a_write_is_never_hidden(keep, start, redis, setup, read, write, expecte
 
 def test_a_hot_mget_across_shards_is_cached_and_dropped_by_any_of_its_keys(keep, start, shards):
     proxy = start(shards, **EAGER)
-    keys = [key_on(proxy, shard, f"{n}k") for n, shard in enumerate(shards)]
+    keys = keys_on(proxy, shards)
     client = keep(proxy.connect())
     for n, key in enumerate(keys):
         assert heat(client, "MGET", *keys) == [b"1"] * n + [None] * (3 - n)
@@ -63,7 +71,7 @@ def test_a_hot_mget_across_shards_is_cached_and_dropped_by_any_of_its_keys(keep,
 
 def test_a_fill_that_a_write_passes_answers_its_waiters_and_no_one_else(keep, start, shards):
     proxy = start(shards, **EAGER)
-    slow, fast = (key_on(proxy, shard, f"{n}k") for n, shard in enumerate(shards[:2]))
+    slow, fast = keys_on(proxy, shards[:2])
     early, writer, late = (keep(proxy.connect()) for _ in range(3))
     heat(early, "MGET", slow, fast)
     shards[0].freeze()

@@ -54,7 +54,7 @@ def test_stats_counts_and_shows_the_settings_in_force(keep, start, redis):
     assert proxy.stats()["backends"][0]["state"] == "idle"
     client = keep(proxy.connect())
     heat(client, "GET", "k")
-    client.call("NOPE")
+    client.call("GET")
     stats = proxy.stats()
     assert (stats["requests"], stats["errors"], stats["clients"]) == (11, 1, 1)
     assert stats["hits"] == 10 - redis.calls("get") > 0

@@ -144,6 +144,18 @@ def test_sigterm_answers_what_has_arrived_and_then_exits(keep, start, redis):
     assert redis.call("EXISTS", "too late") == 0
 
 
+def test_sigterm_answers_clients_that_were_not_yet_accepted(keep, start, redis):
+    proxy = start([redis])
+    proxy.freeze()
+    clients = [keep(proxy.connect()) for _ in range(800)]
+    for client in clients:
+        client.send("INCR", "k")
+    proxy.process.terminate()
+    proxy.thaw()
+    assert sorted(client.read() for client in clients) == list(range(1, 801))
+    assert proxy.process.wait(30) == 0
+
+
 def test_sigterm_does_not_wait_for_ever_on_a_client_that_never_reads(keep, start, redis):
     proxy = start([redis], timeout_ms=500)
     redis.call("SET", "big", "x" * 1_000_000)

@@ -7,7 +7,7 @@ import struct
 import pytest
 from helpers import not_sanitized, wait_in_flight
 from resp import encode
-from servers import BUILD, wait_for
+from servers import BUILD, Redis, wait_for
 
 MB = 1_000_000
 
@@ -19,7 +19,8 @@ MB = 1_000_000
     [("GET", "{n}"), ("SET", "{n}", "value"), ("HGET", "h{n}", "f"), ("PING",)] * 25,
     [("MGET", "{n}a", "b{n}", "{n}c"), ("MSET", "{n}a", 1, "b{n}", 2), ("DEL", "{n}a", "b{n}")],
     [("INCR", "stock")] + [("GET", "stock"), ("GET", "{n}")] * 50,
-], ids=["hit", "large hit", "forwarded", "split", "written and refilled"])
+    [("MULTI",), ("INCR", "{{t}}{n}"), ("GET", "{{t}}{n}"), ("EXEC",), ("EVAL", "", 1, "{n}")] * 20,
+], ids=["hit", "large hit", "forwarded", "split", "written and refilled", "transaction"])
 def test_a_request_allocates_nothing_in_steady_state(keep, start, shards, tmp_path, commands):
     count = tmp_path / "count"
     count.write_bytes(bytes(8))
@@ -108,11 +109,11 @@ def test_running_out_of_descriptors_is_survived(keep, start, redis):
     assert proxy.call("INCR", "k") == 3
 
 
-def test_what_could_harm_the_shared_connection_never_reaches_it(keep, start, redis):
-    client = keep(start([redis]).connect())
-    for line in ["BLPOP q 0", "XREAD BLOCK 0 STREAMS s $", "SUBSCRIBE c", "MONITOR", "HELLO 3",
-                 "CLIENT REPLY OFF", "SHUTDOWN", "CONFIG SET port 1", "WATCH k", "WAIT 1 0"]:
-        assert client.call(*line.split()).startswith("ERR '" + line.split()[0].lower())
-    replies = client.pipeline([("MULTI",), ("SET", "k", 1), ("EXEC",), ("PING",)])
-    assert replies[2].startswith("EXECABORT") and replies[3] == "PONG"
-    assert redis.calls() == 0
+def test_an_argument_that_a_backend_would_refuse_closes_only_its_sender(keep, start):
+    redis = keep(Redis("--proto-max-bulk-len", "1mb"))
+    proxy = start([redis], proto_max_bulk_len=2**20)
+    client = keep(proxy.connect())
+    client.write(b"SET k 1\n*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1048577\r\n")
+    assert client.read_to_end() == b"+OK\r\n-ERR Protocol error: invalid bulk length\r\n"
+    assert proxy.call("SET", "k", "x" * 2**20) == "OK"
+    assert proxy.stats()["backends"][0]["connects"] == 1

@@ -1,7 +1,7 @@
 import random
 
 import pytest
-from helpers import key_on
+from helpers import keys_on
 from servers import Redis, Twemproxy
 
 
@@ -55,7 +55,7 @@ def test_a_multi_key_command_is_one_request_per_shard(keep, start, shards):
 
 def test_other_commands_across_shards_are_refused_and_nothing_runs(keep, start, shards):
     proxy = start(shards)
-    a, b = (key_on(proxy, shard, f"{n}k") for n, shard in enumerate(shards[:2]))
+    a, b = keys_on(proxy, shards[:2])
     client = keep(proxy.connect())
     before = [shard.calls() for shard in shards]
     for command in [("RENAME", a, b), ("MSETNX", a, 1, b, 2), ("SUNION", a, b), ("COPY", a, b),
@@ -78,7 +78,7 @@ def test_sort_may_use_patterns_that_share_its_tag(keep, start, shards):
 
 def test_replies_keep_their_order_when_one_shard_is_slow(keep, start, shards):
     proxy = start(shards)
-    slow, fast = (key_on(proxy, shard, f"{n}k") for n, shard in enumerate(shards[:2]))
+    slow, fast = keys_on(proxy, shards[:2])
     client = keep(proxy.connect())
     shards[0].freeze()
     client.write(f"INCR {slow}\nINCRBY {fast} 5\nPING\nINCR {slow}\n".encode())

@@ -77,7 +77,7 @@ class CacheFixture : public ::testing::Test {
 
   config::Config settings;
   Time now = Time() + Seconds(1000);
-  HotCache cache{settings, 1, [](std::string_view) { return "shard"; }, now};
+  HotCache cache{settings, 1, [](std::string_view, int) { return "shard"; }, now};
   Ticket ticket = 0;
   std::deque<Flight> flights;
   std::string hit;

@@ -117,6 +117,11 @@ TEST_F(Detection, ANewlyHotCommandIsReportedAtOnceAndThenOnceAWindow) {
   EXPECT_EQ(later[1].hit_rate, 1);
 }
 
+TEST_F(Detection, ABurstThatHasEndedIsShownAsItsCountWithinASecond) {
+  for (int i = 0; i < 1200; ++i) get(1);
+  EXPECT_EQ(run_steadily(0, Millis(900)).back().qps(), 1200);
+}
+
 TEST_F(Detection, ACommandThatCoolsToATrickleIsNotReportedInTheNextWindow) {
   run_steadily(20'000, Millis(9900));
   for (const report::HotRow& row : run_steadily(500, Seconds(15))) EXPECT_LE(row.window, 1);

@@ -6,11 +6,26 @@ namespace heatsink::resp {
 namespace {
 
 TEST(ReplyScanner, FindsTheEndOfEveryKindOfReplyAtEverySplit) {
-  for (const std::string reply :
-       {"+OK\r\n", "-ERR x\r\n", "-1\r\n", ":-5\r\n", "$-1\r\n", "$0\r\n\r\n", "$4\r\n\r\n\r\n\r\n",
-        "*-1\r\n", "*0\r\n", "*2\r\n*1\r\n:1\r\n*2\r\n$-1\r\n-ERR\r\n", "_\r\n", ",1.5\r\n",
-        "#t\r\n", "(123\r\n", "=5\r\ntxt:a\r\n", "!3\r\nERR\r\n", "%1\r\n+a\r\n~1\r\n+b\r\n",
-        "|1\r\n+ttl\r\n:1\r\n$1\r\nv\r\n", ">2\r\n+a\r\n+b\r\n"}) {
+  for (const std::string reply : {"+OK\r\n",
+                                  "-ERR x\r\n",
+                                  "-1\r\n",
+                                  "-ERR a\nb\r\n",
+                                  ":-5\r\n",
+                                  "$-1\r\n",
+                                  "$0\r\n\r\n",
+                                  "$4\r\n\r\n\r\n\r\n",
+                                  "*-1\r\n",
+                                  "*0\r\n",
+                                  "*2\r\n*1\r\n:1\r\n*2\r\n$-1\r\n-ERR\r\n",
+                                  "_\r\n",
+                                  ",1.5\r\n",
+                                  "#t\r\n",
+                                  "(123\r\n",
+                                  "=5\r\ntxt:a\r\n",
+                                  "!3\r\nERR\r\n",
+                                  "%1\r\n+a\r\n~1\r\n+b\r\n",
+                                  "|1\r\n+ttl\r\n:1\r\n$1\r\nv\r\n",
+                                  ">2\r\n+a\r\n+b\r\n"}) {
     ReplyScanner scanner;
     for (size_t size = 0; size < reply.size(); ++size) {
       ASSERT_EQ(scanner.scan(reply.substr(0, size)), ReplyScanner::kIncomplete) << reply;
@@ -21,8 +36,8 @@ TEST(ReplyScanner, FindsTheEndOfEveryKindOfReplyAtEverySplit) {
 }
 
 TEST(ReplyScanner, RefusesWhatIsNotAReply) {
-  for (const char* bad : {"HTTP/1.1 400\r\n", "$1\r\nabc\r\n", "$x\r\n", "$-2\r\n", "+OK\n",
-                          "*\r\n", "$99999999999999999999\r\n", "*1\r\n?\r\n"}) {
+  for (const char* bad : {"HTTP/1.1 400\r\n", "$1\r\nabc\r\n", "$x\r\n", "$-2\r\n", "*\r\n",
+                          "$99999999999999999999\r\n", "*1\r\n?\r\n"}) {
     EXPECT_EQ(ReplyScanner().scan(bad), ReplyScanner::kMalformed) << bad;
   }
 }

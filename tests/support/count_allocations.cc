@@ -17,7 +17,9 @@ namespace {
 [[gnu::tls_model("initial-exec")]] thread_local uint64_t* counter = nullptr;
 
 [[gnu::constructor]] void map_counter_for_main_thread() {
-  const int fd = open(std::getenv("ALLOCATION_COUNT"), O_RDWR);
+  const char* path = std::getenv("ALLOCATION_COUNT");
+  if (path == nullptr) return;
+  const int fd = open(path, O_RDWR);
   counter = static_cast<uint64_t*>(mmap(nullptr, 8, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0));
 }
 

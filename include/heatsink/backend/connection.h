@@ -4,6 +4,7 @@
 #pragma once
 
 #include <string>
+#include <unordered_set>
 
 #include "heatsink/backend/waiter.h"
 #include "heatsink/net/dialer.h"
@@ -17,7 +18,11 @@ class Server;
 
 class Connection final : private net::Stream::Owner {
  public:
-  Connection(Server& server, resp::Lane lane);
+  // A shared connection serves all clients, a private one is lent to one, and a control connection
+  // carries heatsink's own questions.
+  enum class Role : uint8_t { kShared, kPrivate, kControl };
+
+  Connection(Server& server, resp::Lane lane, Role role);
 
   // Returns where to write the one request that `waiter` waits for. Connects if need be.
   net::OutputQueue& send(Waiter& waiter) {
@@ -28,9 +33,38 @@ class Connection final : private net::Stream::Owner {
     return state_ == State::kReady ? stream_.output() : held_;
   }
 
+  // Sends `request`, and ignores its reply, unless one of that number was sent since it opened.
+  void prepare_once(uint64_t number, std::string_view request);
+
+  // Checks that the last request gets just one reply, by following it with one whose reply can't be
+  // forged. If that comes late, the connection is closed before any later reply is passed on.
+  void fence();
+
   // Closes it, and answers all that wait with an error that gives `reason`.
   void fail(const std::string& reason);
 
+  // For private connections.
+  void set_listener(Listener* listener) { listener_ = listener; }
+  // Exempts what is in flight, once it has been sent, from the timeout.
+  void allow_blocking() { may_block_ = true; }
+  // From now on the listener gets the input as it comes, not as messages.
+  void stop_scanning() {
+    scanning_ = false;
+    may_block_ = true;
+  }
+  // With nothing in flight. Later requests wait until the change has succeeded.
+  void change_lane(resp::Lane lane);
+  // Closes our side, as a client that leaves does: Redis runs what it was sent, answers what it can
+  // at once, and drops what would block.
+  void hang_up();
+  // It will serve no other client.
+  void spoil() { spoiled_ = true; }
+  bool is_reusable() const { return !spoiled_ && waiters_.empty() && state_ != State::kClosed; }
+  // What CLIENT ID says on it; 0 if that isn't known.
+  int64_t id_on_server() const { return id_on_server_; }
+
+  Server& server() const { return server_; }
+  bool is_closed() const { return state_ == State::kClosed && waiters_.empty(); }
   resp::Lane lane() const { return lane_; }
   bool is_open() const { return state_ == State::kReady; }
   size_t in_flight() const { return in_flight_; }
@@ -41,11 +75,16 @@ class Connection final : private net::Stream::Owner {
  private:
   enum class State : uint8_t { kClosed, kDialing, kGreeting, kReady };
 
+  class Fence;
+
   void start_waiting();
   void connect();
   void on_dialed(net::Fd fd, const std::string& failure);
+  void greet(std::initializer_list<std::string_view> args);
+  void on_message(std::string_view message);
   void on_greeting_reply(std::string_view reply);
   void become_ready();
+  void shut_output_when_sent();
   void check_silence();
   void on_broken(const std::string& reason);
   Time now() const { return stream_.loop().now(); }
@@ -56,12 +95,22 @@ class Connection final : private net::Stream::Owner {
 
   Server& server_;
   resp::Lane lane_;
+  Role role_;
   State state_ = State::kClosed;
   net::Stream stream_;
   resp::ReplyScanner scanner_;
   WaiterQueue waiters_;
   size_t in_flight_ = 0;
   uint64_t requests_ = 0;
+
+  std::unordered_set<uint64_t> prepared_;
+
+  Listener* listener_ = nullptr;
+  int64_t id_on_server_ = 0;
+  bool may_block_ = false;
+  bool scanning_ = true;
+  bool spoiled_ = false;
+  bool hanging_up_ = false;
 
   net::Dialer dialer_;
   net::Event connect_soon_;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "heatsink/backend/connection.h"
@@ -20,7 +21,8 @@ struct Target {
   bool operator==(const Target&) const = default;
 };
 
-// One redis-server: the connections that all clients share, opened on demand, and its health.
+// One redis-server: the connections that all clients share, opened on demand, those that are lent
+// to one, and its health.
 class Server {
  public:
   // `on_disconnect` is called when an open connection ends: the server may have lost its data.
@@ -33,11 +35,19 @@ class Server {
     for (const auto& connection : lanes_) {
       if (connection->lane() == lane) return *connection;
     }
-    return *lanes_.emplace_back(std::make_unique<Connection>(*this, lane));
+    return *lanes_.emplace_back(
+        std::make_unique<Connection>(*this, lane, Connection::Role::kShared));
   }
   // For questions of our own. No one may count on which database it has selected.
-  Connection& control() { return control_; }
+  Connection& control() { return *control_; }
 
+  // Use these through a Lease.
+  Connection& lend(resp::Lane lane);
+  void take_back(Connection& connection);
+  // It is no longer in the conf file: ends its private connections.
+  void retire();
+
+  bool is_down() const { return status_.state == report::BackendState::kDown; }
   const Target& target() const { return target_; }
   // Its name and, if that isn't its address, the address too.
   const std::string& description() const { return description_; }
@@ -59,6 +69,15 @@ class Server {
   void on_disconnected() { on_disconnect_(); }
 
  private:
+  struct Returned {
+    std::unique_ptr<Connection> connection;
+    Time since;
+  };
+
+  template <typename Visit>
+  void for_each_connection(Visit visit) const;
+  void end(std::unique_ptr<Connection> connection);
+
   net::Loop& loop_;
   Target target_;
   std::string description_;
@@ -66,7 +85,13 @@ class Server {
   Duration timeout_{};
   report::BackendStatus status_;  // Less what the connections count for themselves.
   std::vector<std::unique_ptr<Connection>> lanes_;
-  Connection control_;
+  std::unordered_map<const Connection*, std::unique_ptr<Connection>, std::hash<const Connection*>,
+                     std::equal_to<>,
+                     PoolAllocator<std::pair<const Connection* const, std::unique_ptr<Connection>>>>
+      lent_;
+  std::vector<Returned> spare_;  // Longest unused first.
+  std::vector<std::unique_ptr<Connection>> ending_;
+  std::unique_ptr<Connection> control_;
 };
 
 }  // namespace heatsink::backend

@@ -12,11 +12,32 @@ class Waiter {
   virtual void on_reply(const resp::Reply& reply) = 0;
 
   Waiter* next_waiter = nullptr;  // For whichever queue it stands in.
+  size_t replies_to_skip = 0;     // If it sent several requests, and wants only the last's reply.
 
  protected:
   ~Waiter() = default;
 };
 
 using WaiterQueue = Fifo<Waiter, &Waiter::next_waiter>;
+
+// A waiter for one reply that no one needs.
+inline Waiter& ignore_reply() {
+  struct Ignorer final : Waiter, Pooled {
+    void on_reply(const resp::Reply& /*reply*/) override { delete this; }
+  };
+  return *new Ignorer;
+}
+
+// Hears from a private connection what no waiter would. It must not end its lease meanwhile.
+class Listener {
+ public:
+  // Sees each message first. Returns true if it is not the reply to the oldest request.
+  virtual bool intercept(std::string_view message) = 0;
+  // The connection has ended, and with it all that was set up on it. Its waiters fail next.
+  virtual void on_lost(bool with_requests) = 0;
+
+ protected:
+  ~Listener() = default;
+};
 
 }  // namespace heatsink::backend

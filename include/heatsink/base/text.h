@@ -29,6 +29,7 @@ constexpr bool is_option(std::string_view argument, std::string_view lower) {
   return equals_ignoring_case(up_to_nul(argument.substr(0, lower.size() + 1)), lower);
 }
 
+std::string to_lower(std::string_view text);
 std::string to_upper(std::string_view text);
 std::string concat(std::initializer_list<std::string_view> parts);
 

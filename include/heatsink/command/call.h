@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "heatsink/base/pool.h"
@@ -15,7 +16,8 @@ class Call {
  public:
   // The spec must accept the number of arguments.
   Call(const Spec& spec, const resp::Request& request) : spec_(spec), request_(request) {
-    if (spec.keys.kind == KeySpec::Kind::kRange && spec.keys.first == spec.keys.last) {
+    if (spec.keys.kind == KeySpec::Kind::kRange && spec.keys.first == spec.keys.last &&
+        spec.keys.first < std::ssize(request.args)) {
       first_ = spec.keys.first;
       count_ = 1;
     } else {
@@ -27,13 +29,18 @@ class Call {
   const resp::Request& request() const { return request_; }
 
   size_t key_count() const { return count_; }
-  size_t key_position(size_t i) const { return i == 0 ? first_ : second_ + (i - 1) * step_; }
+  size_t key_position(size_t i) const {
+    if (i == 0) return first_;
+    return listed_.empty() ? second_ + (i - 1) * step_ : listed_[i];
+  }
   std::string_view key(size_t i) const { return request_.args[key_position(i)]; }
 
   // Whether, with these arguments, Redis may hold the reply back until something happens.
   bool blocks() const { return blocks_; }
   // The patterns after SORT's BY and GET that stand for keys: '*' is replaced by each element.
   PoolVector<std::string_view> key_patterns() const;
+  // The database that MOVE or COPY puts its last key in, if it names one.
+  std::optional<int> destination_db() const;
 
  private:
   void find_keys();
@@ -41,15 +48,18 @@ class Call {
   void find_counted_keys();
   void find_stream_keys();
   void find_geo_destination();
+  void find_debug_key();
+  void search(const KeySearch& how);
 
   const Spec& spec_;
   const resp::Request& request_;
-  // One key anywhere, and the others evenly spaced, covers every command.
+  // One key anywhere, and the others evenly spaced, covers every command in the table.
   uint32_t first_ = 0;
   uint32_t second_ = 0;
   uint32_t step_ = 1;
   uint32_t count_ = 0;
-  bool blocks_ = spec_.may_block;
+  PoolVector<uint32_t> listed_;  // For the others.
+  bool blocks_ = spec_.has(kMayBlock);
 };
 
 }  // namespace heatsink::command

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "heatsink/command/spec.h"
+#include "heatsink/command/described.h"
 
 namespace heatsink::command {
 
@@ -28,6 +29,12 @@ class Catalog {
     return find_subcommand(*spec, args[1]);
   }
 
+  // Takes in a backend's reply to COMMAND INFO: commands that are new, and arguments that a known
+  // one has gained.
+  void learn(std::string_view reply);
+  // Which of the read-only commands that are learned, now or later, may be cached. In lower case.
+  void set_cacheable(std::vector<std::string> names);
+
   // Redis's error reply to a command that find() doesn't know.
   std::string unknown_error(Args args) const;
 
@@ -35,7 +42,13 @@ class Catalog {
   const Spec* find_name(std::string_view name) const;
   const Spec* find_subcommand(const Spec& container, std::string_view name) const;
 
-  std::deque<Spec> specs_;
+  void add(Spec& spec);
+  void mark_cacheable();
+
+  std::vector<Spec> builtin_;
+  std::deque<Described> learned_;
+  std::vector<std::string> cacheable_;
+  std::map<std::string_view, Spec*> by_name_;
   std::vector<const Spec*> slots_;  // Open addressing.
   std::vector<const Spec*> subcommands_;
 };

@@ -1,13 +1,15 @@
 // What heatsink knows about each command. Every command is described once, in table.cc, and a test
-// holds that table against a real server's COMMAND.
+// holds that table against a real server's COMMAND. Others are learned from the backend.
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace heatsink::command {
 
-// What a command does to the keys that it names.
+// What a command does to the keys that it names or, if its spec names none, to any key.
 enum class Effect : uint8_t {
   kNone,
   kPureRead,      // The reply depends on those keys alone, so it can be cached.
@@ -18,22 +20,86 @@ enum class Effect : uint8_t {
 
 // How a command reaches its reply.
 enum class Route : uint8_t {
+  // Sent to backends.
   kByKeys,       // Whole, to the one shard that has all its keys.
   kSplitValues,  // Split by shard; the values are put back in the order of the keys.
   kSplitSum,     // Split by shard; the counts are added.
   kSplitAllOk,   // Split by shard; OK if every part is.
-  kContainer,    // Its subcommand decides.
-  kAuth,
-  kDiscard,
+  kAnyShard,
+  kOnlyShard,  // It has a meaning only where there is one backend.
+  kAllShards,  // The first error, or else the first reply.
+  kAllShardsSum,
+  kAllShardsList,
+  kConfigGet,
+  kEval,
+  kEvalSha,
+  kFunctionCall,
+  kInfo,
+  kPublish,
+  kRandomKey,
+  kScan,
+  kScriptExists,
+  kScriptFlush,
+  kScriptLoad,
+
+  // Answered at once by heatsink, and so able to stand in a transaction.
+  kClientGetName,
+  kClientGetRedir,
+  kClientId,
+  kClientInfo,
+  kClientKill,
+  kClientList,
+  kClientSetInfo,
+  kClientSetName,
+  kClientTrackingInfo,
   kEcho,
-  kExec,
-  kMulti,
+  kNoCluster,
   kPing,
+
+  // These change the client's state, or need a connection of their own.
+  kAuth,
+  kClientCaching,
+  kClientReply,
+  kClientTracking,
+  kClientUnblock,
+  kDiscard,
+  kExec,
+  kHello,
+  kMonitor,
+  kMulti,
   kQuit,
+  kReset,
+  kScriptKill,
   kSelect,
-  kHttp,  // A line of an HTTP request, which a web page may have aimed at this port.
+  kSubscribe,
+  kSync,
+  kUnsubscribe,
+  kUnwatch,
+  kWait,
+  kWatch,
+
+  kContainer,  // Its subcommand decides.
+  kHttp,       // A line of an HTTP request, which a web page may have aimed at this port.
   kUnsupported,
-  kAdmin,
+};
+
+enum Flag : uint8_t {
+  kMayBlock = 1,
+  kAdmin = 2,  // Only with allow_admin.
+  kNotInMulti = 4,
+  kHiddenKeys = 8,  // It may change more keys than its spec finds.
+};
+
+// One of the key specifications that COMMAND gives.
+struct KeySearch {
+  std::string keyword;  // In lower case. If there is one, it is searched for from `start`.
+  int64_t start = 0;
+  bool counted = false;
+  int64_t count_at = 0;  // If counted; both are relative to where the search began.
+  int64_t first_key = 0;
+  int64_t last_key = 0;  // If not; negative counts from the end, of 1 / `limit` of what is left.
+  int64_t limit = 0;
+  int64_t step = 1;
 };
 
 // Where among its arguments a command names keys.
@@ -46,11 +112,14 @@ struct KeySpec {
     kStreams,              // The first half of what follows STREAMS.
     kSort,                 // At 1, and after STORE.
     kGeoRadius,            // At 1, and after STORE or STOREDIST; options start at `first`.
+    kDebug,                // At 2, for the subcommands that are about a key.
+    kSearches,
   };
   Kind kind = Kind::kNone;
   int16_t first = 0;
   int16_t last = 0;
   int16_t step = 0;
+  const std::vector<KeySearch>* searches = nullptr;
 };
 
 struct Spec {
@@ -59,15 +128,22 @@ struct Spec {
   Route route;
   Effect effect = Effect::kNone;
   KeySpec keys = {};
-  bool may_block = false;
+  uint8_t flags = 0;
   uint32_t number = 0;  // Given by the catalog; no two are alike.
 
+  bool has(Flag flag) const { return (flags & flag) != 0; }
   bool accepts(size_t arg_count) const {
     return arity > 0 ? arg_count == static_cast<size_t>(arity)
                      : arg_count >= static_cast<size_t>(-arity);
   }
   bool changes_keys() const { return effect >= Effect::kAlteringRead; }
+  bool only_reads() const { return effect == Effect::kPureRead || effect == Effect::kRead; }
+  bool may_change_any_key() const {
+    return changes_keys() && (keys.kind == KeySpec::Kind::kNone || has(kHiddenKeys));
+  }
   bool splits() const { return route >= Route::kSplitValues && route <= Route::kSplitAllOk; }
+  bool is_remote() const { return route <= Route::kScriptLoad; }
+  bool is_local() const { return route >= Route::kClientGetName && route <= Route::kPing; }
 };
 
 }  // namespace heatsink::command

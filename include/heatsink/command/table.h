@@ -6,7 +6,7 @@
 
 namespace heatsink::command {
 
-// The commands and subcommands of Redis 7.0.
+// The commands and subcommands of Redis 7.0, and CLIENT SETINFO, which today's clients all send.
 std::span<const Spec> builtin_commands();
 
 }  // namespace heatsink::command

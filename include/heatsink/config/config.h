@@ -5,11 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "heatsink/config/rule.h"
 #include "heatsink/net/address.h"
 
 namespace heatsink::config {
 
 enum class Mode : uint8_t { kKetama };
+enum class CrossShardMulti : uint8_t { kRefuse, kSplit };
 enum class Consistency : uint8_t { kCoherent, kEventual };
 
 struct Backend {
@@ -31,6 +33,8 @@ struct Config {
   net::Address http_listen{"127.0.0.1:7380", "127.0.0.1", 7380};
   std::string password;
   bool protected_mode = true;
+  bool allow_admin = false;
+  int64_t proto_max_bulk_len = int64_t{512} << 20;
 
   Mode mode = Mode::kKetama;
   std::vector<Backend> backends{{{"127.0.0.1:6379", "127.0.0.1", 6379}, "", 1}};
@@ -39,14 +43,27 @@ struct Config {
   int64_t timeout_ms = 5000;
   std::string backend_user;
   std::string backend_password;
+  CrossShardMulti cross_shard_multi = CrossShardMulti::kRefuse;
+  std::vector<Rule> rules;
 
   int64_t min_qps = 1000;
   int64_t expire_ms = 100;
   int64_t cache_count = 1024;
   int64_t cache_bytes = int64_t{256} << 20;
   Consistency consistency = Consistency::kCoherent;
+  std::vector<std::string> cache_commands;  // In lower case.
   int64_t stats_window_ms = 5000;
   double stats_sample_rate = 0.1;
+
+  // The position of the backend with this name or, failing that, this address.
+  std::optional<size_t> find_backend(std::string_view called) const {
+    std::optional<size_t> by_address;
+    for (size_t i = 0; i < backends.size(); ++i) {
+      if (backends[i].name == called) return i;
+      if (backends[i].address.text == called) by_address = i;
+    }
+    return by_address;
+  }
 };
 
 }  // namespace heatsink::config

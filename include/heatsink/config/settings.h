@@ -12,7 +12,7 @@ namespace heatsink::config {
 
 // One key of the conf file. The reader, the flags, --help and /stats all work from these.
 struct Setting {
-  enum class Type : uint8_t { kText, kNumber, kBoolean, kAddresses, kSecret };
+  enum class Type : uint8_t { kText, kNumber, kBoolean, kWords, kObjects, kSecret };
 
   std::string name;
   Type type;
@@ -21,7 +21,7 @@ struct Setting {
   std::function<void(const Json::Value&, Config&)> read;
   std::function<Json::Value(const Config&)> show;
 
-  bool is_flag() const { return type != Type::kSecret; }
+  bool is_flag() const { return type != Type::kSecret && type != Type::kObjects; }
 };
 
 const std::vector<Setting>& settings();

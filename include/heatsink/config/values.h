@@ -32,5 +32,7 @@ std::string read_text(const Json::Value& value);
 size_t read_choice(const Json::Value& value, std::span<const std::string_view> choices);
 net::Address read_address(const Json::Value& value);
 std::vector<Backend> read_backends(const Json::Value& value);
+std::vector<Rule> read_rules(const Json::Value& value);
+std::vector<std::string> read_cache_commands(const Json::Value& value);
 
 }  // namespace heatsink::config

@@ -13,13 +13,17 @@ namespace heatsink::hot {
 using Ticket = uint64_t;
 constexpr Ticket kNoTicket = UINT64_MAX;
 
-// A request that names at least one key, and who is making it.
+// Only a plain request on a shared connection may use the cache.
+enum class Via : uint8_t { kShared, kSharedTransaction, kPrivate };
+
+// A request for the backends, and who is making it.
 struct Access {
   const command::Call& call;
   resp::Lane lane;
   Ticket ticket;
   uint64_t client_id;
   Ticket oldest_unanswered;  // Of that client's requests; kNoTicket if there is none.
+  Via via = Via::kShared;
 };
 
 // A request on its way to Redis whose reply may be stored. Whoever sends it keeps it alive until

@@ -21,6 +21,7 @@ struct Decision {
     kHitAndRenew,  // The same, and launch it as a backup_req.
     kJoin,         // Wait for `flight`.
     kFill,         // Launch it as a flight, and wait for that.
+    kWait,         // Ask again once the client's earlier requests are answered.
   };
 
   Action action = Action::kForward;
@@ -57,11 +58,16 @@ class HkcMap {
   bool empty() const { return counters_.entries == 0; }
   // A read of the key is going to Redis, and not as a flight.
   void note_forwarded(const Access& access, uint64_t key_hash) {
-    if (may_hold(key_hash)) horizon_.note(access, key_hash, access.ticket);
+    if (may_hold(key_hash)) horizon_.note(access, key_hash, access.ticket, false);
   }
 
+  // These two do nothing if consistency is eventual.
   void invalidate(uint64_t key_hash, Time now);
-  void invalidate_all();
+  void invalidate_all() {
+    if (coherent_) drop_all();
+  }
+  void drop_key(uint64_t key_hash);
+  void drop_all();
   WriteLedger& ledger() { return ledger_; }
 
  private:
@@ -70,7 +76,8 @@ class HkcMap {
   bool may_hold(uint64_t key_hash) const { return key_filter_[key_hash % kFilterSlots] > 0; }
   Ticket earliest_usable(const HotCommand& command, const Access& access) const;
   bool can_launch(const HotCommand& command, resp::Lane lane) const;
-  void note_waiting(const HotCommand& command, const Access& access, Ticket fetched_by);
+  void note_waiting(const HotCommand& command, const Access& access, Ticket fetched_by,
+                    bool forced);
   void drop(CachedReply& reply);
   bool drop_and_disown(HotCommand& command);
 

@@ -14,13 +14,16 @@
 
 namespace heatsink::hot {
 
-// The hashes of the keys that a write in flight names.
-using WrittenKeys = PoolVector<uint64_t>;
+// What some writes in flight may change.
+struct WrittenKeys {
+  PoolVector<uint64_t> hashes;
+  uint32_t writes_of_any_key = 0;
+};
 
 class HotCache {
  public:
   // Names the backend that a key lives on, for /hotkeys.
-  using Locate = std::function<std::string(std::string_view key)>;
+  using Locate = std::function<std::string(std::string_view key, int db)>;
 
   // `seed` keeps clients from choosing keys that collide.
   HotCache(const config::Config& config, uint64_t seed, Locate locate, Time now);
@@ -30,8 +33,8 @@ class HotCache {
 
   void configure(const config::Config& config);
 
-  // Counts the request and says what to do with it. The decision's pointers last until the cache
-  // is next used for anything but launch().
+  // Counts a request that names a key, and says what to do with it. The decision's pointers last
+  // until the cache is next used for anything but launch().
   Decision look_up(const Access& access, Time now);
 
   // Follows a kFill or kHitAndRenew at once.
@@ -45,10 +48,15 @@ class HotCache {
   void begin_write(const Access& access, WrittenKeys& keys, Time now);
   void end_write(const WrittenKeys& keys);
 
+  // A client's own cache is being told that the key, or with none any key, has changed. Whatever
+  // the consistency, it must not be refilled from ours.
+  void drop_for_tracker(std::optional<std::string_view> key);
   // Anything may have changed.
   void invalidate_all() { hkc_map_.invalidate_all(); }
   // Keys may live elsewhere, or be reached over other connections.
   void on_topology_change();
+  // The counts stay, so each hot command is taken in afresh with its next request.
+  void demote_all();
 
   // The reply to a request whose decision said `sampled` is ready.
   void on_sample(uint64_t command_id, Duration latency, size_t reply_bytes);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -60,7 +61,8 @@ struct HotCommand {
   uint64_t unreported_requests = 0;
   uint64_t unreported_hits = 0;
   Time last_seen;
-  Time last_news;  // When it turned hot, or last changed state.
+  Time last_news;                           // When it turned hot, or last changed state.
+  std::optional<report::HotRow> brief_row;  // Its last row, if that covered less than a second.
   report::CacheState reported_state = report::CacheState::kCached;
 };
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "heatsink/resp/lane.h"
+#include "heatsink/hot/access.h"
 
 namespace heatsink::hot {
 
@@ -11,20 +11,20 @@ namespace heatsink::hot {
 // can turn hot meanwhile. Keys that share a slot only make each other more cautious.
 class WriteLedger {
  public:
-  void begin(uint64_t key_hash, resp::Lane lane) {
-    Slot& slot = slots_[key_hash % kSlots];
-    slot.lane = slot.writes++ == 0 || slot.lane == code(lane) ? code(lane) : kSeveralLanes;
-  }
+  void begin(uint64_t key_hash, const Access& write) { slots_[key_hash % kSlots].begin(write); }
   void end(uint64_t key_hash) { --slots_[key_hash % kSlots].writes; }
+  // For a write that may change any key.
+  void begin_all(const Access& write) { all_keys_.begin(write); }
+  void end_all(uint32_t writes) { all_keys_.writes -= writes; }
 
   // Whether a read sent now on `lane` is sure to run after every write to the key that is out.
   bool follows_all_writes(uint64_t key_hash, resp::Lane lane) const {
-    const Slot& slot = slots_[key_hash % kSlots];
-    return slot.writes == 0 || (slot.lane == code(lane) && slot.lane != kSeveralLanes);
+    return all_keys_.precedes(lane) && slots_[key_hash % kSlots].precedes(lane);
   }
 
   // The lanes have new connections, so what is out on the old ones is ordered against nothing.
   void forget_lanes() {
+    all_keys_.lane = kSeveralLanes;
     for (Slot& slot : slots_) slot.lane = kSeveralLanes;
   }
 
@@ -35,6 +35,16 @@ class WriteLedger {
   struct Slot {
     uint32_t writes = 0;
     uint32_t lane = 0;
+
+    // Nothing is ordered against a write on a private connection.
+    void begin(const Access& write) {
+      const bool in_line = write.via != Via::kPrivate && (writes == 0 || lane == code(write.lane));
+      lane = in_line ? code(write.lane) : kSeveralLanes;
+      ++writes;
+    }
+    bool precedes(resp::Lane on) const {
+      return writes == 0 || (lane == code(on) && lane != kSeveralLanes);
+    }
   };
 
   static uint32_t code(resp::Lane lane) {
@@ -42,6 +52,7 @@ class WriteLedger {
   }
 
   std::vector<Slot> slots_{kSlots};
+  Slot all_keys_;
 };
 
 }  // namespace heatsink::hot

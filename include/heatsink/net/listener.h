@@ -19,8 +19,8 @@ class Listener {
   Listener& operator=(const Listener&) = delete;
   ~Listener();
 
-  // Hands over the connections that are waiting.
-  void accept_waiting();
+  // Hands over up to `most` of the connections that are waiting.
+  void accept_waiting(int most);
 
  private:
   Address address_;

@@ -1,18 +1,31 @@
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "heatsink/command/catalog.h"
 #include "heatsink/hot/hot_cache.h"
 #include "heatsink/net/loop.h"
 #include "heatsink/resp/request_scanner.h"
+#include "heatsink/routing/scripts.h"
 #include "heatsink/routing/shards.h"
 
 namespace heatsink::proxy {
 
+class Client;
+
 // What the requests of all clients work with. It belongs to the reactor's thread.
 struct Context {
   Context(net::Loop& event_loop, config::Config initial);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  // Puts all of `next` in force or, throwing Error, none of it.
+  void reconfigure(config::Config next);
+  // Null if there is no such client, or it is being closed.
+  Client* find_client(uint64_t id) const;
+  void remove_client(uint64_t id);
 
   net::Loop& loop;
   std::shared_ptr<const config::Config> config;
@@ -20,9 +33,22 @@ struct Context {
   command::Catalog catalog;
   resp::ScanSpace scan_space;
   hot::Ticket ticket = 0;  // Of the request in hand.
+  bool draining = false;   // The loop ends with the last client.
+
+  // What the backends have told us.
   int highest_known_db = 0;
+  SharedBytes backend_hello;
+  // The ticket at which a backend was last lost or replaced, perhaps with writes it had taken.
+  hot::Ticket last_break = 0;
+
   hot::HotCache cache;
-  routing::Shards shards;  // Last: as it goes, it fails what is in flight, which uses the rest.
+  routing::Scripts scripts;
+  // As these two go, what is in flight fails, which uses all of the above.
+  routing::Shards shards;
+  std::map<uint64_t, std::unique_ptr<Client>> clients;
+
+ private:
+  void on_backend_break();
 };
 
 }  // namespace heatsink::proxy

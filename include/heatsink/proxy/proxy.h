@@ -3,7 +3,6 @@
 #pragma once
 
 #include <optional>
-#include <unordered_map>
 
 #include "heatsink/config/load.h"
 #include "heatsink/net/listener.h"
@@ -25,13 +24,10 @@ class Proxy {
 
  private:
   void accept(net::Fd fd);
-  void remove(uint64_t client_id);
-  void apply(config::Config config);
   void tick();
 
   Context context_;
   Reporter reporter_;
-  std::unordered_map<uint64_t, Client> clients_;
   std::optional<net::Listener> listener_;  // Gone once we are shutting down.
   net::Event ticker_;
   net::Event drain_deadline_;

@@ -20,6 +20,8 @@ class ReplySlot : public backend::Waiter, public Pooled {
 
   // The slot may be gone when this returns.
   void on_reply(const resp::Reply& reply) override;
+  // Its reply will be waited for, but not passed on.
+  void mute() { muted_ = true; }
 
  protected:
   bool client_is_there() const { return queue_ != nullptr; }
@@ -32,6 +34,21 @@ class ReplySlot : public backend::Waiter, public Pooled {
   SharedBytes early_reply_;  // It came before those ahead of it.
   hot::Ticket ticket_ = 0;
   size_t request_bytes_ = 0;
+  bool muted_ = false;
+};
+
+// Gives a reply that is known already, once a backend has answered, whatever that says.
+class FixedSlot final : public ReplySlot {
+ public:
+  explicit FixedSlot(std::string_view reply) : reply_(SharedBytes::copy_of(reply)) {}
+
+  void on_reply(const resp::Reply& /*reply*/) override {
+    const SharedBytes reply = reply_;
+    ReplySlot::on_reply(resp::Reply::of(reply));
+  }
+
+ private:
+  SharedBytes reply_;
 };
 
 // Gives one client its replies in the order of its requests, and says how many it may have out.
@@ -45,6 +62,10 @@ class ReplyQueue {
 
   // The next reply is known already.
   void answer(const resp::Reply& reply) {
+    if (!muted_) push(reply);
+  }
+  // A message that takes its turn among the replies, and is never muted.
+  void push(const resp::Reply& reply) {
     if (slots_.empty()) {
       write(reply);
     } else {
@@ -54,10 +75,15 @@ class ReplyQueue {
   // The next reply will come to `slot`, which is made with `new` and now belongs here.
   ReplySlot& await(ReplySlot& slot, hot::Ticket ticket, size_t request_bytes) {
     slot.ticket_ = ticket;
+    slot.muted_ = muted_;
     slot.request_bytes_ = request_bytes;
     request_bytes_ += request_bytes;
     return enqueue(slot);
   }
+
+  // For the requests that follow.
+  void set_muted(bool muted) { muted_ = muted; }
+  void mute_first() { slots_.front().mute(); }
 
   bool empty() const { return slots_.empty(); }
   hot::Ticket oldest_unanswered() const {
@@ -108,6 +134,7 @@ class ReplyQueue {
   uint32_t window_ = kNarrowWindow;
   size_t request_bytes_ = 0;
   size_t held_bytes_ = 0;
+  bool muted_ = false;
 };
 
 }  // namespace heatsink::proxy

@@ -20,6 +20,8 @@ struct ProxyCounters {
   uint64_t clients_accepted = 0;
   uint64_t clients_over_input_limit = 0;
   uint64_t clients_over_output_limit = 0;
+  uint64_t transactions_over_limit = 0;
+  uint64_t scripts_dropped = 0;
   uint64_t reloads = 0;
   uint64_t reloads_refused = 0;
 };
@@ -45,6 +47,7 @@ struct BackendStatus {
   BackendState state = BackendState::kIdle;
   std::string last_error;
   uint64_t connections = 0;
+  uint64_t lent = 0;
   uint64_t requests = 0;
   uint64_t in_flight = 0;
   uint64_t unanswered = 0;

@@ -11,6 +11,8 @@
 namespace heatsink::resp {
 
 constexpr std::string_view kOk = "+OK\r\n";
+constexpr std::string_view kSyntaxError = "-ERR syntax error\r\n";
+constexpr std::string_view kNotAnInteger = "-ERR value is not an integer or out of range\r\n";
 constexpr size_t kMaxHeaderBytes = 24;
 
 // A type and a number: an integer (':'), or the start of a string or an aggregate.

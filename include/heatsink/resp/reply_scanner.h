@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string_view>
+
+#include "heatsink/base/text.h"
 
 namespace heatsink::resp {
 
@@ -28,6 +31,22 @@ inline bool is_error(std::string_view reply) { return reply[0] == '-' || reply[0
 // The first line without its type and CRLF: an error's text, an integer, or a length.
 inline std::string_view first_line(std::string_view reply) {
   return reply.substr(1, reply.find('\r') - 1);
+}
+
+inline bool is_null(std::string_view reply) {
+  return reply[0] == '_' || reply == "$-1\r\n" || reply == "*-1\r\n";
+}
+
+// An integer's value or an aggregate's size; -1 for a null.
+inline int64_t number_in(std::string_view reply) {
+  return parse_integer(first_line(reply)).value_or(-1);
+}
+
+// The bytes of a bulk or verbatim string, and nothing for any other reply.
+inline std::string_view text_in(std::string_view reply) {
+  if ((reply[0] != '$' && reply[0] != '=') || is_null(reply)) return {};
+  const std::string_view text = reply.substr(reply.find('\n') + 1, number_in(reply));
+  return text.substr(reply[0] == '=' ? std::min<size_t>(4, text.size()) : 0);
 }
 
 // The elements of an aggregate, for take_value().

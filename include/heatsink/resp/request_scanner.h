@@ -8,12 +8,12 @@
 
 namespace heatsink::resp {
 
-// Redis's own limits.
+// Redis's own limit.
 constexpr size_t kMaxLineBytes = size_t{64} << 10;
-constexpr int64_t kMaxBulkBytes = int64_t{512} << 20;
 
 // Working memory that all the scanners of a thread share, so that an idle client holds none.
 struct ScanSpace {
+  int64_t max_bulk_bytes = int64_t{512} << 20;
   Request request;
   std::string error;
   std::vector<std::string_view> args;

@@ -1,23 +1,25 @@
 #pragma once
 
-#include "heatsink/routing/shards.h"
+#include "heatsink/routing/gather.h"
+#include "heatsink/routing/path.h"
 
 namespace heatsink::routing {
 
-constexpr std::string_view kCrossShardError =
-    "-CROSSSLOT Keys in request don't hash to the same shard; give them a common hash tag, as in "
-    "{user1}:a and {user1}:b\r\n";
-
-// Whether forward() can take the call: it splits, or its keys are on one shard.
-inline bool can_forward(const Shards& shards, const command::Call& call) {
-  const bool one_key =
-      call.spec().keys.kind == command::KeySpec::Kind::kRange && call.key_count() == 1;
-  return one_key || call.spec().splits() || shards.shard_of(call).has_value();
-}
+// Why the shards, as they are, can't run the call: an error reply, or nothing if they can.
+std::string_view refusal(const Shards& shards, const command::Call& call, int db);
 
 // Sends the call to the shard of its keys, or one part to each of several.
-void forward(const Shards& shards, const command::Call& call, resp::Lane lane,
-             backend::Waiter& waiter);
+void forward(const Path& path, const command::Call& call, backend::Waiter& waiter);
+
+// Sends the same request to every shard.
+template <typename Merge>
+void broadcast(const Path& path, std::string_view request, backend::Waiter& waiter, Merge merge,
+               Tolerate tolerate = Tolerate::kNothing) {
+  Gather& replies = gather(path.shards.size(), waiter, std::move(merge), tolerate);
+  for (size_t shard = 0; shard < path.shards.size(); ++shard) {
+    path.send(shard, replies.part(shard)).append(request);
+  }
+}
 
 // Sends a question of our own to every shard. The waiter gets the first reply that a server gives,
 // so shards that are down cost nothing; if none gives one, it gets the last failure.

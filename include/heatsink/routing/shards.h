@@ -2,16 +2,14 @@
 
 #include <functional>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "heatsink/backend/server.h"
-#include "heatsink/command/call.h"
-#include "heatsink/routing/ketama.h"
+#include "heatsink/routing/placement.h"
 
 namespace heatsink::routing {
 
-// The servers in use, and the ring that places keys on them.
+// The servers in use, and which of them each key lives on.
 class Shards {
  public:
   Shards(net::Loop& loop, const config::Config& config, std::function<void()> on_disconnect);
@@ -22,9 +20,10 @@ class Shards {
 
   size_t size() const { return servers_.size(); }
   backend::Server& operator[](size_t shard) const { return *servers_[shard]; }
-  size_t shard_of(std::string_view key) const { return ring_.shard_of(key); }
-  // The shard that has all the call's keys, if one does. With no keys, the first.
-  std::optional<size_t> shard_of(const command::Call& call) const;
+  const Placement& placement() const { return placement_; }
+  size_t shard_of(std::string_view key, int db) const { return placement_.shard_of(key, db); }
+  // The first that isn't known to be down.
+  size_t first_healthy() const;
 
   // Closes what is no longer needed. Not to be called from a reply.
   void sweep();
@@ -34,7 +33,7 @@ class Shards {
 
   net::Loop& loop_;
   std::function<void()> on_disconnect_;
-  Ketama ring_;
+  Placement placement_;
   std::vector<std::unique_ptr<backend::Server>> servers_;
   std::vector<std::unique_ptr<backend::Server>> retired_;  // Until they have answered.
 };

@@ -1,11 +1,10 @@
 #pragma once
 
-#include "heatsink/routing/shards.h"
+#include "heatsink/routing/path.h"
 
 namespace heatsink::routing {
 
 // Sends a command whose spec splits() as one request per shard, and merges their replies.
-void send_split(const Shards& shards, const command::Call& call, resp::Lane lane,
-                backend::Waiter& waiter);
+void send_split(const Path& path, const command::Call& call, backend::Waiter& waiter);
 
 }  // namespace heatsink::routing

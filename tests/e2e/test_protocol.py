@@ -1,32 +1,11 @@
-"""Promise 1: a client gets the bytes that Redis would have sent."""
+"""Odd, broken and split input gets the bytes that Redis would have sent."""
 
 import random
 import socket
 import subprocess
 
-import pytest
-from data_commands import random_command
-from helpers import EAGER
 from resp import encode
 from servers import Redis
-
-
-@pytest.mark.parametrize("shard_count, seed", [(1, 1), (3, 2), (3, 3)])
-def test_random_pipelines_hot_and_cold(keep, start, redis, shard_count, seed):
-    backends = [{"address": keep(Redis()).address, "name": f"s{n}"} for n in range(shard_count)]
-    proxy = start(backends, **EAGER)
-    pairs = [(keep(proxy.connect()), keep(redis.connect())) for _ in range(3)]
-    chance = random.Random(seed)
-    for _ in range(400):
-        ours, theirs = chance.choice(pairs)
-        few = [random_command(chance) for _ in range(chance.randrange(1, 40))]
-        commands = chance.choices(few, k=chance.randrange(1, 200))
-        replies = zip(commands, ours.pipeline(commands, True), theirs.pipeline(commands, True))
-        for command, got, expected in replies:
-            assert got == expected, command
-    stats = proxy.stats()
-    assert stats["hits"] > 2000 and stats["cache"]["invalidations"] > 100
-    assert all(backend["requests"] > 1000 for backend in stats["backends"])
 
 
 def everything_said(server, data):

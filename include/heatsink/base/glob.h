@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+
+namespace heatsink {
+
+// Redis's patterns, as in KEYS: *, ?, [a-c], [^a] and \ to escape. At worst it takes time
+// proportional to the product of the two lengths.
+bool glob_matches(std::string_view pattern, std::string_view text);
+
+// What every text that the pattern matches must begin with.
+inline std::string_view glob_prefix(std::string_view pattern) {
+  return pattern.substr(0, pattern.find_first_of("*?[\\"));
+}
+
+}  // namespace heatsink

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <list>
+#include <map>
+#include <string>
+#include <unordered_map>
+
+#include "heatsink/routing/path.h"
+
+namespace heatsink::routing {
+
+// Makes the shards' script caches behave as one. It remembers each script that passes, and loads it
+// on a connection just ahead of the first EVALSHA there. So a script works on a shard that never
+// saw it, was down at the time, or has restarted. With one shard it stays out of the way.
+class Scripts {
+ public:
+  void eval(const Path& path, const command::Call& call, backend::Waiter& waiter);
+  void eval_sha(const Path& path, const command::Call& call, backend::Waiter& waiter);
+  void load(const Path& path, const resp::Request& request, backend::Waiter& waiter);
+  void exists(const Path& path, const resp::Request& request, backend::Waiter& waiter);
+  void flush(const Path& path, const resp::Request& request, backend::Waiter& waiter);
+
+  // Those pushed out. Using one again may give NOSCRIPT, which clients expect.
+  uint64_t dropped() const { return dropped_; }
+
+ private:
+  using Sha = std::array<uint8_t, 20>;
+  struct Script {
+    Sha sha;
+    uint64_t number;  // Never used again, so that connections can remember it.
+    std::string load_request;
+    size_t body_size;
+
+    std::string_view body() const {
+      return {load_request.data() + load_request.size() - 2 - body_size, body_size};
+    }
+  };
+
+  void remember(const Path& path, std::string_view body);
+  void preload(const Path& path, size_t shard, std::string_view sha_text);
+
+  std::list<Script> by_last_use_;
+  std::map<Sha, std::list<Script>::iterator> by_sha_;
+  std::unordered_map<std::string_view, std::list<Script>::iterator>
+      by_body_;  // Spares EVAL a SHA-1.
+  size_t bytes_ = 0;
+  uint64_t last_number_ = 0;
+  uint64_t dropped_ = 0;
+};
+
+// Sends a request that runs users' Lua.
+void run_script(const Path& path, size_t shard, const resp::Request& request,
+                backend::Waiter& waiter);
+
+// SCRIPT KILL and FUNCTION KILL, which can't queue behind the script that they are to end.
+void kill_script(const Shards& shards, const resp::Request& request, backend::Waiter& waiter);
+
+}  // namespace heatsink::routing

@@ -1,0 +1,100 @@
+#include "heatsink/proxy/blocking.h"
+
+#include "heatsink/proxy/data_path.h"
+#include "heatsink/proxy/private_links.h"
+#include "heatsink/resp/encode.h"
+#include "heatsink/resp/reply_scanner.h"
+#include "heatsink/routing/forward.h"
+
+namespace heatsink::proxy {
+namespace {
+
+// WAIT counts only up to the last thing that its own connection replicated. This is replicated, and
+// so is behind all the client's writes; it stores nothing, and no pattern subscriber hears it.
+constexpr std::string_view kReplicationMark =
+    "*3\r\n$8\r\nSPUBLISH\r\n$17\r\n__heatsink__:wait\r\n$0\r\n\r\n";
+
+constexpr std::string_view kWritesInDoubt =
+    "-ERR WAIT cannot vouch for this client's writes: a backend connection was lost since the "
+    "first "
+    "of them\r\n";
+
+void start_blocking(Client& client) {
+  client.use_private_links();
+  client.session().blocked = true;
+}
+
+}  // namespace
+
+Outcome serve_blocking(Client& client, const command::Call& call) {
+  if (!client.replies().empty()) return Outcome::kAfterReplies;
+  if (client.is_gone() && call.blocks()) {
+    client.quit();  // What it popped would be lost.
+    return Outcome::kTaken;
+  }
+  start_blocking(client);
+  serve_data(client, call);
+  client.hold();
+  return Outcome::kTaken;
+}
+
+Outcome wait_for_replicas(Client& client, const resp::Request& request) {
+  if (!client.replies().empty()) return Outcome::kAfterReplies;
+  const Context& context = client.context();
+  const hot::Ticket first_write = client.history().first_write;
+  // Said once, as a client of Redis itself would be told once, by losing its connection.
+  if (first_write <= context.last_break) {
+    client.history().first_write = hot::kNoTicket;
+    return client.answer(kWritesInDoubt);
+  }
+  const auto fewest_replicas = [&context, first_write](routing::Replies replies) {
+    if (first_write <= context.last_break) return SharedBytes::copy_of(kWritesInDoubt);
+    std::string_view fewest = replies[1];
+    for (size_t i = 1; i < replies.size(); i += 2)
+      fewest = std::ranges::min(fewest, replies[i], {}, resp::number_in);
+    return SharedBytes::copy_of(fewest);
+  };
+  start_blocking(client);
+  const routing::Path path = client.path();
+  routing::Gather& replies =
+      routing::gather(2 * path.shards.size(), client.await(request), fewest_replicas);
+  for (size_t shard = 0; shard < path.shards.size(); ++shard) {
+    path.send(shard, replies.part(2 * shard)).append(kReplicationMark);
+    path.send(shard, replies.part(2 * shard + 1)).append(request.bytes);
+  }
+  client.hold();
+  return Outcome::kTaken;
+}
+
+Outcome client_unblock(Client& client, const resp::Request& request) {
+  const auto args = request.args;
+  if (args.size() > 4) {
+    return client.answer(
+        resp::error(concat({"ERR unknown subcommand or wrong number of arguments for '", args[1],
+                            "'. Try CLIENT HELP."})));
+  }
+  const std::string_view reason = args.size() == 4 ? args[3] : "timeout";
+  if (!is_option(reason, "timeout") && !is_option(reason, "error")) {
+    return client.answer("-ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR\r\n");
+  }
+  const std::optional<int64_t> id = parse_integer(args[2]);
+  if (!id) return client.answer(resp::kNotAnInteger);
+  if (!client.replies().empty()) return Outcome::kAfterReplies;
+  Client* target = client.context().find_client(*id);
+  if (target == nullptr || !target->session().blocked ||
+      !target->session().links->unblock(
+          reason, [&]() -> backend::Waiter& { return client.await(request); })) {
+    return client.answer(":0\r\n");
+  }
+  client.hold();
+  return Outcome::kTaken;
+}
+
+Outcome kill_script(Client& client, const resp::Request& request) {
+  if (!client.replies().empty()) return Outcome::kAfterReplies;
+  routing::kill_script(client.context().shards, request, client.await(request));
+  client.hold();
+  return Outcome::kTaken;
+}
+
+}  // namespace heatsink::proxy

@@ -1,0 +1,216 @@
+#include "heatsink/proxy/execution.h"
+
+#include "heatsink/proxy/data_path.h"
+#include "heatsink/proxy/local_commands.h"
+#include "heatsink/proxy/private_links.h"
+#include "heatsink/proxy/remote_commands.h"
+#include "heatsink/resp/reply_scanner.h"
+#include "heatsink/routing/forward.h"
+
+namespace heatsink::proxy {
+namespace {
+
+using command::Route;
+
+constexpr std::string_view kSpansShards =
+    "-EXECABORT Transaction discarded because of: CROSSSLOT it spans shards. Give its keys a "
+    "common "
+    "hash tag, or a backend rule; if it need not be atomic, set cross_shard_multi to \"split\"\r\n";
+constexpr std::string_view kLeavesWatchedShard =
+    "-EXECABORT Transaction discarded because of: CROSSSLOT it goes beyond the shard of its "
+    "watched "
+    "keys. Give them all a common hash tag, or a backend rule\r\n";
+
+// The commands are routed as they would be outside a transaction, but along a detour that collects
+// each shard's requests. The elements of each EXEC's reply then go to those requests' waiters.
+class Execution final : public ReplySlot, private routing::Detour {
+ public:
+  Execution(Client& client, std::unique_ptr<Transaction> transaction)
+      : client_(client),
+        cache_(client.context().cache),
+        path_(client.path()),
+        transaction_(std::move(transaction)),
+        steps_(transaction_->commands.size()) {}
+  Execution(const Execution&) = delete;
+  Execution& operator=(const Execution&) = delete;
+  ~Execution() override { cache_.end_write(written_keys_); }
+
+  // Returns the reason, if it can't be sent.
+  std::string_view prepare();
+  void send_blocks();
+  size_t request_bytes() const { return transaction_->bytes; }
+
+ private:
+  struct Step final : backend::Waiter {
+    void on_reply(const resp::Reply& received) override { reply = received.keep(); }
+
+    SharedBytes reply;  // Stays empty for a command that heatsink answers.
+  };
+
+  struct Block final : backend::Waiter, Pooled {
+    Block(Execution& whole, size_t on_shard) : execution(whole), shard(on_shard) {}
+    void on_reply(const resp::Reply& reply) override { execution.on_block_reply(*this, reply); }
+    void fail(const resp::Reply& error) {
+      while (!waiters.empty()) waiters.pop().on_reply(error);
+    }
+
+    Execution& execution;
+    size_t shard;
+    net::OutputQueue requests;
+    backend::WaiterQueue waiters;
+    int64_t count = 0;
+    bool needs_fence = false;
+  };
+
+  backend::Connection& connection(size_t shard) override { return path_.connection(shard); }
+  net::OutputQueue& send(size_t shard, backend::Waiter& waiter) override;
+  size_t any_shard(size_t preferred) override { return home_ ? *home_ : *(home_ = preferred); }
+  void fence(size_t shard) override { block_for(shard).needs_fence = true; }
+
+  Block& block_for(size_t shard);
+  void find_home();
+  std::string_view route(const command::Call& call, Step& step);
+  void on_block_reply(Block& block, const resp::Reply& reply);
+  void finish();
+
+  Client& client_;  // Only while client_is_there(), once the blocks are sent.
+  hot::HotCache& cache_;
+  routing::Path path_;  // Only until then.
+  std::unique_ptr<Transaction> transaction_;
+  PoolVector<Step> steps_;
+  PoolVector<std::unique_ptr<Block>> blocks_;
+  std::optional<size_t> home_;  // Where commands go that could run anywhere.
+  size_t blocks_out_ = 0;
+  hot::WrittenKeys written_keys_;
+};
+
+Execution::Block& Execution::block_for(size_t shard) {
+  for (const auto& block : blocks_) {
+    if (block->shard == shard) return *block;
+  }
+  return *blocks_.emplace_back(std::make_unique<Block>(*this, shard));
+}
+
+net::OutputQueue& Execution::send(size_t shard, backend::Waiter& waiter) {
+  Block& block = block_for(shard);
+  block.waiters.push(waiter);
+  ++block.count;
+  return block.requests;
+}
+
+void Execution::find_home() {
+  if (const std::optional<Watch>& watch = client_.session().watch)
+    home_ = block_for(watch->shard).shard;
+  for (const QueuedCommand& queued : transaction_->commands) {
+    const resp::Request request = queued.request();
+    const command::Call call(*queued.spec, request);
+    if (!home_ && call.key_count() > 0) home_ = path_.shard_of(call);
+  }
+}
+
+std::string_view Execution::route(const command::Call& call, Step& step) {
+  const command::Spec& spec = call.spec();
+  if (!spec.is_remote() && spec.route != Route::kSelect) return {};
+  // A reload may have changed the shards since the command was queued.
+  if (spec.route == Route::kSelect ? path_.shards.size() > 1
+                                   : !routing::refusal(path_.shards, call, path_.lane.db).empty()) {
+    return kSpansShards;
+  }
+  hot::Access access = access_of(client_, call);
+  if (access.via == hot::Via::kShared) access.via = hot::Via::kSharedTransaction;
+  if (call.key_count() > 0) cache_.look_up(access, client_.context().loop.now());
+  if (spec.changes_keys()) begin_write(client_, access, written_keys_);
+  send_remote(client_.context(), {path_.shards, path_.lane, this}, call, step);
+  return {};
+}
+
+std::string_view Execution::prepare() {
+  find_home();
+  std::string_view refusal;
+  for (size_t i = 0; i < steps_.size() && refusal.empty(); ++i) {
+    const QueuedCommand& queued = transaction_->commands[i];
+    const resp::Request request = queued.request();
+    refusal = route(command::Call(*queued.spec, request), steps_[i]);
+  }
+  if (blocks_.empty()) block_for(path_.shards.first_healthy());
+  if (blocks_.size() > 1 && client_.session().watch) {
+    refusal = kLeavesWatchedShard;
+  } else if (blocks_.size() > 1 &&
+             client_.context().config->cross_shard_multi != config::CrossShardMulti::kSplit) {
+    refusal = kSpansShards;
+  }
+  if (!refusal.empty()) {
+    for (const auto& block : blocks_) block->fail({refusal});
+  }
+  return refusal;
+}
+
+void Execution::send_blocks() {
+  blocks_out_ = blocks_.size();
+  for (const auto& block : blocks_) {
+    block->replies_to_skip = 1 + block->count;  // MULTI's OK, and each QUEUED.
+    net::OutputQueue& out = path_.send(block->shard, *block);
+    out.append("*1\r\n$5\r\nMULTI\r\n");
+    out.take_from(block->requests);
+    out.append("*1\r\n$4\r\nEXEC\r\n");
+    if (block->needs_fence) path_.fence(block->shard);
+  }
+  // A local command takes effect with the reply, and those behind it must find that done.
+  if (std::ranges::any_of(transaction_->commands, [](const QueuedCommand& queued) {
+        return queued.spec->is_local() && queued.spec->route != Route::kPing &&
+               queued.spec->route != Route::kEcho;
+      })) {
+    client_.hold();
+  }
+}
+
+void Execution::on_block_reply(Block& block, const resp::Reply& reply) {
+  if (reply.bytes.front() == '*' && resp::number_in(reply.bytes) == block.count) {
+    std::string_view elements = resp::elements_of(reply.bytes);
+    while (!block.waiters.empty()) block.waiters.pop().on_reply({resp::take_value(elements)});
+  } else {
+    block.fail(resp::is_error(reply.bytes)
+                   ? reply
+                   : resp::Reply{"-ERR EXEC's reply does not match its commands\r\n"});
+    // If this was the only shard, its error or nil is the whole reply.
+    if (blocks_.size() == 1) return ReplySlot::on_reply(reply);
+  }
+  if (--blocks_out_ == 0) finish();
+}
+
+void Execution::finish() {
+  resp::Writer out(path_.lane.protocol);
+  out.array(steps_.size());
+  bool selected = false;
+  for (size_t i = 0; i < steps_.size() && client_is_there(); ++i) {
+    const QueuedCommand& queued = transaction_->commands[i];
+    const resp::Request request = queued.request();
+    if (steps_[i].reply) {
+      out.append(steps_[i].reply.view());
+    } else if (queued.spec->route == Route::kUnwatch) {
+      out.append(resp::kOk);
+    } else {
+      run_local(client_, command::Call(*queued.spec, request), out);
+    }
+    if (queued.spec->route == Route::kSelect && steps_[i].reply.view() == resp::kOk) {
+      client_.session().lane.db = static_cast<int>(parse_integer(request.args[1]).value_or(0));
+      selected = true;
+    }
+  }
+  if (selected) client_.session().links->change_lane(client_.session().lane);
+  ReplySlot::on_reply({out.view()});
+}
+
+}  // namespace
+
+std::string_view execute(Client& client, std::unique_ptr<Transaction> transaction) {
+  auto execution = std::make_unique<Execution>(client, std::move(transaction));
+  const std::string_view refusal = execution->prepare();
+  if (!refusal.empty()) return refusal;
+  Execution& sent = *execution.release();
+  client.replies().await(sent, client.context().ticket, sent.request_bytes());
+  sent.send_blocks();
+  return {};
+}
+
+}  // namespace heatsink::proxy

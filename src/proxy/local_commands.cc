@@ -1,0 +1,95 @@
+#include "heatsink/proxy/local_commands.h"
+
+#include "heatsink/base/text.h"
+#include "heatsink/proxy/client_list.h"
+#include "heatsink/proxy/tracking.h"
+
+namespace heatsink::proxy {
+namespace {
+
+constexpr size_t kMaxNameBytes = size_t{64} << 10;
+
+// CLIENT LIST is split at blanks and line ends.
+bool is_one_word(std::string_view text) {
+  return std::ranges::all_of(text, [](char c) { return c >= '!' && c <= '~'; });
+}
+
+void ping(Client& client, const command::Call& call, resp::Writer& out) {
+  const auto args = call.request().args;
+  if (args.size() > 2) {
+    out.append(command::arity_error(call.spec()));
+  } else if (client.session().is_resp2_subscriber()) {
+    out.array(2).bulk("pong").bulk(args.size() == 2 ? args[1] : "");
+  } else if (args.size() == 2) {
+    out.bulk(args[1]);
+  } else {
+    out.append("+PONG\r\n");
+  }
+}
+
+void set_info(Client& client, command::Args args, resp::Writer& out) {
+  const bool is_name = is_option(args[2], "lib-name");
+  if (!is_name && !is_option(args[2], "lib-ver")) {
+    out.error(concat({"ERR Unrecognized option '", up_to_nul(args[2]), "'"}));
+  } else if (!is_one_word(args[3]) || args[3].size() > kMaxNameBytes) {
+    out.error(concat(
+        {"ERR ", up_to_nul(args[2]), " cannot contain spaces, newlines or special characters."}));
+  } else {
+    Names& names = client.session().edit_names();
+    (is_name ? names.library : names.library_version) = args[3];
+    out.append(resp::kOk);
+  }
+}
+
+void get_name(const Session& session, resp::Writer& out) {
+  if (session.names && !session.names->client.empty()) {
+    out.bulk(session.names->client);
+  } else {
+    out.null();
+  }
+}
+
+}  // namespace
+
+std::string_view set_client_name(Client& client, std::string_view name) {
+  if (name.size() > kMaxNameBytes) return "-ERR a client's name may be 64 KiB at most\r\n";
+  if (!is_one_word(name))
+    return "-ERR Client names cannot contain spaces, newlines or special characters.\r\n";
+  client.session().edit_names().client = name;
+  return {};
+}
+
+void run_local(Client& client, const command::Call& call, resp::Writer& out) {
+  using enum command::Route;
+  const command::Args args = call.request().args;
+  const Session& session = client.session();
+  switch (call.spec().route) {
+    case kClientGetName: get_name(session, out); break;
+    case kClientGetRedir: out.integer(redirect_of(session)); break;
+    case kClientId: out.integer(static_cast<int64_t>(client.id())); break;
+    case kClientInfo: out.text(describe_client(client)); break;
+    case kClientKill: client_kill(client, args, out); break;
+    case kClientList: client_list(client, args, out); break;
+    case kClientSetInfo: set_info(client, args, out); break;
+    case kClientSetName: {
+      const std::string_view error = set_client_name(client, args[2]);
+      out.append(error.empty() ? resp::kOk : error);
+      break;
+    }
+    case kClientTrackingInfo: describe_tracking(session, out); break;
+    case kEcho: out.bulk(args[1]); break;
+    case kPing: ping(client, call, out); break;
+    default: out.error("ERR This instance has cluster support disabled");
+  }
+}
+
+Outcome serve_local(Client& client, const command::Call& call) {
+  // Its earlier commands, such as a push that the victim waits for, come first.
+  if (call.spec().route == command::Route::kClientKill && !client.replies().empty())
+    return Outcome::kAfterReplies;
+  resp::Writer out(client.session().lane.protocol);
+  run_local(client, call, out);
+  return client.answer(out.view());
+}
+
+}  // namespace heatsink::proxy

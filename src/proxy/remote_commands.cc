@@ -1,0 +1,41 @@
+#include "heatsink/proxy/remote_commands.h"
+
+#include "heatsink/proxy/server_commands.h"
+#include "heatsink/routing/forward.h"
+#include "heatsink/routing/keyspace.h"
+
+namespace heatsink::proxy {
+
+void send_remote(Context& context, const routing::Path& path, const command::Call& call,
+                 backend::Waiter& waiter) {
+  using enum command::Route;
+  const resp::Request& request = call.request();
+  const auto to_any_shard = [&](size_t preferred) {
+    path.send(path.any_shard(preferred), waiter).append(request.bytes);
+  };
+  switch (call.spec().route) {
+    case kAnyShard: return to_any_shard(path.shards.first_healthy());
+    // Subscribers listen on every shard. A channel keeps to one, so its messages keep their order.
+    case kPublish: return to_any_shard(path.shards.placement().shard_of_channel(request.args[1]));
+    case kAllShards:
+      if (call.key_count() > 0) return routing::forward(path, call, waiter);
+      return routing::broadcast(path, request.bytes, waiter, routing::first_reply);
+    case kAllShardsSum:
+      return routing::broadcast(path, request.bytes, waiter, routing::sum_of_integers);
+    case kAllShardsList:
+      return routing::broadcast(path, request.bytes, waiter, routing::joined_lists);
+    case kRandomKey: return routing::random_key(path, request, waiter);
+    case kScan: return routing::scan(path, request, waiter);
+    case kConfigGet: return config_get(path, request, waiter);
+    case kInfo: return info(context, path, request, waiter);
+    case kEval: return context.scripts.eval(path, call, waiter);
+    case kEvalSha: return context.scripts.eval_sha(path, call, waiter);
+    case kFunctionCall: return routing::run_script(path, path.shard_of(call), request, waiter);
+    case kScriptExists: return context.scripts.exists(path, request, waiter);
+    case kScriptFlush: return context.scripts.flush(path, request, waiter);
+    case kScriptLoad: return context.scripts.load(path, request, waiter);
+    default: return routing::forward(path, call, waiter);
+  }
+}
+
+}  // namespace heatsink::proxy

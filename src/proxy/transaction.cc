@@ -1,0 +1,148 @@
+#include "heatsink/proxy/transaction.h"
+
+#include "heatsink/base/text.h"
+#include "heatsink/proxy/execution.h"
+#include "heatsink/proxy/private_links.h"
+#include "heatsink/resp/reply_scanner.h"
+#include "heatsink/resp/writer.h"
+#include "heatsink/routing/forward.h"
+
+namespace heatsink::proxy {
+namespace {
+
+constexpr size_t kMaxTransactionBytes = size_t{1} << 30;
+
+// Gives `reply` once the client's watch, if it has one, is over.
+Outcome end_watch(Client& client, const resp::Request& request, std::string_view reply) {
+  const std::optional<Watch> ended = std::exchange(client.session().watch, std::nullopt);
+  if (!ended) return client.answer(reply);
+  if (ended->lost) {
+    client.session().links->spoil();
+    client.answer(reply);
+  } else {
+    client.path()
+        .send(ended->shard, client.await<FixedSlot>(request, reply))
+        .append("*1\r\n$7\r\nUNWATCH\r\n");
+  }
+  client.hold();
+  return Outcome::kTaken;
+}
+
+// Why the call can't be part of a transaction: an error reply, or nothing.
+std::string_view refusal_in_transaction(Client& client, const command::Call& call) {
+  const command::Spec& spec = call.spec();
+  const routing::Shards& shards = client.context().shards;
+  if (spec.has(command::kNotInMulti)) return "-ERR Command not allowed inside a transaction\r\n";
+  if (client.session().transaction->bytes + call.request().bytes.size() > kMaxTransactionBytes) {
+    ++client.context().counters.transactions_over_limit;
+    return "-ERR a transaction may hold 1 GiB of commands at most\r\n";
+  }
+  if (spec.is_remote()) return routing::refusal(shards, call, client.session().lane.db);
+  if (spec.is_local() || spec.route == command::Route::kUnwatch) return {};
+  if (spec.route != command::Route::kSelect) {
+    return "-ERR heatsink cannot run this command inside a transaction: send it before MULTI or "
+           "after EXEC\r\n";
+  }
+  return shards.size() == 1
+             ? ""
+             : "-ERR with several shards, SELECT must come before MULTI or after EXEC\r\n";
+}
+
+}  // namespace
+
+QueuedCommand::QueuedCommand(const command::Call& call)
+    : spec(&call.spec()), bytes(SharedBytes::copy_of(call.request().bytes)) {
+  args.reserve(call.request().args.size());
+  for (const std::string_view arg : call.request().args) {
+    args.push_back(bytes.view().substr(arg.data() - call.request().bytes.data(), arg.size()));
+  }
+}
+
+Outcome multi(Client& client) {
+  if (client.session().transaction) return client.answer("-ERR MULTI calls can not be nested\r\n");
+  client.session().transaction = std::make_unique<Transaction>();
+  return client.answer(resp::kOk);
+}
+
+Outcome enqueue(Client& client, const command::Call& call) {
+  const command::Spec& spec = call.spec();
+  const std::string_view error = refusal_in_transaction(client, call);
+  if (!error.empty()) return reject(client, &spec, error);
+  Transaction& transaction = *client.session().transaction;
+  if (!transaction.doomed) {
+    transaction.commands.emplace_back(call);
+    transaction.bytes +=
+        call.request().bytes.size() + call.request().args.size_bytes() + sizeof(QueuedCommand);
+    transaction.needs_private_links |=
+        spec.route == command::Route::kSelect || spec.has(command::kAdmin);
+  }
+  return client.answer("+QUEUED\r\n");
+}
+
+Outcome reject(Client& client, const command::Spec* spec, std::string_view error) {
+  std::unique_ptr<Transaction>& transaction = client.session().transaction;
+  if (spec != nullptr && spec->route == command::Route::kExec) {
+    transaction.reset();
+    std::string_view reason = resp::first_line(error);
+    if (reason.starts_with("ERR ")) reason.remove_prefix(4);
+    return end_watch(client, {},
+                     resp::error(concat({"EXECABORT Transaction discarded because of: ", reason})));
+  }
+  if (transaction) transaction->doomed = true;
+  return client.answer(error);
+}
+
+Outcome exec(Client& client, const resp::Request& request) {
+  Session& session = client.session();
+  if (!session.transaction) return client.answer("-ERR EXEC without MULTI\r\n");
+  // A WATCH that is still out may yet fail.
+  const bool changes_connection = session.transaction->needs_private_links || session.watch;
+  if (changes_connection && !client.replies().empty()) return Outcome::kAfterReplies;
+
+  std::unique_ptr<Transaction> transaction = std::move(session.transaction);
+  if (transaction->doomed || (session.watch && session.watch->refused)) {
+    return end_watch(client, request,
+                     "-EXECABORT Transaction discarded because of previous errors.\r\n");
+  }
+  if (session.watch && session.watch->lost) {
+    return end_watch(client, request, resp::Writer(session.lane.protocol).null_array().view());
+  }
+  if (transaction->needs_private_links) client.use_private_links();
+  const std::string_view refusal = execute(client, std::move(transaction));
+  if (changes_connection) client.hold();
+  if (!refusal.empty()) return end_watch(client, request, refusal);
+  session.watch.reset();
+  return Outcome::kTaken;
+}
+
+Outcome discard(Client& client, const resp::Request& request) {
+  if (!client.session().transaction) return client.answer("-ERR DISCARD without MULTI\r\n");
+  client.session().transaction.reset();
+  return end_watch(client, request, resp::kOk);
+}
+
+Outcome watch(Client& client, const command::Call& call) {
+  Session& session = client.session();
+  if (session.transaction) return client.answer("-ERR WATCH inside MULTI is not allowed\r\n");
+  if (!session.links && !client.replies().empty()) return Outcome::kAfterReplies;
+  client.use_private_links();
+  const routing::Path path = client.path();
+  const size_t shard = path.shard_of(call);
+  if (!session.watch) session.watch = Watch{shard};
+  if (session.watch->lost) return client.answer(resp::kOk);  // Its EXEC will fail in any case.
+  if (shard != session.watch->shard ||
+      !path.shards.placement().is_on_one_shard(call, path.lane.db)) {
+    session.watch->refused = true;  // In a pipeline, the EXEC behind this would run unguarded.
+    return client.answer(
+        "-CROSSSLOT Watched keys must all be on one shard; give them a common hash tag, as in "
+        "{user1}:a and {user1}:b\r\n");
+  }
+  path.send(shard, client.await(call.request())).append(call.request().bytes);
+  return Outcome::kTaken;
+}
+
+Outcome unwatch(Client& client, const resp::Request& request) {
+  return end_watch(client, request, resp::kOk);
+}
+
+}  // namespace heatsink::proxy

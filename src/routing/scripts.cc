@@ -1,0 +1,106 @@
+#include "heatsink/routing/scripts.h"
+
+#include <openssl/sha.h>
+
+#include "heatsink/resp/reply_scanner.h"
+#include "heatsink/resp/writer.h"
+#include "heatsink/routing/forward.h"
+
+namespace heatsink::routing {
+namespace {
+
+constexpr size_t kMaxScripts = 4096;
+constexpr size_t kMaxScriptBytes = size_t{64} << 20;
+
+SharedBytes exists_on_all(Replies replies) {
+  std::string merged(replies.front());
+  for (const std::string_view reply : replies) {
+    if (reply.size() != merged.size()) return {};
+    // They differ only in digits that are 0 or 1.
+    for (size_t i = 0; i < reply.size(); ++i) merged[i] = std::min(merged[i], reply[i]);
+  }
+  return SharedBytes::copy_of(merged);
+}
+
+}  // namespace
+
+void Scripts::remember(const Path& path, std::string_view body) {
+  if (path.shards.size() == 1 || body.size() > kMaxScriptBytes / 2) return;
+  if (const auto known = by_body_.find(body); known != by_body_.end()) {
+    by_last_use_.splice(by_last_use_.begin(), by_last_use_, known->second);
+    return;
+  }
+  Sha sha{};
+  SHA1(reinterpret_cast<const uint8_t*>(body.data()), body.size(), sha.data());
+  if (by_sha_.contains(sha)) return;  // SHA-1 has known collisions.
+  by_last_use_.push_front(
+      {sha, ++last_number_, resp::command({"SCRIPT", "LOAD", body}), body.size()});
+  by_sha_[sha] = by_body_[by_last_use_.front().body()] = by_last_use_.begin();
+  bytes_ += by_last_use_.front().load_request.size();
+  while (by_sha_.size() > kMaxScripts || bytes_ > kMaxScriptBytes) {
+    bytes_ -= by_last_use_.back().load_request.size();
+    by_sha_.erase(by_last_use_.back().sha);
+    by_body_.erase(by_last_use_.back().body());
+    by_last_use_.pop_back();
+    ++dropped_;
+  }
+}
+
+void Scripts::preload(const Path& path, size_t shard, std::string_view sha_text) {
+  Sha sha{};
+  if (path.shards.size() == 1 || sha_text.size() != 2 * sha.size()) return;
+  for (size_t i = 0; i < sha.size(); ++i)
+    std::from_chars(&sha_text[2 * i], &sha_text[2 * i] + 2, sha[i], 16);
+  const auto known = by_sha_.find(sha);
+  if (known == by_sha_.end()) return;
+  by_last_use_.splice(by_last_use_.begin(), by_last_use_, known->second);
+  path.connection(shard).prepare_once(known->second->number, known->second->load_request);
+}
+
+void Scripts::eval(const Path& path, const command::Call& call, backend::Waiter& waiter) {
+  remember(path, call.request().args[1]);
+  run_script(path, path.shard_of(call), call.request(), waiter);
+}
+
+void Scripts::eval_sha(const Path& path, const command::Call& call, backend::Waiter& waiter) {
+  const size_t shard = path.shard_of(call);
+  preload(path, shard, call.request().args[1]);
+  run_script(path, shard, call.request(), waiter);
+}
+
+void Scripts::load(const Path& path, const resp::Request& request, backend::Waiter& waiter) {
+  remember(path, request.args[2]);
+  broadcast(path, request.bytes, waiter, first_reply, Tolerate::kShardsDown);
+}
+
+void Scripts::exists(const Path& path, const resp::Request& request, backend::Waiter& waiter) {
+  for (size_t shard = 0; shard < path.shards.size(); ++shard) {
+    for (const std::string_view sha : request.args.subspan(2)) preload(path, shard, sha);
+  }
+  broadcast(path, request.bytes, waiter, exists_on_all, Tolerate::kShardsDown);
+}
+
+void Scripts::flush(const Path& path, const resp::Request& request, backend::Waiter& waiter) {
+  by_sha_.clear();
+  by_body_.clear();
+  by_last_use_.clear();
+  bytes_ = 0;
+  broadcast(path, request.bytes, waiter, first_reply);
+}
+
+// Many releases of Redis copy the line breaks in a script's error into the reply (CVE-2025-67733).
+// The rest of it would be taken for the replies to other clients' requests.
+void run_script(const Path& path, size_t shard, const resp::Request& request,
+                backend::Waiter& waiter) {
+  path.send(shard, waiter).append(request.bytes);
+  path.fence(shard);
+}
+
+void kill_script(const Shards& shards, const resp::Request& request, backend::Waiter& waiter) {
+  Gather& replies = gather(shards.size(), waiter, first_reply, Tolerate::kErrors);
+  for (size_t shard = 0; shard < shards.size(); ++shard) {
+    shards[shard].control().send(replies.part(shard)).append(request.bytes);
+  }
+}
+
+}  // namespace heatsink::routing
