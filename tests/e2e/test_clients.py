@@ -1,0 +1,66 @@
+"""Ordinary applications on real libraries, with the cache on. They are in tests/clients.
+
+On three shards each is given only what docs/clients.md says that it needs. CLIENT_PYTHON names a
+Python with newer libraries than Debian's.
+"""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from servers import ROOT, Redis
+
+PYTHON = os.environ.get("CLIENT_PYTHON", sys.executable)
+APPS = ROOT / "tests/clients"
+
+
+def pin(*patterns):
+    return {"rules": [{"match": pattern, "backend": "s1"} for pattern in patterns]}
+
+
+def has_resp3():
+    return subprocess.run([PYTHON, "-c", "import redis.cache"], capture_output=True).returncode == 0
+
+
+new_redis_py = pytest.mark.skipif(not has_resp3(), reason="needs redis-py 5.1; set CLIENT_PYTHON")
+
+
+@pytest.mark.parametrize("shard_count", [1, 3])
+@pytest.mark.parametrize("program, app, arguments, sharded_settings", [
+    pytest.param(PYTHON, "redis_py_app.py", ["default"], {}, id="redis-py"),
+    pytest.param(PYTHON, "redis_py_app.py", ["asyncio"], {}, id="redis-py asyncio"),
+    pytest.param(PYTHON, "redis_py_app.py", ["resp3"], {}, id="redis-py RESP3", marks=new_redis_py),
+    pytest.param(PYTHON, "redis_py_app.py", ["cache"], {}, id="redis-py cache", marks=new_redis_py),
+    pytest.param("node", "ioredis_app.js", [], {}, id="ioredis"),
+    pytest.param("node", "node_redis_app.js", [], {}, id="node-redis"),
+    pytest.param("php", "phpredis_app.php", [], {}, id="phpredis"),
+    pytest.param("node", "bullmq_app.js", [], pin("bull:*"), id="BullMQ by rule"),
+    pytest.param("node", "bullmq_app.js", ["{bull}"], {}, id="BullMQ by tag"),
+    pytest.param(PYTHON, "celery_app.py", [],
+                 pin("celery*", "_kombu.*", "unacked*", "*.pidbox*"), id="Celery"),
+    pytest.param(PYTHON, "rq_app.py", [], pin("rq:*"), id="RQ"),
+    pytest.param("ruby", "sidekiq_app.rb", [], {"rules": [{"db": 0, "backend": "s1"}]},
+                 id="Sidekiq")])
+def test_an_application(keep, start, shard_count, program, app, arguments, sharded_settings):
+    backends = [{"address": keep(Redis()).address, "name": f"s{n}"} for n in range(shard_count)]
+    proxy = start(backends, min_qps=3, **(sharded_settings if shard_count > 1 else {}))
+    result = subprocess.run([program, APPS / app, str(proxy.port), *arguments], text=True,
+                            capture_output=True, timeout=120, env=os.environ | {"LC_ALL": "C.UTF-8"})
+    assert result.returncode == 0 and result.stdout.endswith("done\n"), result.stderr[-3000:]
+
+
+@pytest.mark.parametrize("shard_count", [1, 3])
+def test_redis_cli(keep, start, shard_count):
+    proxy = start([keep(Redis()) for _ in range(shard_count)], min_qps=3)
+
+    def cli(*arguments, typed=""):
+        return subprocess.run(["redis-cli", "-p", str(proxy.port), *arguments], input=typed,
+                              text=True, capture_output=True, check=True).stdout
+
+    assert cli(typed="MSET a 1 b 22\nMULTI\nHSET h f v\nEXEC\n") == "OK\nOK\nQUEUED\n1\n"
+    assert cli("-3", "--no-raw", "HGETALL", "h") == '1# "f" => "v"\n'
+    assert cli("-r", "20", "GET", "a") == "1\n" * 20
+    assert sorted(cli("--scan").split()) == ["a", "b", "h"]
+    assert "Biggest string found '\"b\"' has 2 bytes" in cli("--bigkeys")
+    assert "Sampled 3 keys" in cli("--memkeys")
