@@ -18,7 +18,9 @@ constexpr size_t kMaxPrepared = 8192;
 
 class Connection::Fence final : public Waiter, public Pooled {
  public:
-  explicit Fence(Connection& connection) : connection_(connection) {}
+  explicit Fence(Connection& connection) : connection_(connection) {
+    connection.server_.on_script_sent();
+  }
 
   // As a bulk string, which is how PING both takes it and gives it back.
   static std::string_view secret() {
@@ -33,6 +35,7 @@ class Connection::Fence final : public Waiter, public Pooled {
   }
 
   void on_reply(const resp::Reply& reply) override {
+    connection_.server_.on_script_done();
     if (!reply.unanswered && reply.bytes != secret()) {
       connection_.on_broken("its replies fell out of step after a script");
     }

@@ -87,6 +87,14 @@ Outcome serve_local(Client& client, const command::Call& call) {
   // Its earlier commands, such as a push that the victim waits for, come first.
   if (call.spec().route == command::Route::kClientKill && !client.replies().empty())
     return Outcome::kAfterReplies;
+  // PING is how clients learn that Redis is BUSY, and that it is time for SCRIPT KILL.
+  const routing::Shards& shards = client.context().shards;
+  if (call.spec().route == command::Route::kPing && shards.size() == 1 &&
+      shards[0].is_stuck_in_script() && client.replies().empty() &&
+      !client.session().subscriptions) {
+    shards[0].control().send(client.await(call.request())).append(call.request().bytes);
+    return Outcome::kTaken;
+  }
   resp::Writer out(client.session().lane.protocol);
   run_local(client, call, out);
   return client.answer(out.view());

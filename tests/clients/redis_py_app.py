@@ -33,7 +33,7 @@ def use_sync():
     assert [twice([key]) for key in items] == list(range(0, 60, 2))
     with client.lock("lock", timeout=30):
         assert not other.lock("lock").acquire(blocking=False)
-    listener = client.pubsub()
+    listener = redis.Redis(**options | ({"cache_config": None} if mode == "cache" else {})).pubsub()
     listener.subscribe("news")
     assert listener.get_message(timeout=30)["type"] == "subscribe"
     assert other.publish("news", "hello") == 1

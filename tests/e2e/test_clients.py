@@ -24,6 +24,8 @@ def has_resp3():
 
 
 new_redis_py = pytest.mark.skipif(not has_resp3(), reason="needs redis-py 5.1; set CLIENT_PYTHON")
+new_redis = pytest.mark.skipif("REDIS_SERVER" not in os.environ,
+                               reason="redis-py's cache needs Redis 7.4; set REDIS_SERVER")
 
 
 @pytest.mark.parametrize("shard_count", [1, 3])
@@ -31,7 +33,8 @@ new_redis_py = pytest.mark.skipif(not has_resp3(), reason="needs redis-py 5.1; s
     pytest.param(PYTHON, "redis_py_app.py", ["default"], {}, id="redis-py"),
     pytest.param(PYTHON, "redis_py_app.py", ["asyncio"], {}, id="redis-py asyncio"),
     pytest.param(PYTHON, "redis_py_app.py", ["resp3"], {}, id="redis-py RESP3", marks=new_redis_py),
-    pytest.param(PYTHON, "redis_py_app.py", ["cache"], {}, id="redis-py cache", marks=new_redis_py),
+    pytest.param(PYTHON, "redis_py_app.py", ["cache"], {}, id="redis-py cache",
+                 marks=[new_redis_py, new_redis]),
     pytest.param("node", "ioredis_app.js", [], {}, id="ioredis"),
     pytest.param("node", "node_redis_app.js", [], {}, id="node-redis"),
     pytest.param("php", "phpredis_app.php", [], {}, id="phpredis"),
@@ -46,7 +49,7 @@ def test_an_application(keep, start, shard_count, program, app, arguments, shard
     backends = [{"address": keep(Redis()).address, "name": f"s{n}"} for n in range(shard_count)]
     proxy = start(backends, min_qps=3, **(sharded_settings if shard_count > 1 else {}))
     result = subprocess.run([program, APPS / app, str(proxy.port), *arguments], text=True,
-                            capture_output=True, timeout=120, env=os.environ | {"LC_ALL": "C.UTF-8"})
+                            capture_output=True, timeout=120)
     assert result.returncode == 0 and result.stdout.endswith("done\n"), result.stderr[-3000:]
 
 

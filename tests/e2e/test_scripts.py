@@ -54,6 +54,14 @@ def test_script_kill_reaches_a_shard_whose_shared_connection_is_stuck(keep, star
     assert "killed" in runner.read()
 
 
+def test_ping_shows_that_the_only_backend_is_busy(keep, start):
+    proxy = start([keep(Redis("--busy-reply-threshold", "10"))], timeout_ms=600_000)
+    keep(proxy.connect()).send("EVAL", "while true do end", 0)
+    wait_for(lambda: proxy.call("PING").startswith("BUSY"))
+    assert proxy.call("SCRIPT", "KILL") == "OK"
+    wait_for(lambda: proxy.call("PING") == "PONG")
+
+
 def test_a_script_error_with_line_breaks_becomes_no_one_elses_reply(keep, start):
     backend = keep(FakeBackend())
     proxy = start([backend])

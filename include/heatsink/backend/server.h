@@ -47,6 +47,10 @@ class Server {
   // It is no longer in the conf file: ends its private connections.
   void retire();
 
+  // Whether a script has kept it from answering for a noticeable time.
+  bool is_stuck_in_script() const {
+    return scripts_out_ > 0 && loop_.now() - script_progress_ > Millis(20);
+  }
   bool is_down() const { return status_.state == report::BackendState::kDown; }
   const Target& target() const { return target_; }
   // Its name and, if that isn't its address, the address too.
@@ -62,6 +66,13 @@ class Server {
 
   // What its connections tell it.
   void on_connected() { ++status_.connects; }
+  void on_script_sent() {
+    if (scripts_out_++ == 0) script_progress_ = loop_.now();
+  }
+  void on_script_done() {
+    --scripts_out_;
+    script_progress_ = loop_.now();
+  }
   void on_working();
   void on_failure(const std::string& reason);
   void on_timeout() { ++status_.timeouts; }
@@ -83,6 +94,8 @@ class Server {
   std::string description_;
   std::function<void()> on_disconnect_;
   Duration timeout_{};
+  size_t scripts_out_ = 0;
+  Time script_progress_;
   report::BackendStatus status_;  // Less what the connections count for themselves.
   std::vector<std::unique_ptr<Connection>> lanes_;
   std::unordered_map<const Connection*, std::unique_ptr<Connection>, std::hash<const Connection*>,
