@@ -13,6 +13,14 @@ foreach(module base net resp command config report stats hot routing)
 endforeach()
 target_compile_options(hot_test PRIVATE -O1)  # It simulates millions of requests.
 
+add_executable(simulation_test simulation/main.cc)
+# Apart from the cache, so that e2e/test_guards.py can link it to one with a guard taken out.
+add_library(simulation STATIC simulation/simulation.cc)
+target_include_directories(simulation PUBLIC .)
+target_link_libraries(simulation PUBLIC hot)
+target_link_libraries(simulation_test PRIVATE simulation)
+add_test(NAME simulation COMMAND simulation_test)
+
 add_library(count_allocations MODULE support/count_allocations.cc)
 add_library(test_module MODULE support/test_module.cc)
 # redis-server loads it, and has no sanitizer's runtime.

@@ -5,13 +5,11 @@ import argparse
 import signal
 import statistics
 import sys
-import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import astuple, dataclass, replace
 
-from contenders import (LOAD_CORE, SERVER_CORE, Floor, Load, Measurement, Predixy, finish_load,
-                        measure, start_load)
+from cache_bench import REPORTS
+from contenders import LOAD_CORE, SERVER_CORE, Floor, Load, Measurement, Predixy, measure
 from servers import Heatsink, Redis, Server, Twemproxy
 
 KEYS = 100_000
@@ -19,6 +17,9 @@ VALUE_BYTES = 64
 BIG_BYTES = 32 * 1024
 HOT = ("GET", "hot")
 COLD = ("GET", "key:__rand_int__")
+# The costly kinds, which must be tried on cold keys too; half begin as those keys do.
+RULES = [{"match": pattern, "min_qps": 10, "limit_qps": 100}
+         for n in range(50) for pattern in (f"key:{n}:*", f"*:tenant{n}")]
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ def compare(workload: Workload, redis: Redis, predixy: str | None,
     """The median of each figure. Every round runs each server once, starting with another."""
     with ExitStack() as running:
         servers: dict[str, Server] = {"heatsink": running.enter_context(Heatsink([redis]))}
+        if workload.load.keyspace and workload.load.pipeline == 64:
+            servers["heatsink, 100 rules"] = running.enter_context(Heatsink([redis], rules=RULES))
         if workload.floor:
             servers[f"floor ({workload.floor})"] = running.enter_context(
                 Floor(VALUE_BYTES, redis if workload.floor == "relay" else None))
@@ -86,30 +89,13 @@ def print_comparison(workload: Workload, results: dict[str, Measurement]) -> Non
               f"| {result.backend_share:.3%} |", flush=True)
 
 
-def sample_while(running: Callable[[], bool], read: Callable[[], int]) -> list[int]:
-    """How much `read()` grew in each 100 ms."""
-    readings = [read()]
-    while running():
-        time.sleep(0.1)
-        readings.append(read())
-    return [later - earlier for earlier, later in zip(readings, readings[1:])]
-
-
-def report_hot_key(redis: Redis) -> None:
-    burst, steady = Load(HOT, 5_000), Load(HOT, 300_000)
-    with Heatsink([redis]) as proxy:
-        proxy.pin(SERVER_CORE)
-        redis.pin(LOAD_CORE)
-        start = redis.calls("get")
-        finish_load(start_load(proxy, burst))
-        print(f"\nA sudden burst of {burst.requests:,} GETs on a cold key, min_qps 1,000: "
-              f"{redis.calls('get') - start:,} reached Redis.")
-        load = start_load(proxy, steady)
-        reads = sample_while(lambda: load.poll() is None, lambda: redis.calls("get"))
-        finish_load(load)
-        print(f"The next {steady.requests:,}, unpipelined: {sum(reads):,} reached Redis "
-              f"({1 - sum(reads) / steady.requests:.3%} did not), "
-              f"at most {max(reads)} in any 100 ms.")
+def report_cpu(workloads: list[Workload], predixy: str | None, rounds: int) -> None:
+    print("| Workload | Server | CPU per request, ns | heatsink's CPU / this | Requests/s "
+          "| p99, ms | Reaching Redis |\n|---|---|--:|--:|--:|--:|--:|")
+    with Redis() as redis:
+        fill(redis)
+        for workload in workloads:
+            print_comparison(workload, compare(workload, redis, predixy, rounds))
 
 
 def main() -> None:
@@ -117,22 +103,20 @@ def main() -> None:
     parser.add_argument("--predixy", metavar="BINARY", help="measure this Predixy too")
     parser.add_argument("--rounds", type=int, default=5, help="runs of each server (default 5)")
     parser.add_argument("--only", metavar="TEXT", default="",
-                        help="run only the workloads whose names hold this")
+                        help="run only what has this in its name: a workload, or one of "
+                             + ", ".join(REPORTS))
     options = parser.parse_args()
     workloads = [workload for workload in WORKLOADS if options.only in workload.name]
-    if not workloads or options.rounds < 1:
+    reports = [report for name, report in REPORTS.items() if options.only in name]
+    if not (workloads or reports) or options.rounds < 1:
         parser.error("that leaves nothing to run")
     if SERVER_CORE == LOAD_CORE:
         parser.error("two cores are needed: one for the server, and one for the load")
 
-    with Redis() as redis:
-        fill(redis)
-        print("| Workload | Server | CPU per request, ns | heatsink's CPU / this | Requests/s "
-              "| p99, ms | Reaching Redis |\n|---|---|--:|--:|--:|--:|--:|")
-        for workload in workloads:
-            print_comparison(workload, compare(workload, redis, options.predixy, options.rounds))
-        if not options.only:
-            report_hot_key(redis)
+    if workloads:
+        report_cpu(workloads, options.predixy, options.rounds)
+    for report in reports:
+        report()
 
 
 if __name__ == "__main__":

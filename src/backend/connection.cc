@@ -59,11 +59,9 @@ Connection::Connection(Server& server, resp::Lane lane, Role role)
 
 bool Connection::is_spent() const { return is_closed() && now() > retry_at_ + kLongestBackOff; }
 
-void Connection::prepare_once(uint64_t number, std::string_view request) {
-  if (prepared_.contains(number)) return;
+bool Connection::is_first_use(uint64_t number) {
   if (prepared_.size() == kMaxPrepared) prepared_.clear();
-  prepared_.insert(number);
-  send(ignore_reply()).append(request);
+  return !prepared_.contains(number) && prepared_.insert(number).second;
 }
 
 void Connection::fence() {
@@ -75,6 +73,7 @@ void Connection::fence() {
 void Connection::change_lane(resp::Lane lane) {
   lane_ = lane;
   if (state_ < State::kGreeting) return;
+  if (state_ == State::kReady) ahead_of_greeting_ = in_flight_;
   state_ = State::kGreeting;
   greet({"HELLO", lane.protocol == resp::Protocol::kResp3 ? "3" : "2"});
   greet({"SELECT", std::to_string(lane.db)});
@@ -180,7 +179,8 @@ size_t Connection::on_input(std::string_view bytes) {
 
 inline void Connection::on_message(std::string_view message) {
   const bool is_push = message.front() == '>';
-  if (state_ == State::kGreeting && !is_push) return on_greeting_reply(message);
+  if (state_ == State::kGreeting && ahead_of_greeting_ == 0 && !is_push)
+    return on_greeting_reply(message);
   if (listener_ != nullptr ? listener_->intercept(message) : is_push) return;
   if (waiters_.empty()) return on_broken("it sent a reply that nothing asked for");
   if (!proven_) {
@@ -196,6 +196,7 @@ inline void Connection::on_message(std::string_view message) {
     return;
   }
   --in_flight_;
+  if (ahead_of_greeting_ > 0) --ahead_of_greeting_;
   waiters_.pop().on_reply({message});
 }
 
@@ -237,8 +238,8 @@ void Connection::on_broken(const std::string& reason) {
       proven_ ? Duration::zero() : std::clamp(2 * back_off_, kShortestBackOff, kLongestBackOff);
   retry_at_ = now() + back_off_;
   last_error_ = reason;
-  // A server that lacks one database is still up for the others.
-  if (!reason.starts_with("it refused SELECT")) server_.on_failure(reason);
+  // A server that lacks one database, or can't track, is still up.
+  if (role_ != Role::kInbox && !reason.starts_with("it refused SELECT")) server_.on_failure(reason);
   fail(reason);
 }
 
@@ -250,10 +251,11 @@ void Connection::fail(const std::string& reason) {
   stream_.close();
   scanner_ = {};
   greeting_.clear();
+  ahead_of_greeting_ = 0;
   held_.clear();
   prepared_.clear();
   id_on_server_ = 0;
-  if (was_open && role_ != Role::kControl && !hanging_up_) server_.on_disconnected();
+  if (was_open && !hanging_up_) server_.on_disconnected(role_ <= Role::kPrivate);
   hanging_up_ = false;
   if (listener_ != nullptr) listener_->on_lost(!waiters_.empty());
 

@@ -14,21 +14,25 @@ constexpr Seconds kSpareLifetime{10};
 
 }  // namespace
 
-Server::Server(net::Loop& loop, Target target, std::function<void()> on_disconnect)
+Server::Server(net::Loop& loop, Target target, Observer& observer)
     : loop_(loop),
       target_(std::move(target)),
       description_(target_.name == target_.address.text
                        ? target_.name
                        : target_.name + " (" + target_.address.text + ")"),
-      on_disconnect_(std::move(on_disconnect)),
-      control_(std::make_unique<Connection>(*this, resp::Lane(), Connection::Role::kControl)) {
+      observer_(observer),
+      controls_{std::make_unique<Connection>(*this, resp::Lane(), Connection::Role::kControl),
+                std::make_unique<Connection>(*this, resp::Lane{0, resp::Protocol::kResp3},
+                                             Connection::Role::kControl)},
+      changes_(std::make_unique<ChangeFeed>(*this)) {
   status_.name = target_.name;
   status_.address = target_.address.text;
 }
 
 template <typename Visit>
 void Server::for_each_connection(Visit visit) const {
-  visit(*control_);
+  for (const auto& connection : controls_) visit(*connection);
+  visit(changes_->connection());
   for (const auto& connection : lanes_) visit(*connection);
   for (const auto& [address, connection] : lent_) visit(*connection);
   for (const Returned& returned : spare_) visit(*returned.connection);
@@ -36,7 +40,6 @@ void Server::for_each_connection(Visit visit) const {
 }
 
 Server::~Server() {
-  on_disconnect_ = [] {};
   for_each_connection([](Connection& connection) { connection.fail("heatsink is shutting down"); });
 }
 
@@ -73,11 +76,16 @@ void Server::retire() {
   for (const auto& [address, connection] : lent_) connection->hang_up();
 }
 
-void Server::sweep() {
+void Server::sweep(bool anything_is_cached) {
+  if (has_shared_connection()) changes_->start();
+  changes_->tick(anything_is_cached);
   while (!spare_.empty() && loop_.now() - spare_.front().since > kSpareLifetime) {
     end(std::move(spare_.front().connection));
     spare_.erase(spare_.begin());
   }
+  // With no connection left, a restart would pass unnoticed.
+  if (in_touch_ && !is_in_touch()) on_disconnected(true);
+
   const auto forget_if = [this](const Connection& connection, bool done) {
     if (done) status_.requests += connection.requests();
     return done;
@@ -85,6 +93,12 @@ void Server::sweep() {
   std::erase_if(lanes_, [&](const auto& lane) { return forget_if(*lane, lane->is_spent()); });
   std::erase_if(ending_,
                 [&](const auto& ended) { return forget_if(*ended, ended->in_flight() == 0); });
+}
+
+bool Server::is_in_touch() const {
+  bool any = false;
+  for_each_connection([&](const Connection& connection) { any = any || connection.is_open(); });
+  return any;
 }
 
 bool Server::is_idle() const {
@@ -95,9 +109,12 @@ bool Server::is_idle() const {
 
 void Server::read_status(report::BackendStatus& status) const {
   status = status_;
+  status.tracking = changes_->is_on();
+  status.tracking_error = changes_->refusal();
   status.lent = lent_.size();
-  for_each_connection([&status](const Connection& connection) {
+  for_each_connection([&](const Connection& connection) {
     status.connections += connection.is_open() ? 1 : 0;
+    if (&connection == &changes_->connection()) return;  // Upkeep, not load.
     status.in_flight += connection.in_flight();
     status.requests += connection.requests();
   });
@@ -109,6 +126,14 @@ void Server::read_status(report::BackendStatus& status) const {
 void Server::on_working() {
   LOG_IF(INFO, status_.state == BackendState::kDown) << "backend " << description_ << " is back";
   status_.state = BackendState::kUp;
+  in_touch_ = true;
+  if (!lanes_.empty()) changes_->start();
+}
+
+void Server::on_disconnected(bool carried_requests) {
+  if (!carried_requests && is_in_touch()) return;
+  in_touch_ = is_in_touch();
+  observer_.on_disconnected();
 }
 
 void Server::on_failure(const std::string& reason) {

@@ -249,17 +249,17 @@ constexpr Spec kCommands[]{
     {"function|dump", 2, kAnyShard},
     {"function|flush", -2, kAllShards},
     {"function|help", 2, kAnyShard},
-    {"function|kill", 2, kScriptKill},
+    {"function|kill", 2, kPastScript},
     {"function|list", -2, kAnyShard},
-    {"function|load", -3, kAllShards},
-    {"function|restore", -3, kAllShards},
-    {"function|stats", 2, kAnyShard},
+    {"function|load", -3, kFunctionLoad},
+    {"function|restore", -3, kFunctionLoad},
+    {"function|stats", 2, kPastScript},
     {"script", -2, kContainer},
     {"script|debug", 3, kUnsupported},
     {"script|exists", -3, kScriptExists},
     {"script|flush", -2, kScriptFlush},
     {"script|help", 2, kAnyShard},
-    {"script|kill", 2, kScriptKill},
+    {"script|kill", 2, kPastScript},
     {"script|load", 3, kScriptLoad},
 
     // Transactions
@@ -360,6 +360,11 @@ constexpr Spec kCommands[]{
     {"cluster", -2, kNoCluster},
     {"readonly", 1, kNoCluster},
     {"readwrite", 1, kNoCluster},
+
+    // heatsink's own
+    {"hotkeys", -2, kContainer},
+    {"hotkeys|evict", 3, kHotkeysEvict},
+    {"hotkeys|get", 2, kHotkeysGet},
 
     // Not commands
     {"host:", -1, kHttp},

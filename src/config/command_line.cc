@@ -78,7 +78,8 @@ std::string help_text() {
   add("version", "print the version and exit");
   add("help", "print this and exit");
   text +=
-      "\nSettings, with their defaults. A flag wins over the file; passwords and rules go in it.\n";
+      "\nSettings and defaults. A flag wins over the file; passwords, rules and prewarm go in "
+      "it.\n";
   for (const Setting& setting : settings()) {
     if (setting.is_flag()) add(setting.name + "=" + default_text(setting), setting.help);
   }

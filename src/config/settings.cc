@@ -1,14 +1,13 @@
 #include "heatsink/config/settings.h"
 
 #include "heatsink/base/text.h"
+#include "heatsink/config/rule_values.h"
 #include "heatsink/config/values.h"
 
 namespace heatsink::config {
 namespace {
 
 using Type = Setting::Type;
-
-constexpr int64_t kHourMs = 3'600'000;
 
 // A setting kept in one field, which JSON can hold as it is.
 template <typename Field, typename Read>
@@ -68,14 +67,23 @@ Setting backends(const char* help) {
 Setting rules() {
   return {"rules", Type::kObjects, "",
           [](const Json::Value& value, Config& config) { config.rules = read_rules(value); },
+          [](const Config& config) { return show_rules(config.rules); }};
+}
+
+Json::Value show_words(const Words& words) {
+  Json::Value list(Json::arrayValue);
+  for (const std::string& word : words) list.append(printable(word, SIZE_MAX));
+  return list;
+}
+
+Setting prewarm() {
+  return {"prewarm", Type::kObjects, "",
+          [](const Json::Value& value, Config& config) {
+            config.prewarm = read_prewarm(value, config);
+          },
           [](const Config& config) {
             Json::Value list(Json::arrayValue);
-            for (const Rule& rule : config.rules) {
-              Json::Value& item = list.append(Json::objectValue);
-              if (rule.match) item["match"] = printable(*rule.match, SIZE_MAX);
-              if (rule.db) item["db"] = *rule.db;
-              if (!rule.backend.empty()) item["backend"] = rule.backend;
-            }
+            for (const Words& words : config.prewarm) list.append(show_words(words));
             return list;
           }};
 }
@@ -85,11 +93,7 @@ Setting cache_commands(const char* help) {
           [](const Json::Value& value, Config& config) {
             config.cache_commands = read_cache_commands(value);
           },
-          [](const Config& config) {
-            Json::Value list(Json::arrayValue);
-            for (const std::string& name : config.cache_commands) list.append(name);
-            return list;
-          }};
+          [](const Config& config) { return show_words(config.cache_commands); }};
 }
 
 std::string read_hash_tag(const Json::Value& value) {
@@ -133,16 +137,21 @@ const std::vector<Setting>& settings() {
       choice("cross_shard_multi", &Config::cross_shard_multi, {"refuse", "split"},
              "split runs a transaction that spans shards as one on each"),
       rules(),
-      integer("min_qps", &Config::min_qps, 1, 1'000'000'000, "a command above this rate is hot"),
-      integer("expire_ms", &Config::expire_ms, 1, 24 * kHourMs,
+      integer("min_qps", &Config::min_qps, 1, kMaxQps, "a command above this rate is hot"),
+      integer("expire_ms", &Config::expire_ms, 1, kDayMs,
               "how long a reply is kept, plus its own latency"),
       integer("cache_count", &Config::cache_count, 0, 100'000,
               "commands cached at most; 0 detects and reports only"),
       integer("cache_bytes", &Config::cache_bytes, 0, int64_t{1} << 40,
               "memory for cached replies"),
-      choice("consistency", &Config::consistency, {"coherent", "eventual"},
+      choice("consistency", &Config::consistency, {kConsistencies.begin(), kConsistencies.end()},
              "coherent drops a reply when its key is written; eventual doesn't"),
       cache_commands("commands beyond Redis 7.0's that may be cached, as name,name"),
+      prewarm(),  // After the rules and cache_commands, which it is checked against.
+      boolean("tracking", &Config::tracking,
+              "have the backends report writes that go around heatsink"),
+      boolean("split_mget", &Config::split_mget,
+              "answer an MGET's hot keys from the cache, and only the rest from Redis"),
       integer("stats_window_ms", &Config::stats_window_ms, 100, kHourMs,
               "the period that /hotkeys averages over"),
       plain("stats_sample_rate", Type::kNumber, &Config::stats_sample_rate,

@@ -8,13 +8,11 @@
 #include <utility>
 
 #include "heatsink/base/text.h"
-#include "heatsink/command/table.h"
 
 namespace heatsink::config {
 namespace {
 
 constexpr size_t kMaxBackends = 1024;
-constexpr size_t kMaxRules = 1024;
 constexpr size_t kMaxNameBytes = 255;
 constexpr int64_t kMaxWeight = 1'000'000;
 
@@ -45,17 +43,6 @@ size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-// Reads a key that may be left out, and names it in an error.
-template <typename Read>
-void read_member(const Json::Value& object, const char* key, Read read) {
-  if (!object.isMember(key)) return;
-  try {
-    read(object[key]);
-  } catch (const BadValue& bad) {
-    throw BadValue(object[key], concat({key, ": ", bad.what()}));
-  }
-}
-
 Backend read_backend(const Json::Value& value) {
   if (!value.isObject()) return {read_address(value), "", 1};
   constexpr std::array<std::string_view, 3> kKeys{"address", "name", "weight"};
@@ -71,23 +58,6 @@ Backend read_backend(const Json::Value& value) {
   read_member(value, "weight",
               [&](const auto& weight) { backend.weight = read_integer(weight, 1, kMaxWeight); });
   return backend;
-}
-
-Rule read_rule(const Json::Value& value) {
-  if (!value.isObject())
-    refuse(value, R"(a rule such as {"match": "bull:*", "backend": "shard1"})");
-  constexpr std::array<std::string_view, 3> kKeys{"match", "db", "backend"};
-  refuse_unknown_keys(value, kKeys);
-  Rule rule;
-  read_member(value, "match", [&](const auto& match) { rule.match = read_text(match); });
-  read_member(value, "db", [&](const auto& db) { rule.db = read_integer(db, 0, INT32_MAX); });
-  read_member(value, "backend", [&](const auto& backend) {
-    rule.backend = read_text(backend);
-    if (rule.backend.empty()) refuse(backend, "a backend's name or address");
-  });
-  if (!rule.match && !rule.db)
-    throw BadValue(value, R"(expected a "match" or a "db" in this rule)");
-  return rule;
 }
 
 }  // namespace
@@ -159,29 +129,6 @@ std::vector<Backend> read_backends(const Json::Value& value) {
     backends.push_back(std::move(backend));
   }
   return backends;
-}
-
-std::vector<Rule> read_rules(const Json::Value& value) {
-  if (!value.isArray() || value.size() > kMaxRules) refuse(value, "a list of up to 1024 rules");
-  std::vector<Rule> rules;
-  for (const Json::Value& item : value) rules.push_back(read_rule(item));
-  return rules;
-}
-
-std::vector<std::string> read_cache_commands(const Json::Value& value) {
-  if (!value.isArray()) refuse(value, R"(a list of commands, such as ["JSON.GET"])");
-  std::vector<std::string> names;
-  for (const Json::Value& item : value) {
-    std::string& name = names.emplace_back(to_lower(read_text(item)));
-    if (name.empty() || name != printable(name)) refuse(item, "the name of a command");
-    std::ranges::replace(name, ' ', '|');
-    const auto builtin = command::builtin_commands();
-    const auto known = std::ranges::find(builtin, name, &command::Spec::name);
-    if (known != builtin.end() && known->effect != command::Effect::kPureRead) {
-      refuse(item, "a command whose reply depends only on the keys that it reads");
-    }
-  }
-  return names;
 }
 
 }  // namespace heatsink::config

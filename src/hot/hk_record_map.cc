@@ -25,7 +25,6 @@ void publish(HotCommand& command, report::HotRow row, report::RowQueue& queue) {
 void HkRecordMap::configure(const config::Config& config, size_t capacity) {
   if (config.stats_sample_rate != sample_rate_) records_.clear();  // They would be scaled wrongly.
   capacity_ = capacity;
-  min_qps_ = config.min_qps;
   sample_rate_ = config.stats_sample_rate;
   sample_below_ = static_cast<uint64_t>(sample_rate_ * 0x1p32);
   window_length_ = Millis(config.stats_window_ms);
@@ -41,6 +40,7 @@ bool HkRecordMap::add_sample(const HotCommand& command, bool hit, Time now) {
   if (is_new) {
     record.row.id = command.id;
     record.row.label = command.label;
+    record.min_qps = command.policy.min_qps;
     record.from = now;
   }
   record.last_sampled = now;
@@ -90,19 +90,25 @@ void HkRecordMap::report_news(HotCommand& command, CountedRate rate, report::Row
     queue.push(*std::exchange(command.brief_row, std::nullopt));
   }
   if (command.unreported_requests == 0 || command.last_seen < window_start_) return;
+  if (command.prewarmed && rate.requests <= command.policy.min_qps) {
+    command.last_news = command.last_seen;  // It is cached, but has yet to turn hot.
+    return;
+  }
   // Until a window has told its rate, a command's row follows its count.
-  const bool young = window_start_ - command.last_news < kEnoughTime && rate.requests > min_qps_;
+  const bool young =
+      window_start_ - command.last_news < kEnoughTime && rate.requests > command.policy.min_qps;
   if (young || command.state() != command.reported_state) {
     publish(command, counted_row(command, rate), queue);
   }
 }
 
 void HkRecordMap::stamp(HotCommand& command, CountedRate rate, Time now, report::RowQueue& queue) {
-  const bool still_hot = rate.requests >= 0.9 * min_qps_ && command.last_seen >= window_start_;
+  const bool still_hot =
+      rate.requests >= 0.9 * command.policy.min_qps && command.last_seen >= window_start_;
   const auto entry = records_.find(command.id);
   if (entry != records_.end() && entry->second.row.samples.requests >= kEnoughSamples) {
     report::HotRow row = sampled_row(entry->second, now);
-    if (still_hot || row.qps() > min_qps_) publish(command, std::move(row), queue);
+    if (still_hot || row.qps() > command.policy.min_qps) publish(command, std::move(row), queue);
   } else if (still_hot && command.unreported_requests > 0) {
     publish(command, counted_row(command, rate), queue);
   }
@@ -113,7 +119,7 @@ void HkRecordMap::next_window(Time now, report::RowQueue& queue) {
   // What is left cooled during the window.
   for (const auto& [id, record] : records_) {
     report::HotRow row = sampled_row(record, now);
-    if (row.requests >= kEnoughSamples && row.qps() > min_qps_) queue.push(std::move(row));
+    if (row.requests >= kEnoughSamples && row.qps() > record.min_qps) queue.push(std::move(row));
   }
   records_.clear();
   // Keeps in step when a timer is late, and skips windows only after a stall.

@@ -22,21 +22,25 @@ size_t expected_footprint(const HotCommand& command) {
                   SharedBytes::footprint(command.reply_bytes));
 }
 
-}  // namespace
+bool is_fresh(const CachedReply& reply, Time now) { return reply.bytes && now < reply.fresh_until; }
 
-void HkcMap::configure(const config::Config& config) {
-  max_count_ = config.cache_count;
-  max_bytes_ = config.cache_bytes;
-  expire_ = Millis(config.expire_ms);
-  const bool was_coherent =
-      std::exchange(coherent_, config.consistency == config::Consistency::kCoherent);
-  if (coherent_ && !was_coherent) invalidate_all();
+bool may_serve_stale(const HotCommand& command, const CachedReply& reply, Time now) {
+  return reply.bytes && command.policy.stale > Duration::zero() &&
+         now < std::min(reply.fresh_until + command.policy.stale, reply.keys_expire);
 }
 
+// A flight that was sent while a key lived may bring its value to those who ask after its end.
+bool is_joinable(const CachedReply& reply, Time now) {
+  return reply.flight != nullptr &&
+         (now < reply.keys_expire || reply.flight->sent > reply.keys_expire);
+}
+
+}  // namespace
+
 void HkcMap::admit_if_room(HotCommand& command) {
-  if (command.admitted || !command.cacheable || counters_.entries >= max_count_) return;
+  if (command.admitted || !command.may_be_cached() || counters_.entries >= max_count_) return;
   command.admitted = true;
-  command.disowned_through = last_launched_;  // Writes since those were sent have passed it by.
+  disown(command);  // Writes since its earlier flights were sent have passed it by.
   ++counters_.entries;
   for (const uint64_t key_hash : command.key_hashes) {
     by_key_.emplace(key_hash, &command);
@@ -73,44 +77,68 @@ void HkcMap::elect(std::span<HotCommand* const> ranked) {
 }
 
 Decision HkcMap::look_up(HotCommand& command, const Access& access, Time now) {
-  CachedReply& cached = reply_in(command, access.lane.protocol);
+  const CachedReply& cached = reply_in(command, access.lane.protocol);
   const Ticket earliest = earliest_usable(command, access);
-  const Duration age = now - cached.arrived;
-
-  const bool fresh = cached.bytes && age < expire_ + cached.latency;
-  if (fresh && cached.ticket >= earliest) {
-    ++counters_.hits;
-    command.churn.on_hit();
-    const bool renew =
-        2 * age >= expire_ && cached.flight == nullptr && can_launch(command, access.lane);
-    if (renew) ++counters_.backup_reqs;
-    return {renew ? Action::kHitAndRenew : Action::kHit, false, &command, &cached.bytes};
+  const bool fresh = is_fresh(cached, now);
+  if (fresh && cached.ticket >= earliest) return hit(command, access, now >= cached.renew_at, now);
+  if (command.backend_is_down && may_serve_stale(command, cached, now)) {
+    ++counters_.stale_replies;
+    return hit(command, access, true, now);
   }
-  if (cached.flight != nullptr && cached.flight->ticket >= earliest) {
-    ++counters_.hits;
+  const bool joinable = is_joinable(cached, now);
+  if (joinable && cached.flight->ticket >= earliest) {
     ++counters_.coalesced;
     command.churn.on_hit();
     note_waiting(command, access, cached.flight->ticket, false);
     return {Action::kJoin, false, &command, nullptr, cached.flight};
   }
-  const bool forced = fresh || cached.flight != nullptr;
+  return miss(command, access, fresh || joinable, now);
+}
+
+inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool renewal_is_due,
+                            Time now) {
+  const CachedReply& cached = reply_in(command, access.lane.protocol);
+  command.churn.on_hit();
+  const bool renew = renewal_is_due && cached.flight == nullptr &&
+                     can_launch(command, access.lane) && limiter_.allow(access, now);
+  if (renew) ++counters_.backup_reqs;
+  return {renew ? Action::kHitAndRenew : Action::kHit, false, &command, &cached.bytes};
+}
+
+// It is `forced` if only the client's own earlier reads keep it from a reply or a flight.
+Decision HkcMap::miss(HotCommand& command, const Access& access, bool forced, Time now) {
   if (forced && std::ranges::any_of(command.key_hashes, [&](uint64_t key_hash) {
         return horizon_.detect_loop(access, key_hash);
       })) {
     return {Action::kWait};
   }
+  if (!limiter_.allow(access, now)) {
+    if (may_serve_stale(command, reply_in(command, access.lane.protocol), now)) {
+      ++counters_.stale_replies;
+      return hit(command, access, false, now);
+    }
+    return {forced ? Action::kWait : Action::kThrottle, false, &command};
+  }
   note_waiting(command, access, access.ticket, forced);
   if (command.churn.paused(now) || !can_launch(command, access.lane)) {
-    drop_and_disown(command);
+    end_and_disown(command, now);  // This client may see something newer.
     return {Action::kForward, false, &command};
   }
   ++counters_.fills;
   return {Action::kFill, false, &command};
 }
 
+bool HkcMap::needs_warming(HotCommand& command, resp::Lane lane, Time now) {
+  const CachedReply& cached = reply_in(command, lane.protocol);
+  const bool due = command.admitted && cached.flight == nullptr && !command.churn.paused(now) &&
+                   (!is_fresh(cached, now) || now >= cached.renew_at) && can_launch(command, lane);
+  if (due) ++counters_.backup_reqs;
+  return due;
+}
+
 Ticket HkcMap::earliest_usable(const HotCommand& command, const Access& access) const {
   Ticket earliest = 0;
-  if (!coherent_ || access.oldest_unanswered == kNoTicket) return earliest;
+  if (!command.policy.coherent || access.oldest_unanswered == kNoTicket) return earliest;
   for (const uint64_t key_hash : command.key_hashes) {
     earliest = std::max(earliest, horizon_.earliest_usable(access, key_hash));
   }
@@ -118,61 +146,95 @@ Ticket HkcMap::earliest_usable(const HotCommand& command, const Access& access) 
 }
 
 bool HkcMap::can_launch(const HotCommand& command, resp::Lane lane) const {
-  return !coherent_ || std::ranges::all_of(command.key_hashes, [&](uint64_t key_hash) {
-    return ledger_.follows_all_writes(key_hash, lane);
-  });
+  return !command.policy.coherent ||
+         std::ranges::all_of(command.key_hashes, [&](uint64_t key_hash) {
+           return ledger_.follows_all_writes(key_hash, lane);
+         });
 }
 
 void HkcMap::note_waiting(const HotCommand& command, const Access& access, Ticket fetched_by,
                           bool forced) {
-  for (const uint64_t key_hash : command.key_hashes)
+  for (const uint64_t key_hash : command.key_hashes) {
     horizon_.note(access, key_hash, fetched_by, forced);
+  }
 }
 
 void HkcMap::launch(HotCommand& command, const Access& access, Flight& flight, Time now) {
-  flight = {command.id, access.ticket, access.lane.protocol, now};
+  flight.command_id = command.id;
+  flight.number = ++flights_launched_;
+  flight.ticket = access.ticket;
+  flight.protocol = access.lane.protocol;
+  flight.sent = now;
   reply_in(command, flight.protocol).flight = &flight;
-  last_launched_ = access.ticket;
 }
 
-void HkcMap::land(HotCommand& command, const Flight& flight, const resp::Reply& reply, Time now) {
-  command.reply_bytes = reply.bytes.size();
-  if (!command.admitted || flight.ticket <= command.disowned_through) return;
+SharedBytes HkcMap::land(HotCommand& command, const Flight& flight, const resp::Reply& reply,
+                         Time now) {
   CachedReply& cached = reply_in(command, flight.protocol);
-  if (cached.flight == &flight) cached.flight = nullptr;
+  command.backend_is_down = reply.unanswered;
+  if (!reply.unanswered) command.reply_bytes = reply.bytes.size();
+  const bool owned = command.admitted && flight.number > command.disowned_through;
+  const bool failed = resp::is_error(reply.bytes);
+  if (owned) {
+    if (cached.flight == &flight) cached.flight = nullptr;
+    command.answered_with_error = failed && !reply.unanswered;
+    end(command, cached, now);
+  }
+  const bool trusted = owned && !flight.unwatched;
+  // Even one that can't be trusted makes a better stale reply than an older one.
+  const bool newest_stale =
+      command.admitted && command.policy.stale > Duration::zero() && !is_fresh(cached, now);
+  if (!failed && (trusted || newest_stale)) {
+    store(command, flight, reply, now);
+    if (!trusted) end(command, cached, now);
+  }
+  if (!reply.unanswered || !may_serve_stale(command, cached, now)) return {};
+  ++counters_.stale_replies;
+  return cached.bytes;
+}
+
+void HkcMap::store(HotCommand& command, const Flight& flight, const resp::Reply& reply, Time now) {
+  CachedReply& cached = reply_in(command, flight.protocol);
   drop(cached);
-  command.answered_with_error = resp::is_error(reply.bytes);
-  if (command.answered_with_error) return;
   if (counters_.bytes + SharedBytes::footprint(reply.bytes.size()) > max_bytes_) {
     evict(command);  // The next election knows its size, and makes room if it ranks high enough.
     return;
   }
+  const Duration latency = std::min(now - flight.sent, kMaxLatencyAllowance);
   cached.bytes = reply.keep();
   cached.ticket = flight.ticket;
-  cached.arrived = now;
-  cached.latency = std::min(now - flight.sent, kMaxLatencyAllowance);
+  cached.keys_expire = flight.keys_expire;
+  cached.renew_at = now + command.policy.expire / 2;
+  cached.fresh_until = std::min(now + command.policy.expire + latency, flight.keys_expire);
   counters_.bytes += footprint(cached);
 }
 
 void HkcMap::invalidate(uint64_t key_hash, Time now) {
-  if (!coherent_ || !may_hold(key_hash)) return;
-  for (auto [entry, end] = by_key_.equal_range(key_hash); entry != end; ++entry) {
-    if (!drop_and_disown(*entry->second)) continue;
+  if (!may_hold(key_hash)) return;
+  for (auto [entry, last] = by_key_.equal_range(key_hash); entry != last; ++entry) {
+    HotCommand& command = *entry->second;
+    if (!command.policy.coherent || !end_and_disown(command, now)) continue;
     ++counters_.invalidations;
-    entry->second->churn.on_fill_lost(now);
+    if (!command.backend_is_down) command.churn.on_fill_lost(command.key_hashes.size(), now);
   }
 }
 
-void HkcMap::drop_key(uint64_t key_hash) {
-  for (auto [entry, end] = by_key_.equal_range(key_hash); entry != end; ++entry) {
-    if (drop_and_disown(*entry->second)) ++counters_.invalidations;
-  }
-}
-
-void HkcMap::drop_all() {
+void HkcMap::invalidate_all(Time now) {
   for (const auto& [key_hash, command] : by_key_) {
-    if (drop_and_disown(*command)) ++counters_.invalidations;
+    if (command->policy.coherent && end_and_disown(*command, now)) ++counters_.invalidations;
   }
+}
+
+size_t HkcMap::purge(uint64_t key_hash) {
+  size_t dropped = 0;
+  for (auto [entry, last] = by_key_.equal_range(key_hash); entry != last; ++entry) {
+    dropped += drop_and_disown(*entry->second);
+  }
+  return dropped;
+}
+
+void HkcMap::purge_all() {
+  for (const auto& [key_hash, command] : by_key_) drop_and_disown(*command);
 }
 
 void HkcMap::drop(CachedReply& reply) {
@@ -180,16 +242,36 @@ void HkcMap::drop(CachedReply& reply) {
   reply.bytes = SharedBytes();
 }
 
+// Under stale_ms it is kept, as if it had just expired.
+void HkcMap::end(const HotCommand& command, CachedReply& reply, Time now) {
+  reply.fresh_until = std::min(reply.fresh_until, now);
+  if (command.policy.stale == Duration::zero()) drop(reply);
+}
+
+void HkcMap::disown(HotCommand& command) const {
+  command.disowned_through = flights_launched_;
+  for (CachedReply& reply : command.replies) reply.flight = nullptr;
+}
+
 // Returns whether there was anything to lose.
-bool HkcMap::drop_and_disown(HotCommand& command) {
+bool HkcMap::end_and_disown(HotCommand& command, Time now) {
   bool lost = false;
   for (CachedReply& reply : command.replies) {
-    lost = lost || reply.bytes || reply.flight != nullptr;
-    drop(reply);
-    reply.flight = nullptr;
+    lost = lost || is_fresh(reply, now) || reply.flight != nullptr;
+    end(command, reply, now);
   }
-  command.disowned_through = last_launched_;
+  disown(command);
   return lost;
+}
+
+size_t HkcMap::drop_and_disown(HotCommand& command) {
+  size_t dropped = 0;
+  for (CachedReply& reply : command.replies) {
+    dropped += reply.bytes ? 1 : 0;
+    drop(reply);
+  }
+  disown(command);
+  return dropped;
 }
 
 }  // namespace heatsink::hot

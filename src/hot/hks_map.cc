@@ -4,10 +4,15 @@
 
 namespace heatsink::hot {
 
-void HksMap::configure(size_t capacity, uint32_t min_qps) {
-  // The sketch lets in what runs at about a third of min_qps. A low min_qps needs a longer look.
-  entry_count_ = std::clamp(min_qps / 32, std::min(min_qps, 2U), 200U);
-  sketch_slices_ = std::clamp<size_t>(size_t{entry_count_} * 32 / min_qps, 1, kSlices);
+// The sketch lets in what runs at about a third of min_qps. A low min_qps needs a longer look.
+void HksMap::Gate::tune(uint32_t min_qps) {
+  entry_count = std::clamp(min_qps / 32, std::min(min_qps, 2U), 200U);
+  slices = std::clamp<size_t>(size_t{entry_count} * 32 / min_qps, 1, kSlices);
+}
+
+void HksMap::configure(size_t capacity, uint32_t min_qps, uint32_t lowest_min_qps) {
+  gates_[0].tune(min_qps);
+  gates_[1].tune(lowest_min_qps);
   keep_hottest(capacity);
   capacity_ = capacity;
   candidates_.shrink_to_fit();
@@ -16,14 +21,14 @@ void HksMap::configure(size_t capacity, uint32_t min_qps) {
   rebuild_index();
 }
 
-Candidate& HksMap::insert(uint64_t id) {
+Candidate& HksMap::insert(uint64_t id, uint32_t count) {
   if (candidates_.size() == capacity_) {
     keep_hottest(capacity_ / 2);
     rebuild_index();
   }
   Candidate& candidate = candidates_.emplace_back();
   candidate.id = id;
-  candidate.total = candidate.slices[slice_] = entry_count_;  // What the sketch saw of it.
+  candidate.total = candidate.slices[slice_] = count;
   add_to_index(candidate);
   return candidate;
 }
@@ -31,7 +36,9 @@ Candidate& HksMap::insert(uint64_t id) {
 void HksMap::keep_hottest(size_t count) {
   if (candidates_.size() <= count) return;
   const auto cut = candidates_.begin() + static_cast<ptrdiff_t>(count);
-  std::ranges::nth_element(candidates_, cut, std::greater(), &Candidate::total);
+  std::ranges::nth_element(candidates_, cut, std::greater(), [](const Candidate& candidate) {
+    return std::tuple(candidate.hot && candidate.hot->admitted, candidate.total);
+  });
   for (const Candidate& candidate : std::span(cut, candidates_.end())) {
     if (candidate.hot) on_drop_(*candidate.hot);
     if (candidate.total > 0) ++dropped_;
@@ -55,9 +62,10 @@ void HksMap::next_slice() {
   for (Candidate& candidate : candidates_) {
     candidate.total -= std::exchange(candidate.slices[slice_], 0);
   }
-  if (++sketch_age_ >= sketch_slices_) {
-    sketch_.clear();
-    sketch_age_ = 0;
+  for (Gate& gate : gates_) {
+    if (++gate.age < gate.slices) continue;
+    gate.sketch.clear();
+    gate.age = 0;
   }
 }
 

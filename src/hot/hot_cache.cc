@@ -1,5 +1,7 @@
 #include "heatsink/hot/hot_cache.h"
 
+#include <map>
+
 namespace heatsink::hot {
 namespace {
 
@@ -7,23 +9,32 @@ constexpr size_t kFewestCandidates = 1024;
 // hks_map drops half of them when it is full, and what is cached must stay well clear of that.
 constexpr size_t kCandidatesPerEntry = 4;
 
+uint64_t command_id(const command::Spec& spec, int db, bool cacheable, uint64_t content) {
+  return content ^
+         scramble(static_cast<uint64_t>(db) << 32 | spec.number << 1 | (cacheable ? 1U : 0U));
+}
+
 }  // namespace
 
 HotCache::HotCache(const config::Config& config, uint64_t seed, Locate locate, Time now)
     : seed_(seed),
       locate_(std::move(locate)),
+      limiter_(policies_, seed),
       hks_map_([this](HotCommand& command) { release(command); }),
-      hkc_map_(counters_),
+      hkc_map_(counters_, limiter_),
       hk_record_map_(seed, now),
       slice_end_(now + kSliceLength) {
   configure(config);
 }
 
 void HotCache::configure(const config::Config& config) {
-  min_qps_ = config.min_qps;
+  if (Policies policies(config); policies != policies_) {
+    policies_ = std::move(policies);
+    demote_all();
+  }
   hks_map_.configure(std::max(kFewestCandidates, kCandidatesPerEntry * config.cache_count),
-                     min_qps_);
-  hkc_map_.configure(config);
+                     policies_.default_min_qps(), policies_.lowest_min_qps());
+  hkc_map_.set_limits(config.cache_count, config.cache_bytes);
   hk_record_map_.configure(config, hks_map_.capacity());
   elect();
 }
@@ -31,55 +42,84 @@ void HotCache::configure(const config::Config& config) {
 // A cacheable command is told apart by all its arguments, any other by its first key.
 uint64_t HotCache::identify(const Access& access, uint64_t first_key_hash) const {
   const resp::Request& request = access.call.request();
-  const bool by_arguments = request.args.size() > 2 && is_cacheable(access.call);
-  const uint64_t content =
-      by_arguments ? hash_bytes(request.encoded_arguments(), ~seed_) : first_key_hash;
-  const uint64_t variant = static_cast<uint64_t>(access.lane.db) << 32 |
-                           access.call.spec().number << 1 | (is_cacheable(access.call) ? 1U : 0U);
-  return content ^ scramble(variant);
+  const bool cacheable = access.call.is_cacheable();
+  const bool by_arguments = request.args.size() > 2 && cacheable;
+  return command_id(
+      access.call.spec(), access.lane.db, cacheable,
+      by_arguments ? hash_bytes(request.encoded_arguments(), ~seed_) : first_key_hash);
 }
 
 Decision HotCache::look_up(const Access& access, Time now) {
   if (now >= slice_end_) advance(now);
-  const uint64_t key_hash = hash_key(access.call.key(0));
-  Candidate* candidate = hks_map_.count(identify(access, key_hash));
-  if (candidate == nullptr || (!candidate->hot && candidate->total <= min_qps_)) {
-    note_forwarded(access, key_hash);
-    return {};
+  const std::string_view key = access.call.key(0);
+  const uint64_t key_hash = hash_key(key);
+  Candidate* candidate = hks_map_.count(
+      identify(access, key_hash), [&] { return policies_.turns_hot_early(key, access.lane.db); });
+  if (candidate == nullptr || (!candidate->hot && !passes_min_qps(*candidate, access))) {
+    return {pass_by(access, key_hash, now)};
   }
   if (!candidate->hot) promote(*candidate, access, now);
 
   HotCommand& command = *candidate->hot;
-  Decision decision{.command = &command};
-  if (command.admitted && access.via == Via::kShared && command.is(access)) {
-    decision = hkc_map_.look_up(command, access, now);
-    if (decision.action == Decision::Action::kWait) return decision;
-  } else {
-    note_forwarded(access, key_hash);
+  const bool uses_cache = command.admitted && access.via == Via::kShared && command.is(access);
+  Decision decision = uses_cache ? hkc_map_.look_up(command, access, now)
+                                 : Decision{pass_by(access, key_hash, now), false, &command};
+  if (decision.action != Decision::Action::kWait) {
+    decision.sampled = hk_record_map_.observe(command, decision.spares_redis(), now);
   }
-  decision.sampled = hk_record_map_.observe(command, decision.spares_redis(), now);
   return decision;
 }
 
-void HotCache::note_forwarded(const Access& access, uint64_t first_key_hash) {
-  // A write needs no note: it drops every reply from before it.
-  if (hkc_map_.empty() || access.call.spec().changes_keys()) return;
-  hkc_map_.note_forwarded(access, first_key_hash);
-  for (size_t i = 1; i < access.call.key_count(); ++i) {
-    hkc_map_.note_forwarded(access, hash_key(access.call.key(i)));
+bool HotCache::passes_min_qps(Candidate& candidate, const Access& access) const {
+  if (candidate.total <= policies_.lowest_min_qps()) return false;
+  if (candidate.min_qps == 0) candidate.min_qps = policies_.of(access.call, access.lane.db).min_qps;
+  return candidate.total > candidate.min_qps;
+}
+
+// For a request that the cache has no part in.
+Decision::Action HotCache::pass_by(const Access& access, uint64_t first_key_hash, Time now) {
+  if (access.may_go_key_by_key) return Decision::Action::kKeyByKey;
+  if (!limiter_.allow(access, now)) return Decision::Action::kThrottle;
+  // A write needs no note: it ends every reply from before it.
+  if (!hkc_map_.empty() && !access.call.spec().changes_keys()) {
+    hkc_map_.note_forwarded(access, first_key_hash);
+    for (size_t i = 1; i < access.call.key_count(); ++i) {
+      hkc_map_.note_forwarded(access, hash_key(access.call.key(i)));
+    }
   }
+  return Decision::Action::kForward;
+}
+
+bool HotCache::is_hot_alone(const Access& access, std::string_view key) {
+  const uint64_t key_hash = hash_key(key);
+  const uint64_t id = command_id(access.call.spec(), access.lane.db, true, key_hash);
+  const Candidate* known = hks_map_.find(id);
+  if (known != nullptr &&
+      (known->hot || known->total >= std::max(known->min_qps, policies_.lowest_min_qps()))) {
+    return true;
+  }
+  hks_map_.count(id, [&] { return policies_.turns_hot_early(key, access.lane.db); });
+  if (!hkc_map_.empty()) hkc_map_.note_forwarded(access, key_hash);
+  return false;
+}
+
+Decision HotCache::prewarm(const Access& access, Time now) {
+  Candidate& candidate = hks_map_.find_or_add(identify(access, hash_key(access.call.key(0))));
+  if (!candidate.hot) promote(candidate, access, now);
+  HotCommand& command = *candidate.hot;
+  command.prewarmed = true;
+  const bool due = command.is(access) && hkc_map_.needs_warming(command, access.lane, now);
+  return {due ? Decision::Action::kFill : Decision::Action::kHit, false, &command};
 }
 
 void HotCache::promote(Candidate& candidate, const Access& access, Time now) {
   const command::Call& call = access.call;
-  candidate.hot =
-      std::make_unique<HotCommand>(candidate.id, access, locate_(call.key(0), access.lane.db), now);
+  const int db = access.lane.db;
+  candidate.hot = std::make_unique<HotCommand>(candidate.id, access, policies_.of(call, db),
+                                               locate_(call.key(0), db), now);
   ++counters_.hot_commands;
-  if (!candidate.hot->cacheable) return;
-  std::vector<uint64_t>& hashes = candidate.hot->key_hashes;
-  for (size_t i = 0; i < call.key_count(); ++i) hashes.push_back(hash_key(call.key(i)));
-  std::ranges::sort(hashes);
-  hashes.erase(std::unique(hashes.begin(), hashes.end()), hashes.end());
+  for (const std::string& key : candidate.hot->keys)
+    candidate.hot->key_hashes.push_back(hash_key(key));
   hkc_map_.admit_if_room(*candidate.hot);
 }
 
@@ -93,16 +133,17 @@ void HotCache::demote(Candidate& candidate) {
   candidate.hot.reset();
 }
 
-void HotCache::land(const Flight& flight, const resp::Reply& reply, Time now) {
+SharedBytes HotCache::land(const Flight& flight, const resp::Reply& reply, Time now) {
   const Candidate* candidate = hks_map_.find(flight.command_id);
-  if (candidate != nullptr && candidate->hot) hkc_map_.land(*candidate->hot, flight, reply, now);
+  if (candidate == nullptr || !candidate->hot) return {};
+  return hkc_map_.land(*candidate->hot, flight, reply, now);
 }
 
 void HotCache::begin_write(const Access& access, WrittenKeys& keys, Time now) {
   if (access.call.spec().may_change_any_key()) {
     ++keys.writes_of_any_key;
     hkc_map_.ledger().begin_all(access);
-    hkc_map_.invalidate_all();
+    hkc_map_.invalidate_all(now);
     return;
   }
   for (size_t i = 0; i < access.call.key_count(); ++i) {
@@ -117,14 +158,6 @@ void HotCache::end_write(const WrittenKeys& keys) {
   for (const uint64_t key_hash : keys.hashes) hkc_map_.ledger().end(key_hash);
 }
 
-void HotCache::drop_for_tracker(std::optional<std::string_view> key) {
-  if (key) {
-    hkc_map_.drop_key(hash_key(*key));
-  } else {
-    hkc_map_.drop_all();
-  }
-}
-
 void HotCache::on_topology_change() {
   hkc_map_.ledger().forget_lanes();
   demote_all();
@@ -132,6 +165,7 @@ void HotCache::on_topology_change() {
 
 void HotCache::demote_all() {
   for (Candidate& candidate : hks_map_.candidates()) {
+    candidate.min_qps = 0;
     if (candidate.hot) demote(candidate);
   }
 }
@@ -155,43 +189,64 @@ void HotCache::elect() {
   PoolVector<const Candidate*> running;
   for (Candidate& candidate : hks_map_.candidates()) {
     if (!candidate.hot) continue;
-    if (candidate.total <= min_qps_) {
+    if (candidate.total <= candidate.hot->policy.min_qps && !candidate.hot->prewarmed) {
       demote(candidate);
-    } else if (candidate.hot->cacheable) {
+    } else if (candidate.hot->may_be_cached()) {
       running.push_back(&candidate);
     }
   }
   std::ranges::sort(running, std::greater(), [](const Candidate* candidate) {
-    return std::pair(candidate->total, candidate->hot->admitted);
+    return std::tuple(candidate->hot->prewarmed, candidate->total, candidate->hot->admitted);
   });
   PoolVector<HotCommand*> ranked;
   for (const Candidate* candidate : running) ranked.push_back(candidate->hot.get());
   hkc_map_.elect(ranked);
 }
 
+CountedRate HotCache::rate_of(const Candidate& candidate, Time now) const {
+  const Duration into_slice = now - (slice_end_ - kSliceLength);
+  const Duration over =
+      into_slice + kSliceLength * static_cast<int64_t>(hks_map_.age_in_slices(candidate));
+  return {candidate.total, std::max<Duration>(over, kSliceLength)};
+}
+
 void HotCache::report(Time now, report::RowQueue& curr_queue) {
   advance(now);
   const bool closing = window_is_over(now);
-  const Duration into_slice = now - (slice_end_ - kSliceLength);
   for (const Candidate& candidate : hks_map_.candidates()) {
     if (!candidate.hot) continue;
-    const Duration over =
-        into_slice + kSliceLength * static_cast<int64_t>(hks_map_.age_in_slices(candidate));
-    const CountedRate rate{candidate.total, std::max<Duration>(over, kSliceLength)};
     if (closing) {
-      hk_record_map_.stamp(*candidate.hot, rate, now, curr_queue);
+      hk_record_map_.stamp(*candidate.hot, rate_of(candidate, now), now, curr_queue);
     } else {
-      hk_record_map_.report_news(*candidate.hot, rate, curr_queue);
+      hk_record_map_.report_news(*candidate.hot, rate_of(candidate, now), curr_queue);
     }
   }
   if (closing) hk_record_map_.next_window(now, curr_queue);
   curr_queue.trim();
 }
 
+std::vector<HotKey> HotCache::hot_keys(Time now) {
+  advance(now);
+  std::map<std::pair<std::string_view, int>, double> rates;
+  for (const Candidate& candidate : hks_map_.candidates()) {
+    if (!candidate.hot || candidate.total <= candidate.hot->policy.min_qps) continue;
+    const CountedRate rate = rate_of(candidate, now);
+    for (const std::string& key : candidate.hot->keys) {
+      rates[{key, candidate.hot->db}] += rate.requests / to_seconds(rate.over);
+    }
+  }
+  std::vector<HotKey> keys;
+  keys.reserve(rates.size());
+  for (const auto& [name, qps] : rates) keys.push_back({std::string(name.first), name.second, qps});
+  std::ranges::stable_sort(keys, std::greater(), &HotKey::qps);
+  return keys;
+}
+
 report::CacheCounters HotCache::counters() const {
   report::CacheCounters counters = counters_;
   counters.candidates_dropped = hks_map_.dropped();
   counters.records_dropped = hk_record_map_.dropped();
+  counters.limits_dropped = limiter_.dropped();
   return counters;
 }
 

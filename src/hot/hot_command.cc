@@ -12,7 +12,7 @@ constexpr size_t kShownCommandBytes = 512;
 std::string command_text(const command::Call& call) {
   std::string text = to_upper(call.spec().name);
   std::ranges::replace(text, '|', ' ');
-  if (!is_cacheable(call)) return text + ' ' + printable(call.key(0));
+  if (!call.is_cacheable()) return text + ' ' + printable(call.key(0));
   for (const std::string_view arg : call.request().args.subspan(1)) {
     if (text.size() >= kShownCommandBytes) return text + " ...";
     text += ' ' + printable(arg);
@@ -20,14 +20,26 @@ std::string command_text(const command::Call& call) {
   return text;
 }
 
+std::vector<std::string> keys_to_keep(const command::Call& call) {
+  if (!call.is_cacheable()) return {std::string(call.key(0).substr(0, command::kMaxCachedBytes))};
+  std::vector<std::string> keys;
+  for (size_t i = 0; i < call.key_count(); ++i) keys.emplace_back(call.key(i));
+  std::ranges::sort(keys);
+  keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
+  return keys;
+}
+
 }  // namespace
 
-HotCommand::HotCommand(uint64_t command_id, const Access& access, std::string backend, Time now)
+HotCommand::HotCommand(uint64_t command_id, const Access& access, const Policy& its_policy,
+                       std::string backend, Time now)
     : id(command_id),
       spec(&access.call.spec()),
       db(access.lane.db),
-      cacheable(is_cacheable(access.call)),
+      cacheable(access.call.is_cacheable()),
+      policy(its_policy),
       arguments(cacheable ? access.call.request().encoded_arguments() : ""),
+      keys(keys_to_keep(access.call)),
       label(std::make_shared<report::Label>(
           report::Label{command_text(access.call), printable(access.call.key(0), kShownKeyBytes),
                         db, std::move(backend)})),
@@ -37,6 +49,7 @@ report::CacheState HotCommand::state() const {
   using enum report::CacheState;
   if (spec->effect == command::Effect::kWrite) return kWrite;
   if (!cacheable) return kUncacheable;
+  if (!policy.cache) return kExcluded;
   if (!admitted) return kNoRoom;
   if (churn.churning()) return kChurning;
   return answered_with_error ? kUncacheable : kCached;

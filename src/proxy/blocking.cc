@@ -42,9 +42,9 @@ Outcome wait_for_replicas(Client& client, const resp::Request& request) {
   if (!client.replies().empty()) return Outcome::kAfterReplies;
   const Context& context = client.context();
   const hot::Ticket first_write = client.history().first_write;
-  // Said once, as a client of Redis itself would be told once, by losing its connection.
+  // A client of Redis itself would have learned this by losing its connection.
   if (first_write <= context.last_break) {
-    client.history().first_write = hot::kNoTicket;
+    client.history().told_of_doubt = true;
     return client.answer(kWritesInDoubt);
   }
   const auto fewest_replicas = [&context, first_write](routing::Replies replies) {
@@ -90,9 +90,10 @@ Outcome client_unblock(Client& client, const resp::Request& request) {
   return Outcome::kTaken;
 }
 
-Outcome kill_script(Client& client, const resp::Request& request) {
+Outcome send_past_script(Client& client, const resp::Request& request) {
   if (!client.replies().empty()) return Outcome::kAfterReplies;
-  routing::kill_script(client.context().shards, request, client.await(request));
+  routing::send_past_script(client.context().shards, client.session().lane.protocol, request,
+                            client.await(request));
   client.hold();
   return Outcome::kTaken;
 }

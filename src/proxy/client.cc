@@ -72,7 +72,8 @@ backend::Waiter& Client::begin_errand() { return await<ErrandSlot>({}, session_)
 
 void Client::push(std::string_view message, Order order) {
   if (killed_) return;
-  if (replies_.unread_bytes() > kMaxOutputBytesForPush) {
+  unread_pushes_ = std::min(unread_pushes_, replies_.unread_bytes());
+  if (std::exchange(unread_pushes_, unread_pushes_ + message.size()) > kMaxOutputBytesForPush) {
     ++context_.counters.clients_over_output_limit;
     LOG_EVERY_T(WARNING, 1) << "closing client " << id_ << ": 32 MiB of its messages is unread";
     kill();
@@ -153,10 +154,13 @@ void Client::kill() {
   stream_.schedule_flush();
 }
 
-void Client::on_topology_change() {
+void Client::on_topology_change(bool keys_moved) {
   hold();  // Its next request may take another connection, and must not overtake.
-  if (session_.watch) session_.watch->lost = true;
   if (session_.subscriptions) session_.subscriptions->repair();
+  if (!keys_moved) return;
+  // It may be watching, or waiting at, a shard that no longer has the key.
+  if (session_.watch) session_.watch->lost = true;
+  if (session_.blocked) session_.links->hang_up();
   if (session_.tracking) session_.tracking->give_up();
 }
 

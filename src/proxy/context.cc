@@ -23,28 +23,39 @@ Context::Context(net::Loop& event_loop, config::Config initial)
             return shards[shards.shard_of(key, db)].target().name;
           },
           loop.now()),
-      shards(loop, *config, [this] { on_backend_break(); }) {
+      shards(loop, *config, *this) {
   catalog.set_cacheable(config->cache_commands);
   scan_space.max_bulk_bytes = config->proto_max_bulk_len;
 }
 
 Context::~Context() = default;
 
-void Context::on_backend_break() {
-  cache.invalidate_all();
+void Context::on_changed(std::optional<std::string_view> key) {
+  if (key) {
+    cache.invalidate(*key, loop.now());
+  } else {
+    cache.invalidate_all(loop.now());
+  }
+}
+
+void Context::on_disconnected() {
+  cache.invalidate_all(loop.now());
   backend_hello = SharedBytes();
+  backend_takes_multi = false;
   last_break = ticket;
 }
 
 void Context::reconfigure(config::Config next) {
   // The one step that can fail comes first.
-  if (shards.reconfigure(next)) {
+  const routing::Shards::Change change = shards.reconfigure(next);
+  if (change != routing::Shards::Change::kNone) {
     cache.on_topology_change();
-    on_backend_break();
+    on_disconnected();
     highest_known_db = 0;
-    for (const auto& [id, client] : clients) client->on_topology_change();
+    for (const auto& [id, client] : clients)
+      client->on_topology_change(change == routing::Shards::Change::kKeysMoved);
   }
-  if (next.cache_commands != config->cache_commands) {
+  if (next.cache_commands != config->cache_commands || next.prewarm != config->prewarm) {
     catalog.set_cacheable(next.cache_commands);
     cache.demote_all();
   }

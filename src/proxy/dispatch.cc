@@ -76,7 +76,7 @@ Outcome route(Client& client, const command::Call& call) {
     case Route::kMulti: return multi(client);
     case Route::kQuit: return quit(client);
     case Route::kReset: return reset(client, request);
-    case Route::kScriptKill: return kill_script(client, request);
+    case Route::kPastScript: return send_past_script(client, request);
     case Route::kSelect: return select(client, request);
     case Route::kSubscribe:
     case Route::kUnsubscribe: return change_subscriptions(client, call);
@@ -106,12 +106,12 @@ Outcome check_and_route(Client& client, const resp::Request& request) {
     context.catalog.learn(session.errand.reply.view());
     spec = context.catalog.find(request.args);
   }
+  client.history().last_command = spec;
   if (spec == nullptr) {
     return reject(client, spec,
                   session.errand.unanswered ? std::string(session.errand.reply.view())
                                             : context.catalog.unknown_error(request.args));
   }
-  client.history().last_command = spec;
   // The usual request can meet no objection, and is spared the search for one.
   const bool is_usual = spec->is_remote() && !spec->has(command::kAdmin) &&
                         spec->accepts(request.args.size()) && session.authenticated &&

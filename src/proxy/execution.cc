@@ -101,11 +101,14 @@ net::OutputQueue& Execution::send(size_t shard, backend::Waiter& waiter) {
 void Execution::find_home() {
   if (const std::optional<Watch>& watch = client_.session().watch)
     home_ = block_for(watch->shard).shard;
+  bool has_keyless_script = false;
   for (const QueuedCommand& queued : transaction_->commands) {
     const resp::Request request = queued.request();
     const command::Call call(*queued.spec, request);
     if (!home_ && call.key_count() > 0) home_ = path_.shard_of(call);
+    has_keyless_script |= queued.spec->keys.kind == command::KeySpec::Kind::kCounted;
   }
+  if (!home_ && has_keyless_script) home_ = path_.shards.placement().home_of(path_.lane.db);
 }
 
 std::string_view Execution::route(const command::Call& call, Step& step) {
@@ -118,7 +121,11 @@ std::string_view Execution::route(const command::Call& call, Step& step) {
   }
   hot::Access access = access_of(client_, call);
   if (access.via == hot::Via::kShared) access.via = hot::Via::kSharedTransaction;
-  if (call.key_count() > 0) cache_.look_up(access, client_.context().loop.now());
+  if (call.key_count() > 0 && cache_.look_up(access, client_.context().loop.now()).action ==
+                                  hot::Decision::Action::kThrottle) {
+    ++client_.context().counters.throttled;
+    return kThrottled;
+  }
   if (spec.changes_keys()) begin_write(client_, access, written_keys_);
   send_remote(client_.context(), {path_.shards, path_.lane, this}, call, step);
   return {};

@@ -1,5 +1,7 @@
 #include "heatsink/proxy/local_commands.h"
 
+#include <cmath>
+
 #include "heatsink/base/text.h"
 #include "heatsink/proxy/client_list.h"
 #include "heatsink/proxy/tracking.h"
@@ -41,6 +43,15 @@ void set_info(Client& client, command::Args args, resp::Writer& out) {
   }
 }
 
+void list_hot_keys(Context& context, resp::Writer& out) {
+  const std::vector<hot::HotKey> keys = context.cache.hot_keys(context.loop.now());
+  out.array(keys.size());
+  for (const hot::HotKey& hot : keys) {
+    out.map(3).bulk("key").bulk(hot.key).bulk("db").integer(hot.db).bulk("qps").integer(
+        std::llround(hot.qps));
+  }
+}
+
 void get_name(const Session& session, resp::Writer& out) {
   if (session.names && !session.names->client.empty()) {
     out.bulk(session.names->client);
@@ -78,6 +89,10 @@ void run_local(Client& client, const command::Call& call, resp::Writer& out) {
     }
     case kClientTrackingInfo: describe_tracking(session, out); break;
     case kEcho: out.bulk(args[1]); break;
+    case kHotkeysEvict:
+      out.integer(static_cast<int64_t>(client.context().cache.purge(args[2])));
+      break;
+    case kHotkeysGet: list_hot_keys(client.context(), out); break;
     case kPing: ping(client, call, out); break;
     default: out.error("ERR This instance has cluster support disabled");
   }

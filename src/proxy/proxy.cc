@@ -15,6 +15,7 @@ constexpr Seconds kDrainGrace{1};
 Proxy::Proxy(net::Loop& loop, config::Config config, report::Exchange& exchange)
     : context_(loop, std::move(config)),
       reporter_(context_, exchange),
+      prewarmer_(context_),
       listener_(std::in_place, loop, context_.config->listen,
                 [this](net::Fd fd) { accept(std::move(fd)); }),
       ticker_(loop, [this] { tick(); }),
@@ -30,7 +31,7 @@ void Proxy::accept(net::Fd fd) {
 
 void Proxy::tick() {
   context_.cache.advance(context_.loop.now());
-  context_.shards.sweep();
+  context_.shards.sweep(context_.cache.counters().entries > 0);
   context_.scan_space.shrink();
   reporter_.tick();
 }
@@ -39,6 +40,7 @@ void Proxy::reload(config::Source& source) {
   try {
     auto [next, warnings] = source.reload(config());
     context_.reconfigure(std::move(next));
+    prewarmer_.configure();
     for (const std::string& warning : warnings) LOG(WARNING) << warning;
     ++context_.counters.reloads;
     LOG(INFO) << "reloaded the conf file";

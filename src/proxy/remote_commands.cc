@@ -31,6 +31,8 @@ void send_remote(Context& context, const routing::Path& path, const command::Cal
     case kEval: return context.scripts.eval(path, call, waiter);
     case kEvalSha: return context.scripts.eval_sha(path, call, waiter);
     case kFunctionCall: return routing::run_script(path, path.shard_of(call), request, waiter);
+    case kFunctionLoad:
+      return routing::load_script(path, request, waiter, routing::Tolerate::kNothing);
     case kScriptExists: return context.scripts.exists(path, request, waiter);
     case kScriptFlush: return context.scripts.flush(path, request, waiter);
     case kScriptLoad: return context.scripts.load(path, request, waiter);

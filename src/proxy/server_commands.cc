@@ -44,7 +44,7 @@ std::string own_section(const Context& context) {
            {"backends", context.shards.size()},
            {"backends_down", down},
            {"requests", context.counters.requests},
-           {"hits", cache.hits},
+           {"hits", context.counters.hits},
            {"hot_commands", cache.hot_commands},
            {"cache_entries", cache.entries},
            {"cache_bytes", cache.bytes}}) {

@@ -83,7 +83,8 @@ bool Subscriptions::Link::intercept(std::string_view message) {
 }
 
 void Subscriptions::Link::on_lost(bool /*with_requests*/) {
-  if (listening_) owner_.client_.kill();
+  // Where messages can be published but not heard, trying again would lose them in silence.
+  if (listening_ || lease->server().has_shared_connection()) owner_.client_.kill();
   confirmations_due_.clear();
   in_step = false;
   owner_.retry_.start_after(kRetryDelay);

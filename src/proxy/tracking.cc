@@ -1,12 +1,11 @@
 #include "heatsink/proxy/tracking.h"
 
-#include "heatsink/resp/reply_scanner.h"
+#include "heatsink/resp/invalidation.h"
 #include "heatsink/routing/gather.h"
 
 namespace heatsink::proxy {
 namespace {
 
-constexpr std::string_view kInvalidate = ">2\r\n$10\r\ninvalidate\r\n";
 constexpr std::string_view kAllKeys = "_\r\n";
 
 }  // namespace
@@ -48,19 +47,20 @@ void Tracking::after_command(const command::Spec* spec) {
 }
 
 void Tracking::drop_from_our_cache(std::string_view push) const {
-  if (!push.starts_with(kInvalidate)) return;
   hot::HotCache& cache = client_.context().cache;
-  const std::string_view keys = push.substr(kInvalidate.size());
-  if (keys.front() != '*') return cache.drop_for_tracker(std::nullopt);
-  for (std::string_view rest = resp::elements_of(keys); !rest.empty();) {
-    cache.drop_for_tracker(resp::text_in(resp::take_value(rest)));
-  }
+  resp::for_each_invalidated(push, [&cache](std::optional<std::string_view> key) {
+    if (key) {
+      cache.purge(*key);
+    } else {
+      cache.purge_all();
+    }
+  });
 }
 
 bool Tracking::intercept(std::string_view message) {
-  if (message.starts_with(kInvalidate)) {
+  if (message.starts_with(resp::kInvalidation)) {
     drop_from_our_cache(message);
-    redirect(message.substr(kInvalidate.size()));
+    redirect(message.substr(resp::kInvalidation.size()));
   }
   return message.front() == '>';
 }
@@ -75,7 +75,7 @@ void Tracking::redirect(std::string_view keys) {
     client_.push(out.push(2).bulk("tracking-redir-broken").integer(options_->redirect).view(),
                  Client::Order::kNow);
   } else if (target->session().lane.protocol == resp::Protocol::kResp3) {
-    target->push(out.append(kInvalidate).append(keys).view(),
+    target->push(out.append(resp::kInvalidation).append(keys).view(),
                  target == &client_ ? Client::Order::kAfterReplies : Client::Order::kNow);
   } else if (target->is_subscribed()) {
     out.array(3)

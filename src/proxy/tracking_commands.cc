@@ -52,8 +52,10 @@ class TrackingSlot final : public ReplySlot {
       if (reply.bytes == resp::kOk && options_) {
         session.tracking->on_enabled(*options_);
       } else if (reply.bytes == resp::kOk || !session.tracking->options()) {
-        if (reply.bytes != resp::kOk) session.links->spoil();  // Some shards may have said yes.
+        session.links->spoil();  // Redis remembers what a connection has read, even once it is off.
         session.tracking.reset();
+      } else if (!reply.bytes.starts_with("-ERR")) {
+        session.tracking->give_up();  // The request was sound, so other shards have acted on it.
       }
     }
     ReplySlot::on_reply(reply);

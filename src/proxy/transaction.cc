@@ -50,14 +50,6 @@ std::string_view refusal_in_transaction(Client& client, const command::Call& cal
 
 }  // namespace
 
-QueuedCommand::QueuedCommand(const command::Call& call)
-    : spec(&call.spec()), bytes(SharedBytes::copy_of(call.request().bytes)) {
-  args.reserve(call.request().args.size());
-  for (const std::string_view arg : call.request().args) {
-    args.push_back(bytes.view().substr(arg.data() - call.request().bytes.data(), arg.size()));
-  }
-}
-
 Outcome multi(Client& client) {
   if (client.session().transaction) return client.answer("-ERR MULTI calls can not be nested\r\n");
   client.session().transaction = std::make_unique<Transaction>();
@@ -73,6 +65,7 @@ Outcome enqueue(Client& client, const command::Call& call) {
     transaction.commands.emplace_back(call);
     transaction.bytes +=
         call.request().bytes.size() + call.request().args.size_bytes() + sizeof(QueuedCommand);
+    transaction.publishes |= spec.route == command::Route::kPublish;
     transaction.needs_private_links |=
         spec.route == command::Route::kSelect || spec.has(command::kAdmin);
   }
@@ -95,11 +88,31 @@ Outcome reject(Client& client, const command::Spec* spec, std::string_view error
 Outcome exec(Client& client, const resp::Request& request) {
   Session& session = client.session();
   if (!session.transaction) return client.answer("-ERR EXEC without MULTI\r\n");
-  // A WATCH that is still out may yet fail.
-  const bool changes_connection = session.transaction->needs_private_links || session.watch;
-  if (changes_connection && !client.replies().empty()) return Outcome::kAfterReplies;
+  // A WATCH that is still out may yet fail, and a message may leave by another shard than the
+  // client's other messages on its channel.
+  const bool runs_alone = session.transaction->needs_private_links || session.watch ||
+                          (session.transaction->publishes && client.context().shards.size() > 1);
+  if (runs_alone && !client.replies().empty()) return Outcome::kAfterReplies;
+
+  // If an ACL refused MULTI alone, the commands behind it would run loose.
+  Context& context = client.context();
+  if (!context.config->backend_user.empty() && !context.backend_takes_multi &&
+      !session.errand.reply) {
+    routing::ask_any(context.shards, resp::command({"MULTI"}) + resp::command({"EXEC"}),
+                     client.begin_errand(), 1);
+    return Outcome::kAfterReplies;
+  }
 
   std::unique_ptr<Transaction> transaction = std::move(session.transaction);
+  if (session.errand.reply) {
+    context.backend_takes_multi = !resp::is_error(session.errand.reply.view());
+    if (!context.backend_takes_multi) {
+      return end_watch(client, request,
+                       resp::error(concat({"EXECABORT Transaction discarded because of: the "
+                                           "backend refused a trial MULTI and EXEC: ",
+                                           resp::first_line(session.errand.reply.view())})));
+    }
+  }
   if (transaction->doomed || (session.watch && session.watch->refused)) {
     return end_watch(client, request,
                      "-EXECABORT Transaction discarded because of previous errors.\r\n");
@@ -109,7 +122,7 @@ Outcome exec(Client& client, const resp::Request& request) {
   }
   if (transaction->needs_private_links) client.use_private_links();
   const std::string_view refusal = execute(client, std::move(transaction));
-  if (changes_connection) client.hold();
+  if (runs_alone) client.hold();
   if (!refusal.empty()) return end_watch(client, request, refusal);
   session.watch.reset();
   return Outcome::kTaken;

@@ -72,9 +72,11 @@ void forward(const Path& path, const command::Call& call, backend::Waiter& waite
   }
 }
 
-void ask_any(const Shards& shards, std::string_view request, backend::Waiter& waiter) {
+void ask_any(const Shards& shards, std::string_view request, backend::Waiter& waiter,
+             size_t replies_to_skip) {
   auto* answer = new FirstAnswer(shards.size(), waiter);
   for (size_t shard = 0; shard < shards.size(); ++shard) {
+    answer->part(shard).replies_to_skip = replies_to_skip;
     shards[shard].control().send(answer->part(shard)).append(request);
   }
 }

@@ -4,32 +4,45 @@
 
 namespace heatsink::routing {
 
+namespace {
+
+bool may_overlap(const config::Rule& one, const config::Rule& other) {
+  if (one.db && !other.covers(*one.db)) return false;
+  if (!one.match || !other.match) return true;
+  const std::string_view ours = glob_prefix(*one.match);
+  const std::string_view theirs = glob_prefix(*other.match);
+  return ours.starts_with(theirs) || theirs.starts_with(ours);
+}
+
+}  // namespace
+
 Placement::Placement(const config::Config& config)
     : shard_count_(config.backends.size()), ring_(config.backends, config.hash_tag) {
+  std::vector<config::Rule> pins;
   for (const config::Rule& rule : config.rules) {
-    Pin& pin = pins_.emplace_back(Pin{rule});
-    if (rule.backend.empty()) continue;
-    pin.shard = config.find_backend(rule.backend);
-    pin.rule.backend = config.backends[*pin.shard].ring_name();  // However it was spelled.
+    const auto shard = rule.backend.empty() ? std::nullopt : config.find_backend(rule.backend);
+    pins.push_back({rule.match, rule.db, shard ? config.backends[*shard].ring_name() : ""});
+    pinned_shards_.push_back(shard);
   }
-  while (!pins_.empty() && (!pins_.back().shard || shard_count_ == 1)) pins_.pop_back();
+  while (!pins.empty() && (pins.back().backend.empty() || shard_count_ == 1)) pins.pop_back();
+  pins_ = config::RuleSet(std::move(pins));
 }
 
 size_t Placement::home_of(int db) const {
-  for (const auto& [rule, shard] : pins_) {
-    if (rule.covers(db) && rule.match.value_or("*") == "*") return shard.value_or(0);
+  for (const config::Rule& rule : pins_.rules()) {
+    if (rule.covers(db) && rule.match.value_or("*") == "*") return shard_in(rule).value_or(0);
   }
   return 0;
 }
 
 // The shard of every key that begins with `prefix`, if they are sure to share one.
 std::optional<size_t> Placement::shard_of_prefix(std::string_view prefix, int db) const {
-  for (const auto& [rule, shard] : pins_) {
+  for (const config::Rule& rule : pins_.rules()) {
     const std::string_view pattern = rule.match ? std::string_view(*rule.match) : "*";
     const std::string_view fixed = glob_prefix(pattern);
     if (!rule.covers(db) || (!prefix.starts_with(fixed) && !fixed.starts_with(prefix))) continue;
     if (!prefix.starts_with(fixed) || pattern.substr(fixed.size()) != "*") return std::nullopt;
-    if (shard) return shard;
+    if (shard_in(rule)) return shard_in(rule);
     break;
   }
   if (ring_.placing_part(prefix) == prefix) return std::nullopt;
@@ -52,14 +65,28 @@ bool Placement::is_on_one_shard(const command::Call& call, int db) const {
   });
 }
 
+// Passes over the rules that can't change where a key goes: those that pin nothing, and stand in
+// front of no rule that pins the same keys.
+std::vector<config::Rule> Placement::effective_pins() const {
+  const std::span<const config::Rule> all = pins_.rules();
+  std::vector<config::Rule> effective;
+  for (size_t i = 0; i < all.size(); ++i) {
+    const auto is_shadowed = [&](const config::Rule& later) {
+      return !later.backend.empty() && may_overlap(all[i], later);
+    };
+    if (std::ranges::any_of(all.subspan(i), is_shadowed)) effective.push_back(all[i]);
+  }
+  return effective;
+}
+
 bool Placement::treats_alike(int db, int other_db) const {
-  return std::ranges::all_of(
-      pins_, [&](const Pin& pin) { return pin.rule.covers(db) == pin.rule.covers(other_db); });
+  return std::ranges::all_of(effective_pins(), [&](const config::Rule& pin) {
+    return pin.covers(db) == pin.covers(other_db);
+  });
 }
 
 bool Placement::places_keys_like(const Placement& other) const {
-  return ring_.places_keys_like(other.ring_) &&
-         std::ranges::equal(pins_, other.pins_, {}, &Pin::rule, &Pin::rule);
+  return ring_.places_keys_like(other.ring_) && effective_pins() == other.effective_pins();
 }
 
 }  // namespace heatsink::routing

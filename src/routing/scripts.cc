@@ -54,7 +54,11 @@ void Scripts::preload(const Path& path, size_t shard, std::string_view sha_text)
   const auto known = by_sha_.find(sha);
   if (known == by_sha_.end()) return;
   by_last_use_.splice(by_last_use_.begin(), by_last_use_, known->second);
-  path.connection(shard).prepare_once(known->second->number, known->second->load_request);
+  backend::Connection& connection = path.connection(shard);
+  if (connection.is_first_use(known->second->number)) {
+    connection.send(backend::ignore_reply()).append(known->second->load_request);
+    connection.fence();
+  }
 }
 
 void Scripts::eval(const Path& path, const command::Call& call, backend::Waiter& waiter) {
@@ -70,7 +74,7 @@ void Scripts::eval_sha(const Path& path, const command::Call& call, backend::Wai
 
 void Scripts::load(const Path& path, const resp::Request& request, backend::Waiter& waiter) {
   remember(path, request.args[2]);
-  broadcast(path, request.bytes, waiter, first_reply, Tolerate::kShardsDown);
+  load_script(path, request, waiter, Tolerate::kShardsDown);
 }
 
 void Scripts::exists(const Path& path, const resp::Request& request, backend::Waiter& waiter) {
@@ -96,10 +100,22 @@ void run_script(const Path& path, size_t shard, const resp::Request& request,
   path.fence(shard);
 }
 
-void kill_script(const Shards& shards, const resp::Request& request, backend::Waiter& waiter) {
-  Gather& replies = gather(shards.size(), waiter, first_reply, Tolerate::kErrors);
+void load_script(const Path& path, const resp::Request& request, backend::Waiter& waiter,
+                 Tolerate tolerate) {
+  Gather& replies = gather(path.shards.size(), waiter, first_reply, tolerate);
+  for (size_t shard = 0; shard < path.shards.size(); ++shard)
+    run_script(path, shard, request, replies.part(shard));
+}
+
+void send_past_script(const Shards& shards, resp::Protocol protocol, const resp::Request& request,
+                      backend::Waiter& waiter) {
+  // A shard that is running a script has the most to say.
+  const auto longest = [](Replies all) {
+    return SharedBytes::copy_of(std::ranges::max(all, {}, &std::string_view::size));
+  };
+  Gather& replies = gather(shards.size(), waiter, longest, Tolerate::kErrors);
   for (size_t shard = 0; shard < shards.size(); ++shard) {
-    shards[shard].control().send(replies.part(shard)).append(request.bytes);
+    shards[shard].control(protocol).send(replies.part(shard)).append(request.bytes);
   }
 }
 

@@ -7,9 +7,6 @@
 namespace heatsink::routing {
 namespace {
 
-using PartNumbers = PoolVector<uint16_t>;
-
-// Puts the parts' values back in the order of their keys.
 SharedBytes interleave(Replies replies, const PartNumbers& part_of_key) {
   const resp::Header header('*', std::ssize(part_of_key));
   size_t size = header.view().size();
@@ -21,7 +18,7 @@ SharedBytes interleave(Replies replies, const PartNumbers& part_of_key) {
   }
   SharedBytes merged = SharedBytes::uninitialized(size);
   char* out = std::ranges::copy(header.view(), merged.data()).out;
-  for (const uint16_t part : part_of_key) {
+  for (const uint32_t part : part_of_key) {
     if (unread[part].empty()) return {};
     out = std::ranges::copy(resp::take_value(unread[part]), out).out;
   }
@@ -38,14 +35,19 @@ Gather& gather_pieces(command::Route route, size_t count, backend::Waiter& waite
                       const PartNumbers& part_of_key) {
   if (route == command::Route::kSplitSum) return gather(count, waiter, sum_of_integers);
   if (route == command::Route::kSplitAllOk) return gather(count, waiter, first_reply);
-  return gather(count, waiter,
-                [order = part_of_key](Replies replies) { return interleave(replies, order); });
+  return gather_values(count, waiter, part_of_key);
 }
 
 }  // namespace
 
+Gather& gather_values(size_t part_count, backend::Waiter& waiter, PartNumbers part_of_key) {
+  return gather(part_count, waiter, [order = std::move(part_of_key)](Replies replies) {
+    return interleave(replies, order);
+  });
+}
+
 void send_split(const Path& path, const command::Call& call, backend::Waiter& waiter) {
-  constexpr uint16_t kNoPart = UINT16_MAX;
+  constexpr uint32_t kNoPart = UINT32_MAX;
   PartNumbers part_of_shard(path.shards.size(), kNoPart);
   PartNumbers part_of_key(call.key_count());
   PoolVector<Piece> pieces;

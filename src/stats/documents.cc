@@ -42,6 +42,8 @@ Json::Value describe(const report::BackendStatus& backend, double qps) {
   item["address"] = backend.address;
   item["state"] = kBackendStates[static_cast<size_t>(backend.state)];
   item["last_error"] = backend.last_error;
+  item["tracking"] = backend.tracking;
+  item["tracking_error"] = backend.tracking_error;
   item["connections"] = backend.connections;
   item["private_connections"] = backend.lent;
   item["connects"] = backend.connects;
@@ -61,6 +63,7 @@ Json::Value describe(const report::CacheCounters& cache) {
   item["coalesced"] = cache.coalesced;
   item["fills"] = cache.fills;
   item["backup_reqs"] = cache.backup_reqs;
+  item["stale_replies"] = cache.stale_replies;
   item["invalidations"] = cache.invalidations;
   return item;
 }
@@ -84,10 +87,12 @@ Json::Value stats_document(const Board& board) {
   document["uptime_ms"] = std::chrono::floor<Millis>(now.taken - now.started).count();
   document["requests"] = now.proxy.requests;
   document["qps"] = whole(board.qps());
-  document["hits"] = now.cache.hits;
+  document["hits"] = now.proxy.hits;
   document["hit_rate"] =
-      four_places(static_cast<double>(now.cache.hits) /
+      four_places(static_cast<double>(now.proxy.hits) /
                   static_cast<double>(std::max<uint64_t>(now.proxy.requests, 1)));
+  document["mget_key_hits"] = now.proxy.mget_key_hits;
+  document["throttled"] = now.proxy.throttled;
   document["errors"] = now.proxy.errors;
   document["protocol_errors"] = now.proxy.protocol_errors;
   document["clients"] = now.proxy.clients;
@@ -103,6 +108,7 @@ Json::Value stats_document(const Board& board) {
   overflows["scripts"] = now.proxy.scripts_dropped;
   overflows["hks_map"] = now.cache.candidates_dropped;
   overflows["hk_record_map"] = now.cache.records_dropped;
+  overflows["limited_keys"] = now.cache.limits_dropped;
   overflows["hotkey_rows"] = board.rows_dropped();
 
   for (const report::BackendStatus& backend : now.backends) {

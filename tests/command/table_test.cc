@@ -112,7 +112,7 @@ TEST(Table, HoldsNothingThatARealServerLacks) {
   const std::map<std::string, Entry> real = describe_all();
   for (const Spec& spec : builtin_commands()) {
     EXPECT_TRUE(spec.route == Route::kHttp || spec.route == Route::kClientSetInfo ||
-                real.contains(std::string(spec.name)))
+                spec.name.starts_with("hotkeys") || real.contains(std::string(spec.name)))
         << spec.name;
   }
 }

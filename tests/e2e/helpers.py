@@ -35,6 +35,19 @@ def heat(client, *command):
     return [client.call(*command) for _ in range(10)][-1]
 
 
+def cached(client, backend, *command):
+    """Repeats a command until it no longer reaches the backend, and returns its reply."""
+    def reply_without_backend():
+        before = backend.calls(command[0].lower())
+        replies = client.pipeline([command] * 30)
+        return backend.calls(command[0].lower()) == before and replies
+    return wait_for(reply_without_backend, f"{command} to be cached")[-1]
+
+
+def wait_tracking(proxy):
+    wait_for(lambda: all(backend["tracking"] for backend in proxy.stats()["backends"]), "tracking")
+
+
 def hot_row(proxy, client, command, **expected):
     """Keeps sending a command until /hotkeys has a row with the expected fields."""
     def row():

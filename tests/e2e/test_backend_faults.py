@@ -5,7 +5,7 @@ from servers import Redis, wait_for
 
 
 def test_a_backend_is_left_alone_until_it_is_needed(keep, start, redis):
-    proxy = start([redis])
+    proxy = start([redis], tracking=False)
     assert keep(proxy.connect()).call("PING") == "PONG"
     assert proxy.stats()["backends"][0]["connects"] == 0
     for _ in range(20):
@@ -107,7 +107,7 @@ def test_a_select_that_no_backend_could_check_never_leads_to_another_database(ke
 
 def test_a_backend_that_is_full_is_down_and_leaves_no_one_in_the_wrong_database(keep, start):
     redis = keep(Redis("--maxclients", "1"))
-    proxy = start([redis])
+    proxy = start([redis], tracking=False)
     client = keep(proxy.connect())
     wait_for(lambda: client.call("SET", "k", "zero") == "OK")
     assert client.call("SELECT", 3) == "OK"
@@ -118,7 +118,7 @@ def test_a_backend_that_is_full_is_down_and_leaves_no_one_in_the_wrong_database(
 
 
 def test_a_connection_that_redis_closes_while_idle_costs_no_error(keep, start, redis):
-    proxy = start([redis])
+    proxy = start([redis], tracking=False)
     for count in range(1, 4):
         assert proxy.call("INCR", "k") == count
         redis.call("CLIENT", "KILL", "TYPE", "normal")
@@ -133,7 +133,7 @@ def test_a_backend_can_be_a_host_name(start, redis):
     (b"HTTP/1.1 400 Bad Request\r\n", "not the Redis protocol"), (b"$5\r\nab", "closed")])
 def test_a_broken_reply_fails_all_in_flight_and_nothing_is_sent_again(keep, start, sent, reason):
     backend = keep(FakeBackend())
-    proxy = start([backend])
+    proxy = start([backend], tracking=False)
     client = keep(proxy.connect())
     client.write(encode("INCR", "a") + encode("INCR", "b"))
     with backend.accept_request() as connection:
@@ -145,7 +145,7 @@ def test_a_broken_reply_fails_all_in_flight_and_nothing_is_sent_again(keep, star
 
 def test_a_reply_that_nothing_asked_for_is_given_to_no_one(keep, start):
     backend = keep(FakeBackend())
-    proxy = start([backend])
+    proxy = start([backend], tracking=False)
     client = keep(proxy.connect())
     client.send("GET", "a")
     keep(backend.accept_request()).sendall(b"+a\r\n+extra\r\n")

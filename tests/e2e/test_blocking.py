@@ -53,7 +53,7 @@ def test_a_hot_read_behind_a_block_sees_the_value_after_it(keep, start, redis):
 
 
 def test_a_blocked_move_is_a_write_for_as_long_as_it_blocks(keep, start, redis):
-    proxy = start([redis], **EAGER)
+    proxy = start([redis], tracking=False, **EAGER)
     mover, pusher = keep(proxy.connect()), keep(proxy.connect())
     for count in range(1, 20):
         mover.send("BLMOVE", "src", "dst", "LEFT", "LEFT", 0)
@@ -110,7 +110,7 @@ def test_sigterm_does_not_wait_for_blocked_clients_or_subscribers(keep, start, r
 def test_wait_says_yes_only_once_a_replica_has_the_write(keep, start):
     master = keep(Redis("--repl-diskless-sync-delay", "0"))
     replica = keep(Redis("--replicaof", "127.0.0.1", str(master.port)))
-    proxy = start([master])
+    proxy = start([master], tracking=False)
     client = keep(proxy.connect())
     wait_for(lambda: client.pipeline([("SET", "k", 1), ("WAIT", 1, 100)])[1] == 1)
     replica.freeze()
@@ -122,7 +122,7 @@ def test_wait_says_yes_only_once_a_replica_has_the_write(keep, start):
 
     master.call("CLIENT", "KILL", "TYPE", "normal")
     wait_for(lambda: proxy.stats()["backends"][0]["connections"] == 0)
-    assert "cannot vouch" in client.call("WAIT", 1, 0)
+    assert all("cannot vouch" in reply for reply in client.pipeline([("WAIT", 1, 0)] * 2))
     assert client.pipeline([("SET", "k", 4), ("WAIT", 1, 0)]) == ["OK", 1]
 
 
@@ -131,3 +131,26 @@ def test_wait_gives_the_count_of_the_worst_shard(keep, start, redis):
     keep(Redis("--replicaof", "127.0.0.1", str(master.port)))
     wait_for(lambda: "state=online" in master.info("replication").get("slave0", ""))
     assert start([master, redis]).call("WAIT", 1, 200) == 0
+
+
+def test_a_rehash_ends_a_block_and_a_new_password_does_not(keep, start, shards):
+    proxy = start(shards[:1], allow_rehash=True)
+    client = keep(proxy.connect())
+    client.send("BLPOP", "q", 0)
+    wait_blocked(proxy, 1)
+    assert proxy.reload(backend_password="new")
+    shards[0].call("RPUSH", "q", "x")
+    assert client.read() == [b"q", b"x"]
+    client.send("BLPOP", "q", 0)
+    wait_blocked(proxy, 1)
+    assert proxy.reload(backends=shards, backend_password="")
+    assert "unavailable" in client.read()
+
+
+def test_wait_doubts_a_write_once_no_connection_would_notice_a_restart(keep, start, redis):
+    proxy = start([redis])
+    client = keep(proxy.connect())
+    client.pipeline([("CLIENT", "TRACKING", "on"), ("SET", "k", 1), ("CLIENT", "TRACKING", "off")])
+    wait_for(lambda: proxy.stats()["backends"][0]["connections"] == 0)
+    proxy.stats()
+    assert "cannot vouch" in client.call("WAIT", 0, 0)

@@ -3,7 +3,7 @@ import subprocess
 import time
 
 import pytest
-from helpers import EAGER, Workers, heat, hot_row, keys_on, wait_in_flight
+from helpers import EAGER, Workers, heat, hot_row, keys_on
 from resp import encode
 from servers import wait_for
 
@@ -50,7 +50,7 @@ def test_two_commands_on_one_key_do_not_keep_each_other_out_of_the_cache(keep, s
     ("GEOADD j 0 0 m", "ZCARD k", "GEORADIUS j 0 0 1 m STORE k", 1),
     ("ZADD j 1 m", "ZCARD k", "ZUNIONSTORE k 1 j", 1)])
 def test_a_write_is_never_hidden(keep, start, redis, setup, read, write, expected):
-    proxy = start([redis], **EAGER)
+    proxy = start([redis], tracking=False, **EAGER)  # Redis's own news would come to the rescue.
     reader, writer = keep(proxy.connect()), keep(proxy.connect())
     writer.call(*setup.split())
     assert heat(reader, *read.split()) != expected
@@ -91,7 +91,7 @@ def test_one_flight_serves_all_though_its_client_leaves(keep, start, redis):
     redis.freeze()
     starter.write(encode("GET", "k") * 4)
     starter.close()
-    wait_in_flight(proxy, 4)
+    wait_for(lambda: proxy.stats()["requests"] == 4)
     for client in others:
         client.write(encode("GET", "k") * 10)
     wait_for(lambda: proxy.stats()["requests"] == 194)
@@ -110,7 +110,7 @@ def test_errors_are_not_cached_and_like_commands_are_not_confused(keep, start, r
 
 
 def test_no_reader_sees_less_than_was_acknowledged_or_than_it_saw_before(keep, start, shards):
-    proxy = start(shards, min_qps=10, expire_ms=600_000)
+    proxy = start(shards, min_qps=10, expire_ms=600_000, tracking=False)
     acknowledged = {"a": 0, "b": 0}
     keep(proxy.connect()).call("MSET", "a", 0, "b", 0)
 
@@ -150,8 +150,8 @@ def test_eventual_keeps_a_reply_through_a_write(keep, start, redis):
     assert client.pipeline([("SET", "k", "new"), ("GET", "k")]) == ["OK", b"old"]
 
 
-def test_a_write_that_goes_around_shows_once_the_reply_expires(keep, start, redis):
-    client = keep(start([redis], min_qps=3, expire_ms=50).connect())
+def test_with_tracking_off_a_write_that_goes_around_shows_once_the_reply_expires(keep, start, redis):
+    client = keep(start([redis], min_qps=3, expire_ms=50, tracking=False).connect())
     heat(client, "GET", "k")
     redis.call("SET", "k", "new")
     assert wait_for(lambda: client.call("GET", "k")) == b"new"
@@ -162,7 +162,7 @@ def test_a_key_written_as_often_as_it_is_read_is_just_forwarded(keep, start, red
     client = keep(proxy.connect())
     replies = client.pipeline([("INCR", "k"), ("GET", "k")] * 2000)
     assert replies[::2] == [int(reply) for reply in replies[1::2]]
-    assert redis.calls() == 4000
+    assert redis.calls() < 4400
 
     def churning():
         client.pipeline([("INCR", "k"), ("GET", "k")] * 100)

@@ -50,7 +50,8 @@ def test_a_command_that_cools_goes(keep, start, redis):
 
 
 def test_stats_counts_and_shows_the_settings_in_force(keep, start, redis):
-    proxy = start([{"address": redis.address, "name": "main"}], flags=["--timeout_ms=900"], **EAGER)
+    proxy = start([{"address": redis.address, "name": "main"}], flags=["--timeout_ms=900"],
+                  consistency="eventual", **EAGER)
     assert proxy.stats()["backends"][0]["state"] == "idle"
     client = keep(proxy.connect())
     heat(client, "GET", "k")

@@ -28,7 +28,7 @@ def test_a_modules_commands_are_routed_by_their_keys(keep, start, shards):
 
 
 def test_a_learned_write_is_never_hidden(keep, start, shards):
-    client = keep(start(shards[:1], **EAGER).connect())
+    client = keep(start(shards[:1], tracking=False, **EAGER).connect())
     heat(client, "GET", "k")
     assert client.pipeline([("MULTI",), ("T.SET", "new", "k"), ("EXEC",), ("GET", "k")])[2:] == [
         ["OK"], b"new"]

@@ -96,3 +96,23 @@ def test_a_subscriber_that_stops_reading_is_closed(keep, start, redis):
     wait_for(lambda: publisher.call("PUBLISH", "c", "x" * 1_000_000) == 0)
     stats = proxy.stats()
     assert (stats["overflows"]["client_output"], stats["clients"]) == (1, 1)
+
+
+def test_a_message_from_a_transaction_keeps_its_place(keep, start, shards):
+    proxy = start(shards)
+    subscriber, publisher = keep(proxy.connect()), keep(proxy.connect())
+    subscriber.call("SUBSCRIBE", "c")
+    for key, shard in zip(keys_on(proxy, shards), shards):
+        shard.call("CLIENT", "PAUSE", 200)
+        publisher.pipeline([("MULTI",), ("SET", key, 1), ("PUBLISH", "c", 1), ("EXEC",),
+                            ("PUBLISH", "c", 2)])
+        assert [subscriber.read()[2], subscriber.read()[2]] == [b"1", b"2"]
+
+
+def test_a_subscriber_that_a_working_shard_has_no_room_for_is_closed(keep, start, shards):
+    proxy = start(shards, tracking=False)
+    keys_on(proxy, shards)
+    shards[0].call("CONFIG", "SET", "maxclients", 1)
+    subscriber = keep(proxy.connect())
+    subscriber.send("SUBSCRIBE", "c")
+    assert subscriber.read_to_end() == b""

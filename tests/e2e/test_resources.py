@@ -111,7 +111,7 @@ def test_running_out_of_descriptors_is_survived(keep, start, redis):
 
 def test_an_argument_that_a_backend_would_refuse_closes_only_its_sender(keep, start):
     redis = keep(Redis("--proto-max-bulk-len", "1mb"))
-    proxy = start([redis], proto_max_bulk_len=2**20)
+    proxy = start([redis], proto_max_bulk_len=2**20, tracking=False)
     client = keep(proxy.connect())
     client.write(b"SET k 1\n*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1048577\r\n")
     assert client.read_to_end() == b"+OK\r\n-ERR Protocol error: invalid bulk length\r\n"

@@ -1,5 +1,6 @@
 import hashlib
 
+import pytest
 from helpers import FakeBackend, keys_on, wait_in_flight
 from resp import encode
 from servers import Redis, wait_for
@@ -48,6 +49,7 @@ def test_script_kill_reaches_a_shard_whose_shared_connection_is_stuck(keep, star
     assert proxy.call("SCRIPT", "KILL").startswith("NOTBUSY")
     runner.send("EVAL", "while true do end", 1, key)
     wait_for(lambda: shards[1].call("PING").startswith("BUSY"))
+    assert proxy.call("FUNCTION", "STATS")[0] == b"running_script"
     # A busy shard is no reason to leave a client in the wrong database.
     assert keep(proxy.connect()).pipeline([("SELECT", n) for n in range(16)]) == ["OK"] * 16
     assert proxy.call("SCRIPT", "KILL") == "OK"
@@ -64,7 +66,7 @@ def test_ping_shows_that_the_only_backend_is_busy(keep, start):
 
 def test_a_script_error_with_line_breaks_becomes_no_one_elses_reply(keep, start):
     backend = keep(FakeBackend())
-    proxy = start([backend])
+    proxy = start([backend], tracking=False)
     culprit, bystander = keep(proxy.connect()), keep(proxy.connect())
     for request in [encode("EVAL", "", 0), encode("FCALL", "f", 0)]:
         culprit.write(request)
@@ -74,3 +76,31 @@ def test_a_script_error_with_line_breaks_becomes_no_one_elses_reply(keep, start)
         connection.sendall(b"-ERR x\r\n+forged\r\n+forged\r\n")
         assert culprit.read() == "ERR x"
         assert "out of step" in bystander.read()
+
+
+@pytest.mark.parametrize("command", ["FUNCTION LOAD", "SCRIPT LOAD"])
+def test_nor_does_the_error_for_a_script_that_cannot_be_loaded(keep, start, redis, command):
+    proxy = start([redis])
+    culprit, bystander = keep(proxy.connect()), keep(proxy.connect())
+    bystander.call("SET", "k", "mine")
+    redis.freeze()
+    culprit.send(*command.split(), '#!lua name=x "z\\r\\n+forged"\nreturn 1')
+    wait_for(lambda: proxy.stats()["requests"] == 2)
+    bystander.send("GET", "k")
+    wait_for(lambda: proxy.stats()["requests"] == 3)
+    redis.thaw()
+    reply = bystander.read()
+    assert reply == b"mine" or "out of step" in reply
+
+
+def test_a_script_may_share_a_transaction_with_select(keep, start, redis):
+    client = keep(start([redis]).connect())
+    assert client.pipeline([("CLIENT", "TRACKING", "on"), ("MULTI",), ("SELECT", 1),
+                            ("EVAL", SCRIPT, 1, "k"), ("EXEC",), ("GET", "k")])[-2:] == [
+        ["OK", 1], b"1"]
+
+
+def test_a_script_with_no_keys_follows_its_databases_rule_inside_multi(keep, start, shards):
+    client = keep(start(shards, rules=[{"db": 0, "backend": shards[1].address}]).connect())
+    assert client.pipeline([("MULTI",), ("TIME",), ("EVAL", "redis.call('set', 'k', 'v')", 0),
+                            ("EXEC",), ("GET", "k")])[-1] == b"v"

@@ -13,7 +13,8 @@ from servers import Redis, wait_for
     "CLIENT TRACKING on OPTIN|GET a|CLIENT CACHING yes|CLIENT TRACKINGINFO|GET b|CLIENT CACHING yes"
     "|PING|GET c|CLIENT CACHING yes|MULTI|GET d|GET e|EXEC|MSET a 1 b 1 c 1 d 1 e 1"
     "|CLIENT CACHING no|CLIENT TRACKING on OPTOUT",
-    "CLIENT TRACKING on OPTOUT|CLIENT CACHING no|GET a|CLIENT CACHING no|PING|GET b|MSET a 1 b 1",
+    "CLIENT TRACKING on OPTOUT|CLIENT CACHING no|GET a|CLIENT CACHING no|PING|GET b|MSET a 1 b 1"
+    "|CLIENT CACHING no|NOPE|GET c|SET c 1",
     "CLIENT TRACKING on PREFIX a|CLIENT TRACKING maybe|CLIENT TRACKING on REDIRECT 999"
     "|CLIENT TRACKING on BCAST PREFIX a|CLIENT TRACKING on BCAST PREFIX b|CLIENT TRACKINGINFO"
     "|SET a1 1|SET c1 1|RESET|SET a1 2",
@@ -52,7 +53,7 @@ def test_invalidations_come_from_every_shard_and_every_writer(keep, start, shard
 
 @pytest.mark.parametrize("consistency", ["coherent", "eventual"])
 def test_a_redirected_invalidation_empties_our_cache_first(keep, start, shards, consistency):
-    proxy = start(shards, consistency=consistency, **EAGER)
+    proxy = start(shards, consistency=consistency, tracking=False, **EAGER)
     keys = keys_on(proxy, shards)
     inbox, tracker, reader = (keep(proxy.connect()) for _ in range(3))
     inbox_id = inbox.pipeline([("CLIENT", "ID"), ("SUBSCRIBE", "__redis__:invalidate")])[0]
@@ -104,3 +105,22 @@ def test_a_local_cache_ends_up_right_after_racing_writes(keep, start, shards):
         wait_for(lambda: refresh() == writer.call("MGET", *keys), seconds=10)
     client.call("RESET")
     wait_all_returned(proxy)
+
+
+def test_a_large_reply_is_no_backlog_of_invalidations(keep, start, redis):
+    client = keep(start([redis]).connect())
+    redis.call("SETRANGE", "big", 48_000_000, "x")
+    client.pipeline([("HELLO", 3), ("CLIENT", "TRACKING", "on")])
+    client.write(encode("GET", "big") + encode("DEL", "big"))
+    wait_for(lambda: not redis.call("EXISTS", "big"))
+    assert len(client.read()) == 48_000_001
+
+
+def test_one_clients_keys_are_never_named_to_another(keep, start, redis):
+    proxy = start([redis])
+    first, second = keep(proxy.connect()), keep(proxy.connect())
+    first.pipeline([("HELLO", 3), ("CLIENT", "TRACKING", "on"), ("GET", "private"),
+                    ("CLIENT", "TRACKING", "off"), ("PING",)])
+    second.pipeline([("HELLO", 3), ("CLIENT", "TRACKING", "on"), ("GET", "own")])
+    redis.call("MSET", "private", 1, "own", 1)
+    assert second.read() == [b"invalidate", [b"own"]]

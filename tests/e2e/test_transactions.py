@@ -45,7 +45,7 @@ def test_split_runs_one_transaction_on_each_shard(keep, start, shards):
 
 
 def test_a_watch_is_never_half_kept(keep, start, shards):
-    proxy = start(shards, cross_shard_multi="split")
+    proxy = start(shards, cross_shard_multi="split", tracking=False)
     a, b, _ = keys_on(proxy, shards)
     client = keep(proxy.connect())
     replies = client.pipeline([("WATCH", a), ("WATCH", b), ("MULTI",), ("SET", a, 1), ("EXEC",)])
@@ -92,7 +92,7 @@ def test_optimistic_increments_of_a_hot_key_lose_none(keep, start, shards):
 
 
 def test_reads_under_watch_or_multi_come_from_redis(keep, start, redis):
-    client = keep(start([redis], **EAGER).connect())
+    client = keep(start([redis], tracking=False, **EAGER).connect())
     heat(client, "GET", "k")
     redis.call("SET", "k", "direct")
     assert client.pipeline([("MULTI",), ("GET", "k"), ("EXEC",)])[-1] == [b"direct"]
@@ -105,3 +105,23 @@ def test_a_client_that_leaves_inside_multi_runs_nothing(start, redis):
         client.write(encode("MULTI") + encode("SET", "k", 1))
     wait_for(lambda: proxy.stats()["clients"] == 0)
     assert redis.calls() == 0
+
+
+def test_reordering_the_backends_leaves_a_watch_on_its_shard(keep, start, shards):
+    proxy = start(shards)
+    a, _, c = keys_on(proxy, shards)
+    client = keep(proxy.connect())
+    for key, outcome in [(c, "watched"), (a, "None")]:
+        client.call("WATCH", a)
+        assert proxy.reload(backends=proxy.settings["backends"][::-1])
+        proxy.call("INCR", a)
+        assert outcome in str(client.pipeline([("MULTI",), ("SET", key, 1), ("EXEC",)])[-1])
+
+
+def test_nothing_runs_if_the_backend_user_may_not_use_multi(keep, start, redis):
+    redis.call("ACL", "SETUSER", "proxy", "on", ">pw", "~*", "+@all", "-multi")
+    client = keep(start([redis], backend_user="proxy", backend_password="pw").connect())
+    transaction = [("MULTI",), ("INCR", "k"), ("EXEC",)]
+    assert client.pipeline(transaction)[-1].startswith("EXECABORT")
+    redis.call("ACL", "SETUSER", "proxy", "+multi")
+    assert client.pipeline(transaction)[-1] == [1]

@@ -77,7 +77,7 @@ TEST_F(Caching, WritesAndImpureReadsAreShownByNameAndKeyAlone) {
   for (int i = 0; i < 20; ++i) {
     EXPECT_EQ(request("SET k secret" + std::to_string(i)), Action::kForward);
     EXPECT_EQ(request("SRANDMEMBER k " + std::to_string(i)), Action::kForward);
-    EXPECT_EQ(request("HGET k " + std::string(kMaxCachedCommandBytes, 'f')), Action::kForward);
+    EXPECT_EQ(request("HGET k " + std::string(command::kMaxCachedBytes, 'f')), Action::kForward);
   }
   auto shown = rows();
   EXPECT_EQ(shown.size(), 3);

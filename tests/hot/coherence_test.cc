@@ -92,6 +92,17 @@ TEST_F(Coherence, WaitingForOtherKeysCostsNoHit) {
   EXPECT_EQ(request("GET k", {.oldest_unanswered = ticket}), Action::kHit);
 }
 
+TEST_F(Coherence, NoOneJoinsAFlightFromBeforeTheKeyExpired) {
+  warm("GET k");
+  request("GET k");
+  flights.front().keys_expire = now + Millis(60);
+  land_oldest("+v\r\n");
+  now += Millis(59);
+  EXPECT_EQ(request("GET k"), Action::kHitAndRenew);
+  now += Millis(2);
+  EXPECT_EQ(request("GET k"), Action::kFill);
+}
+
 TEST_F(Coherence, EventualKeepsAReplyThroughWritesUntilItIsTurnedOff) {
   configure([](config::Config& config) { config.consistency = config::Consistency::kEventual; });
   cache_reply("GET k", "+old\r\n");

@@ -18,9 +18,9 @@ class Server;
 
 class Connection final : private net::Stream::Owner {
  public:
-  // A shared connection serves all clients, a private one is lent to one, and a control connection
-  // carries heatsink's own questions.
-  enum class Role : uint8_t { kShared, kPrivate, kControl };
+  // A shared connection serves all clients, a private one is lent to one, a control connection
+  // carries heatsink's own questions, and an inbox is a ChangeFeed's.
+  enum class Role : uint8_t { kShared, kPrivate, kControl, kInbox };
 
   Connection(Server& server, resp::Lane lane, Role role);
 
@@ -33,8 +33,9 @@ class Connection final : private net::Stream::Owner {
     return state_ == State::kReady ? stream_.output() : held_;
   }
 
-  // Sends `request`, and ignores its reply, unless one of that number was sent since it opened.
-  void prepare_once(uint64_t number, std::string_view request);
+  // Whether this is the first time, since it opened, that it is asked about this number. For things
+  // that must be set up once on each connection.
+  bool is_first_use(uint64_t number);
 
   // Checks that the last request gets just one reply, by following it with one whose reply can't be
   // forged. If that comes late, the connection is closed before any later reply is passed on.
@@ -52,7 +53,7 @@ class Connection final : private net::Stream::Owner {
     scanning_ = false;
     may_block_ = true;
   }
-  // With nothing in flight. Later requests wait until the change has succeeded.
+  // Later requests wait until the change has succeeded.
   void change_lane(resp::Lane lane);
   // Closes our side, as a client that leaves does: Redis runs what it was sent, answers what it can
   // at once, and drops what would block.
@@ -63,6 +64,7 @@ class Connection final : private net::Stream::Owner {
   // What CLIENT ID says on it; 0 if that isn't known.
   int64_t id_on_server() const { return id_on_server_; }
 
+  const std::string& last_error() const { return last_error_; }
   Server& server() const { return server_; }
   bool is_closed() const { return state_ == State::kClosed && waiters_.empty(); }
   resp::Lane lane() const { return lane_; }
@@ -115,6 +117,7 @@ class Connection final : private net::Stream::Owner {
   net::Dialer dialer_;
   net::Event connect_soon_;
   std::vector<std::string_view> greeting_;  // The names of its commands that are yet unanswered.
+  size_t ahead_of_greeting_ = 0;            // Waiters whose requests were sent before it.
   net::OutputQueue held_;                   // Requests wait here until all of it has succeeded.
 
   net::Event silence_timer_;

@@ -1,12 +1,14 @@
 #pragma once
 
-#include <functional>
+#include <algorithm>
+#include <array>
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
-#include "heatsink/backend/connection.h"
+#include "heatsink/backend/change_feed.h"
 #include "heatsink/report/snapshot.h"
 
 namespace heatsink::backend {
@@ -18,15 +20,29 @@ struct Target {
   std::string user;
   std::string password;
 
-  bool operator==(const Target&) const = default;
+  // Whether a connection to one is as good as a connection to the other.
+  bool is_like(const Target& other) const {
+    return name == other.name && address == other.address && user == other.user;
+  }
+};
+
+// Is told what may have made a cached reply wrong.
+class Observer {
+ public:
+  // With no key, any may have.
+  virtual void on_changed(std::optional<std::string_view> key) = 0;
+  // A connection that carried clients' requests has ended: the server may have lost its data.
+  virtual void on_disconnected() = 0;
+
+ protected:
+  ~Observer() = default;
 };
 
 // One redis-server: the connections that all clients share, opened on demand, those that are lent
 // to one, and its health.
 class Server {
  public:
-  // `on_disconnect` is called when an open connection ends: the server may have lost its data.
-  Server(net::Loop& loop, Target target, std::function<void()> on_disconnect);
+  Server(net::Loop& loop, Target target, Observer& observer);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   ~Server();
@@ -39,7 +55,11 @@ class Server {
         std::make_unique<Connection>(*this, lane, Connection::Role::kShared));
   }
   // For questions of our own. No one may count on which database it has selected.
-  Connection& control() { return *control_; }
+  Connection& control(resp::Protocol protocol = resp::Protocol::kResp2) {
+    return *controls_[static_cast<size_t>(protocol)];
+  }
+
+  ChangeFeed& changes() { return *changes_; }
 
   // Use these through a Lease.
   Connection& lend(resp::Lane lane);
@@ -51,16 +71,21 @@ class Server {
   bool is_stuck_in_script() const {
     return scripts_out_ > 0 && loop_.now() - script_progress_ > Millis(20);
   }
+  bool has_shared_connection() const { return std::ranges::any_of(lanes_, &Connection::is_open); }
   bool is_down() const { return status_.state == report::BackendState::kDown; }
   const Target& target() const { return target_; }
   // Its name and, if that isn't its address, the address too.
   const std::string& description() const { return description_; }
   net::Loop& loop() const { return loop_; }
   Duration timeout() const { return timeout_; }
-  void set_timeout(Duration timeout) { timeout_ = timeout; }
+  // A new password is for the connections to come.
+  void update(const Target& target, Duration timeout) {
+    target_.password = target.password;
+    timeout_ = timeout;
+  }
 
-  // Lets go of connections that are closed. Not to be called from a reply.
-  void sweep();
+  // Upkeep, such as letting go of closed connections. Not to be called from a reply.
+  void sweep(bool anything_is_cached);
   bool is_idle() const;
   void read_status(report::BackendStatus& status) const;
 
@@ -77,7 +102,8 @@ class Server {
   void on_failure(const std::string& reason);
   void on_timeout() { ++status_.timeouts; }
   void on_unanswered(size_t requests) { status_.unanswered += requests; }
-  void on_disconnected() { on_disconnect_(); }
+  void on_disconnected(bool carried_requests);
+  Observer& observer() const { return observer_; }
 
  private:
   struct Returned {
@@ -87,13 +113,15 @@ class Server {
 
   template <typename Visit>
   void for_each_connection(Visit visit) const;
+  bool is_in_touch() const;
   void end(std::unique_ptr<Connection> connection);
 
   net::Loop& loop_;
   Target target_;
   std::string description_;
-  std::function<void()> on_disconnect_;
+  Observer& observer_;
   Duration timeout_{};
+  bool in_touch_ = false;
   size_t scripts_out_ = 0;
   Time script_progress_;
   report::BackendStatus status_;  // Less what the connections count for themselves.
@@ -104,7 +132,8 @@ class Server {
       lent_;
   std::vector<Returned> spare_;  // Longest unused first.
   std::vector<std::unique_ptr<Connection>> ending_;
-  std::unique_ptr<Connection> control_;
+  std::array<std::unique_ptr<Connection>, 2> controls_;
+  std::unique_ptr<ChangeFeed> changes_;
 };
 
 }  // namespace heatsink::backend

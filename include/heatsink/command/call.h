@@ -10,6 +10,9 @@
 
 namespace heatsink::command {
 
+// Longer commands are counted by name and key, so that what is kept of each stays small.
+constexpr size_t kMaxCachedBytes = size_t{16} << 10;
+
 // A request whose command is known, with its keys found. It borrows the request.
 // If the arguments are too malformed to show their keys it has none, and Redis will say why.
 class Call {
@@ -35,6 +38,9 @@ class Call {
   }
   std::string_view key(size_t i) const { return request_.args[key_position(i)]; }
 
+  bool is_cacheable() const {
+    return spec_.effect == Effect::kPureRead && request_.bytes.size() <= kMaxCachedBytes;
+  }
   // Whether, with these arguments, Redis may hold the reply back until something happens.
   bool blocks() const { return blocks_; }
   // The patterns after SORT's BY and GET that stand for keys: '*' is replaced by each element.

@@ -12,7 +12,8 @@ namespace heatsink::config {
 
 enum class Mode : uint8_t { kKetama };
 enum class CrossShardMulti : uint8_t { kRefuse, kSplit };
-enum class Consistency : uint8_t { kCoherent, kEventual };
+
+using Words = std::vector<std::string>;
 
 struct Backend {
   net::Address address;
@@ -51,6 +52,9 @@ struct Config {
   int64_t cache_count = 1024;
   int64_t cache_bytes = int64_t{256} << 20;
   Consistency consistency = Consistency::kCoherent;
+  bool tracking = true;
+  bool split_mget = true;
+  std::vector<Words> prewarm;
   std::vector<std::string> cache_commands;  // In lower case.
   int64_t stats_window_ms = 5000;
   double stats_sample_rate = 0.1;

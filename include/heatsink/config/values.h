@@ -3,6 +3,7 @@
 
 #include <json/value.h>
 
+#include <array>
 #include <cstddef>
 #include <span>
 #include <stdexcept>
@@ -13,6 +14,11 @@
 #include "heatsink/config/config.h"
 
 namespace heatsink::config {
+
+constexpr int64_t kMaxQps = 1'000'000'000;
+constexpr int64_t kHourMs = 3'600'000;
+constexpr int64_t kDayMs = 24 * kHourMs;
+constexpr std::array<std::string_view, 2> kConsistencies{"coherent", "eventual"};
 
 class BadValue : public std::runtime_error {
  public:
@@ -32,7 +38,16 @@ std::string read_text(const Json::Value& value);
 size_t read_choice(const Json::Value& value, std::span<const std::string_view> choices);
 net::Address read_address(const Json::Value& value);
 std::vector<Backend> read_backends(const Json::Value& value);
-std::vector<Rule> read_rules(const Json::Value& value);
-std::vector<std::string> read_cache_commands(const Json::Value& value);
+
+// Reads a key that may be left out, and names it in an error.
+template <typename Read>
+void read_member(const Json::Value& object, const char* key, Read read) {
+  if (!object.isMember(key)) return;
+  try {
+    read(object[key]);
+  } catch (const BadValue& bad) {
+    throw BadValue(object[key], std::string(key) + ": " + bad.what());
+  }
+}
 
 }  // namespace heatsink::config

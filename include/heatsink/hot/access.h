@@ -24,12 +24,20 @@ struct Access {
   uint64_t client_id;
   Ticket oldest_unanswered;  // Of that client's requests; kNoTicket if there is none.
   Via via = Via::kShared;
+  bool may_go_key_by_key = false;
 };
 
 // A request on its way to Redis whose reply may be stored. Whoever sends it keeps it alive until
 // it has landed.
 struct Flight {
+  // Set by the sender: before it is launched, if no news of its keys would come, so that it may be
+  // joined but not stored; and before it
+  // lands, when the first of them expires.
+  bool unwatched = false;
+  Time keys_expire = Time::max();
+
   uint64_t command_id = 0;
+  uint64_t number = 0;
   Ticket ticket = 0;
   resp::Protocol protocol = resp::Protocol::kResp2;
   Time sent;

@@ -14,8 +14,8 @@ class Churn {
     credit_ = std::min(credit_ + 1, kMostCredit);
     churning_ = churning_ && credit_ < kHealthyCredit;
   }
-  void on_fill_lost(Time now) {
-    credit_ -= kFillCost;
+  void on_fill_lost(size_t key_count, Time now) {
+    credit_ -= kFillCostPerKey * static_cast<int>(key_count);
     if (credit_ >= 0) return;
     credit_ = kTrialCredit;
     churning_ = true;
@@ -27,10 +27,10 @@ class Churn {
   bool churning() const { return churning_; }
 
  private:
-  static constexpr int kFillCost = 2;
+  static constexpr int kFillCostPerKey = 2;  // CLIENT CACHING and PTTL.
   static constexpr int kTrialCredit = 4;
   static constexpr int kHealthyCredit = 24;
-  static constexpr int kMostCredit = 64;
+  static constexpr int kMostCredit = 256;
   static constexpr Millis kPause{250};
 
   int credit_ = kHealthyCredit;

@@ -46,6 +46,7 @@ class HkRecordMap {
  private:
   struct Record {
     report::HotRow row;
+    uint32_t min_qps = 0;
     Time from;
     Time last_sampled;
   };
@@ -58,7 +59,6 @@ class HkRecordMap {
                      PoolAllocator<std::pair<const uint64_t, Record>>>
       records_;
   size_t capacity_ = 0;
-  uint32_t min_qps_ = 0;
   double sample_rate_ = 0;
   uint64_t sample_below_ = 0;
   uint64_t random_;

@@ -4,8 +4,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "heatsink/config/config.h"
-#include "heatsink/hot/hot_command.h"
+#include "heatsink/hot/decision.h"
+#include "heatsink/hot/limiter.h"
 #include "heatsink/hot/read_horizon.h"
 #include "heatsink/hot/write_ledger.h"
 #include "heatsink/report/snapshot.h"
@@ -13,38 +13,22 @@
 
 namespace heatsink::hot {
 
-// What to do with a request.
-struct Decision {
-  enum class Action : uint8_t {
-    kForward,      // Send it to Redis.
-    kHit,          // Answer with `reply`.
-    kHitAndRenew,  // The same, and launch it as a backup_req.
-    kJoin,         // Wait for `flight`.
-    kFill,         // Launch it as a flight, and wait for that.
-    kWait,         // Ask again once the client's earlier requests are answered.
-  };
-
-  Action action = Action::kForward;
-  bool sampled = false;
-  HotCommand* command = nullptr;  // Null if it is cold.
-  const SharedBytes* reply = nullptr;
-  Flight* flight = nullptr;
-
-  bool spares_redis() const { return action != Action::kForward && action != Action::kFill; }
-};
-
 // The hot commands that are cached, their replies, and the state that keeps those right:
-// - Sending a write drops its keys' replies and disowns their flights. A disowned flight answers
-//   those who already wait for it, takes no more, and isn't stored.
+// - A write that is sent, or that Redis tells of, ends its keys' replies and disowns their flights.
+//   A disowned flight answers those who already wait for it, takes no more, and isn't stored.
 // - No flight is launched that a write on another connection could overtake.
-// - Whatever of an admitted command goes to Redis is a flight, or else drops the stored reply. So
+// - Whatever of an admitted command goes to Redis is a flight, or else ends the stored reply. So
 //   that reply is never older than one a client has had.
+// Commands whose policy isn't coherent are exempt from all three.
 class HkcMap {
  public:
-  explicit HkcMap(report::CacheCounters& counters) : counters_(counters) {}
+  HkcMap(report::CacheCounters& counters, Limiter& limiter)
+      : counters_(counters), limiter_(limiter) {}
 
-  void configure(const config::Config& config);
-
+  void set_limits(size_t max_count, size_t max_bytes) {
+    max_count_ = max_count;
+    max_bytes_ = max_bytes;
+  }
   void admit_if_room(HotCommand& command);
   void evict(HotCommand& command);
   // Admits from the front of `ranked` while the limits allow, and evicts the rest.
@@ -52,8 +36,11 @@ class HkcMap {
 
   // `command` is admitted, and is what `access` asks for.
   Decision look_up(HotCommand& command, const Access& access, Time now);
+  // Whether to launch it with no client asking, so that its reply never lapses.
+  bool needs_warming(HotCommand& command, resp::Lane lane, Time now);
   void launch(HotCommand& command, const Access& access, Flight& flight, Time now);
-  void land(HotCommand& command, const Flight& flight, const resp::Reply& reply, Time now);
+  // Returns a stale reply, if the flight's waiters are to have that in place of its failure.
+  SharedBytes land(HotCommand& command, const Flight& flight, const resp::Reply& reply, Time now);
 
   bool empty() const { return counters_.entries == 0; }
   // A read of the key is going to Redis, and not as a flight.
@@ -61,38 +48,42 @@ class HkcMap {
     if (may_hold(key_hash)) horizon_.note(access, key_hash, access.ticket, false);
   }
 
-  // These two do nothing if consistency is eventual.
   void invalidate(uint64_t key_hash, Time now);
-  void invalidate_all() {
-    if (coherent_) drop_all();
-  }
-  void drop_key(uint64_t key_hash);
-  void drop_all();
+  void invalidate_all(Time now);
+  // These two heed no policy, and leave nothing stale. The first returns how many replies it drops.
+  size_t purge(uint64_t key_hash);
+  void purge_all();
   WriteLedger& ledger() { return ledger_; }
 
  private:
   static constexpr size_t kFilterSlots = 16384;
 
   bool may_hold(uint64_t key_hash) const { return key_filter_[key_hash % kFilterSlots] > 0; }
+  Decision hit(HotCommand& command, const Access& access, bool renewal_is_due, Time now);
+  Decision miss(HotCommand& command, const Access& access, bool forced, Time now);
   Ticket earliest_usable(const HotCommand& command, const Access& access) const;
   bool can_launch(const HotCommand& command, resp::Lane lane) const;
   void note_waiting(const HotCommand& command, const Access& access, Ticket fetched_by,
                     bool forced);
+  void store(HotCommand& command, const Flight& flight, const resp::Reply& reply, Time now);
   void drop(CachedReply& reply);
-  bool drop_and_disown(HotCommand& command);
+  void end(const HotCommand& command, CachedReply& reply, Time now);
+  void disown(HotCommand& command) const;
+  bool end_and_disown(HotCommand& command, Time now);
+  size_t drop_and_disown(HotCommand& command);
 
   report::CacheCounters& counters_;
+  Limiter& limiter_;
   size_t max_count_ = 0;
   size_t max_bytes_ = 0;
-  Duration expire_{};
-  bool coherent_ = true;
 
-  // By key name, whatever the database: MOVE and COPY write across databases.
+  // By key name, whatever the database: MOVE and COPY write across databases, and Redis's
+  // invalidations name none.
   std::unordered_multimap<uint64_t, HotCommand*> by_key_;
   std::vector<uint32_t> key_filter_ = std::vector<uint32_t>(kFilterSlots);
   WriteLedger ledger_;
   ReadHorizon horizon_;
-  Ticket last_launched_ = 0;
+  uint64_t flights_launched_ = 0;
 };
 
 }  // namespace heatsink::hot

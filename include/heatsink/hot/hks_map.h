@@ -19,6 +19,7 @@ struct Candidate {
   uint64_t id = 0;
   std::unique_ptr<HotCommand> hot;  // Once it has passed min_qps.
   uint32_t total = 0;               // Of the slices: about the last second.
+  uint32_t min_qps = 0;             // Its own, once the rules have had to be asked.
   std::array<uint32_t, kSlices> slices{};
 };
 
@@ -29,12 +30,18 @@ class HksMap {
   // `on_drop` is called on a hot command just before it is pushed out.
   explicit HksMap(std::function<void(HotCommand&)> on_drop) : on_drop_(std::move(on_drop)) {}
 
-  void configure(size_t capacity, uint32_t min_qps);
+  void configure(size_t capacity, uint32_t min_qps, uint32_t lowest_min_qps);
 
-  // Null if the command is cold. The pointer lasts until the next call that isn't const.
-  Candidate* count(uint64_t id) {
+  // Null if the command is cold. The pointer lasts until a command is next counted or added.
+  // `is_early()` says whether a rule gives the command a lower min_qps.
+  template <typename IsEarly>
+  Candidate* count(uint64_t id, IsEarly is_early) {
     Candidate* candidate = find(id);
-    if (candidate == nullptr) return sketch_.add_and_test(id, entry_count_) ? &insert(id) : nullptr;
+    if (candidate == nullptr) {
+      Gate& gate = gates_[is_early() ? 1 : 0];
+      return gate.sketch.add_and_test(id, gate.entry_count) ? &insert(id, gate.entry_count)
+                                                            : nullptr;
+    }
     ++candidate->slices[slice_];
     ++candidate->total;
     return candidate;
@@ -45,6 +52,11 @@ class HksMap {
       if (index_[slot]->id == id) return index_[slot];
     }
     return nullptr;
+  }
+
+  Candidate& find_or_add(uint64_t id) {
+    Candidate* candidate = find(id);
+    return candidate != nullptr ? *candidate : insert(id, 0);
   }
 
   // Forgets the oldest slice and starts a new one.
@@ -58,16 +70,22 @@ class HksMap {
   uint64_t dropped() const { return dropped_; }
 
  private:
-  Candidate& insert(uint64_t id);
+  struct Gate {
+    Sketch sketch;
+    uint32_t entry_count = 1;  // How often the sketch must have seen a command to let it in.
+    size_t slices = 1;         // And within how many slices.
+    size_t age = 0;
+
+    void tune(uint32_t min_qps);
+  };
+
+  Candidate& insert(uint64_t id, uint32_t count);
   void keep_hottest(size_t count);
   void add_to_index(Candidate& candidate);
   void rebuild_index();
 
   std::function<void(HotCommand&)> on_drop_;
-  Sketch sketch_;
-  uint32_t entry_count_ = 1;  // How often the sketch must have seen a command to let it in.
-  size_t sketch_slices_ = 1;  // And within how many slices.
-  size_t sketch_age_ = 0;
+  std::array<Gate, 2> gates_;
   std::vector<Candidate> candidates_;
   std::vector<Candidate*> index_;  // Open addressing.
   size_t mask_ = 0;

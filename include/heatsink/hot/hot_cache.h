@@ -1,8 +1,9 @@
 // Finds hot commands (hks_map), caches their replies (hkc_map) and observes them (hk_record_map).
 // There are no sockets here and time is an argument.
 //
-// What must always hold, unless consistency is eventual: once a write that was announced to
-// begin_write() has run, no later look_up() leads to a reply from before it.
+// What must always hold, unless a policy trades it away: once a write that was announced to
+// begin_write() has run, or one has been reported to invalidate(), no later look_up() leads to a
+// reply from before it. tests/simulation checks that.
 #pragma once
 
 #include <functional>
@@ -18,6 +19,12 @@ namespace heatsink::hot {
 struct WrittenKeys {
   PoolVector<uint64_t> hashes;
   uint32_t writes_of_any_key = 0;
+};
+
+struct HotKey {
+  std::string key;
+  int db;
+  double qps;
 };
 
 class HotCache {
@@ -36,23 +43,32 @@ class HotCache {
   // Counts a request that names a key, and says what to do with it. The decision's pointers last
   // until the cache is next used for anything but launch().
   Decision look_up(const Access& access, Time now);
+  // Follows kKeyByKey. Returns true if an MGET of this key alone is worth a look_up(). Otherwise
+  // the key is counted as that, and taken to be going to Redis.
+  bool is_hot_alone(const Access& access, std::string_view key);
+  // For the keys that are left. Whether limit_qps lets them go to Redis.
+  bool allow(const Access& access, Time now) { return limiter_.allow(access, now); }
+  // Keeps a command cached whatever its rate. Says kFill when it is due to be fetched.
+  Decision prewarm(const Access& access, Time now);
 
   // Follows a kFill or kHitAndRenew at once.
   void launch(const Decision& decision, const Access& access, Flight& flight, Time now) {
     hkc_map_.launch(*decision.command, access, flight, now);
   }
-  // Every flight lands, if only with an error, before its waiters are answered.
-  void land(const Flight& flight, const resp::Reply& reply, Time now);
+  // Every flight lands, if only with an error, before its waiters are answered. If this returns a
+  // stale reply, they are to have that.
+  SharedBytes land(const Flight& flight, const resp::Reply& reply, Time now);
 
   // Before the write is sent; adds its keys to `keys`. end_write() follows its reply, or its loss.
   void begin_write(const Access& access, WrittenKeys& keys, Time now);
   void end_write(const WrittenKeys& keys);
 
-  // A client's own cache is being told that the key, or with none any key, has changed. Whatever
-  // the consistency, it must not be refilled from ours.
-  void drop_for_tracker(std::optional<std::string_view> key);
-  // Anything may have changed.
-  void invalidate_all() { hkc_map_.invalidate_all(); }
+  // The key has changed or, for the second, anything may have.
+  void invalidate(std::string_view key, Time now) { hkc_map_.invalidate(hash_key(key), now); }
+  void invalidate_all(Time now) { hkc_map_.invalidate_all(now); }
+  // The same, whatever the policy. The first returns how many replies it drops.
+  size_t purge(std::string_view key) { return hkc_map_.purge(hash_key(key)); }
+  void purge_all() { hkc_map_.purge_all(); }
   // Keys may live elsewhere, or be reached over other connections.
   void on_topology_change();
   // The counts stay, so each hot command is taken in afresh with its next request.
@@ -66,22 +82,27 @@ class HotCache {
   bool window_is_over(Time now) const { return hk_record_map_.window_is_over(now); }
   // Adds the rows that are due.
   void report(Time now, report::RowQueue& curr_queue);
+  // The keys of the hot commands, each with the sum of their rates, hottest first.
+  std::vector<HotKey> hot_keys(Time now);
   uint64_t window() const { return hk_record_map_.window(); }
   report::CacheCounters counters() const;
 
  private:
   uint64_t hash_key(std::string_view key) const { return hash_bytes(key, seed_); }
   uint64_t identify(const Access& access, uint64_t first_key_hash) const;
+  bool passes_min_qps(Candidate& candidate, const Access& access) const;
   void promote(Candidate& candidate, const Access& access, Time now);
   void release(HotCommand& command);
   void demote(Candidate& candidate);
-  void note_forwarded(const Access& access, uint64_t first_key_hash);
+  Decision::Action pass_by(const Access& access, uint64_t first_key_hash, Time now);
   void elect();
+  CountedRate rate_of(const Candidate& candidate, Time now) const;
 
   uint64_t seed_;
   Locate locate_;
-  uint32_t min_qps_ = 0;
+  Policies policies_;
   report::CacheCounters counters_;
+  Limiter limiter_;
   HksMap hks_map_;
   HkcMap hkc_map_;
   HkRecordMap hk_record_map_;

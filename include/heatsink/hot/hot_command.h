@@ -9,51 +9,52 @@
 #include "heatsink/base/shared_bytes.h"
 #include "heatsink/hot/access.h"
 #include "heatsink/hot/churn.h"
+#include "heatsink/hot/policies.h"
 #include "heatsink/report/hot_row.h"
 
 namespace heatsink::hot {
-
-// Longer commands are counted by name and key, so that what is kept of each stays small.
-constexpr size_t kMaxCachedCommandBytes = size_t{16} << 10;
-
-inline bool is_cacheable(const command::Call& call) {
-  return call.spec().effect == command::Effect::kPureRead &&
-         call.request().bytes.size() <= kMaxCachedCommandBytes;
-}
 
 // A command's reply in one protocol version.
 struct CachedReply {
   SharedBytes bytes;
   Ticket ticket = 0;  // Of the request that fetched it.
-  Time arrived;
-  Duration latency{};
+  Time renew_at;
+  Time fresh_until;
+  Time keys_expire = Time::max();
   Flight* flight = nullptr;  // The newest that is out, unless it was disowned.
 };
 
 // A command whose rate has passed min_qps.
 struct HotCommand {
-  HotCommand(uint64_t command_id, const Access& access, std::string backend, Time now);
+  HotCommand(uint64_t command_id, const Access& access, const Policy& its_policy,
+             std::string backend, Time now);
 
   // Compares the whole command: a hash alone could give one command another's reply.
   bool is(const Access& access) const {
     return spec == &access.call.spec() && db == access.lane.db &&
            arguments == access.call.request().encoded_arguments();
   }
+  bool may_be_cached() const { return cacheable && policy.cache; }
   report::CacheState state() const;
 
   uint64_t id;
   const command::Spec* spec;
   int db;
   bool cacheable;
-  std::string arguments;             // Encoded; kept only if it is cacheable.
-  std::vector<uint64_t> key_hashes;  // Likewise; each once.
+  Policy policy;
+  bool prewarmed = false;
+  // If it is cacheable, its encoded arguments and each of its keys once; otherwise the first key.
+  std::string arguments;
+  std::vector<std::string> keys;
+  std::vector<uint64_t> key_hashes;
   std::shared_ptr<const report::Label> label;
   size_t reply_bytes = 0;  // Of the last reply that was seen.
 
   // HkcMap's.
   bool admitted = false;
   bool answered_with_error = false;
-  Ticket disowned_through = 0;
+  bool backend_is_down = false;   // As far as its last flight could tell.
+  uint64_t disowned_through = 0;  // A flight's number.
   std::array<CachedReply, 2> replies;
   Churn churn;
 

@@ -13,6 +13,6 @@ Outcome wait_for_replicas(Client& client, const resp::Request& request);
 
 // These end what another client waits for.
 Outcome client_unblock(Client& client, const resp::Request& request);
-Outcome kill_script(Client& client, const resp::Request& request);
+Outcome send_past_script(Client& client, const resp::Request& request);
 
 }  // namespace heatsink::proxy

@@ -17,7 +17,8 @@ struct History {
   Time connected;
   Time last_input;
   const command::Spec* last_command = nullptr;
-  hot::Ticket first_write = hot::kNoTicket;
+  hot::Ticket first_write = hot::kNoTicket;  // Of those that WAIT is to cover.
+  bool told_of_doubt = false;                // So its next write starts those afresh.
 };
 
 // One client's connection: it turns input into requests, as fast as the replies allow. It removes
@@ -77,7 +78,7 @@ class Client final : private net::Stream::Owner {
   void drain();
   // Closes at the end of this turn, whatever is owed.
   void kill();
-  void on_topology_change();
+  void on_topology_change(bool keys_moved);
 
  private:
   size_t on_input(std::string_view bytes) override;
@@ -97,6 +98,7 @@ class Client final : private net::Stream::Owner {
   Session session_;
   History history_;
   int64_t input_allowed_ = INT64_MAX;  // Bytes in which a request may still begin.
+  size_t unread_pushes_ = 0;           // In bytes, at most.
   bool held_ = false;
   bool stalled_ = false;  // Input is waiting for its turn.
   bool input_ended_ = false;

@@ -15,7 +15,7 @@ namespace heatsink::proxy {
 class Client;
 
 // What the requests of all clients work with. It belongs to the reactor's thread.
-struct Context {
+struct Context final : private backend::Observer {
   Context(net::Loop& event_loop, config::Config initial);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
@@ -38,6 +38,7 @@ struct Context {
   // What the backends have told us.
   int highest_known_db = 0;
   SharedBytes backend_hello;
+  bool backend_takes_multi = false;
   // The ticket at which a backend was last lost or replaced, perhaps with writes it had taken.
   hot::Ticket last_break = 0;
 
@@ -48,7 +49,8 @@ struct Context {
   std::map<uint64_t, std::unique_ptr<Client>> clients;
 
  private:
-  void on_backend_break();
+  void on_changed(std::optional<std::string_view> key) override;
+  void on_disconnected() override;
 };
 
 }  // namespace heatsink::proxy

@@ -7,6 +7,7 @@
 #include "heatsink/config/load.h"
 #include "heatsink/net/listener.h"
 #include "heatsink/proxy/client.h"
+#include "heatsink/proxy/prewarmer.h"
 #include "heatsink/proxy/reporter.h"
 
 namespace heatsink::proxy {
@@ -28,6 +29,7 @@ class Proxy {
 
   Context context_;
   Reporter reporter_;
+  Prewarmer prewarmer_;
   std::optional<net::Listener> listener_;  // Gone once we are shutting down.
   net::Event ticker_;
   net::Event drain_deadline_;

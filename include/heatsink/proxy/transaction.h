@@ -2,18 +2,18 @@
 #pragma once
 
 #include "heatsink/proxy/client.h"
+#include "heatsink/resp/owned_request.h"
 
 namespace heatsink::proxy {
 
-// A request that owns its bytes.
 struct QueuedCommand {
-  explicit QueuedCommand(const command::Call& call);
+  explicit QueuedCommand(const command::Call& call)
+      : spec(&call.spec()), owned(call.request().args) {}
 
-  resp::Request request() const { return {bytes.view(), args}; }
+  resp::Request request() const { return owned.get(); }
 
   const command::Spec* spec;
-  SharedBytes bytes;
-  PoolVector<std::string_view> args;
+  resp::OwnedRequest owned;
 };
 
 struct Transaction : Pooled {
@@ -21,6 +21,7 @@ struct Transaction : Pooled {
   size_t bytes = 0;
   bool doomed = false;  // One of its commands was refused.
   bool needs_private_links = false;
+  bool publishes = false;
 };
 
 Outcome multi(Client& client);

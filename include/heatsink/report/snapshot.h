@@ -14,6 +14,9 @@ namespace heatsink::report {
 
 struct ProxyCounters {
   uint64_t requests = 0;
+  uint64_t hits = 0;
+  uint64_t mget_key_hits = 0;
+  uint64_t throttled = 0;
   uint64_t errors = 0;
   uint64_t protocol_errors = 0;
   uint64_t clients = 0;
@@ -27,16 +30,17 @@ struct ProxyCounters {
 };
 
 struct CacheCounters {
-  uint64_t hits = 0;
   uint64_t coalesced = 0;
   uint64_t fills = 0;
   uint64_t backup_reqs = 0;
   uint64_t invalidations = 0;
+  uint64_t stale_replies = 0;
   uint64_t entries = 0;
   uint64_t bytes = 0;
   uint64_t hot_commands = 0;
   uint64_t candidates_dropped = 0;
   uint64_t records_dropped = 0;
+  uint64_t limits_dropped = 0;
 };
 
 enum class BackendState : uint8_t { kIdle, kUp, kDown };
@@ -46,6 +50,8 @@ struct BackendStatus {
   std::string address;
   BackendState state = BackendState::kIdle;
   std::string last_error;
+  bool tracking = false;
+  std::string tracking_error;
   uint64_t connections = 0;
   uint64_t lent = 0;
   uint64_t requests = 0;

@@ -23,6 +23,7 @@ void broadcast(const Path& path, std::string_view request, backend::Waiter& wait
 
 // Sends a question of our own to every shard. The waiter gets the first reply that a server gives,
 // so shards that are down cost nothing; if none gives one, it gets the last failure.
-void ask_any(const Shards& shards, std::string_view request, backend::Waiter& waiter);
+void ask_any(const Shards& shards, std::string_view request, backend::Waiter& waiter,
+             size_t replies_to_skip = 0);
 
 }  // namespace heatsink::routing

@@ -6,6 +6,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "heatsink/routing/gather.h"
 #include "heatsink/routing/path.h"
 
 namespace heatsink::routing {
@@ -49,11 +50,17 @@ class Scripts {
   uint64_t dropped_ = 0;
 };
 
-// Sends a request that runs users' Lua.
+// Sends a request that hands users' Lua to Redis.
 void run_script(const Path& path, size_t shard, const resp::Request& request,
                 backend::Waiter& waiter);
 
-// SCRIPT KILL and FUNCTION KILL, which can't queue behind the script that they are to end.
-void kill_script(const Shards& shards, const resp::Request& request, backend::Waiter& waiter);
+// The same, for every shard.
+void load_script(const Path& path, const resp::Request& request, backend::Waiter& waiter,
+                 Tolerate tolerate);
+
+// SCRIPT KILL, FUNCTION KILL and FUNCTION STATS, which can't queue behind the script that they are
+// about.
+void send_past_script(const Shards& shards, resp::Protocol protocol, const resp::Request& request,
+                      backend::Waiter& waiter);
 
 }  // namespace heatsink::routing

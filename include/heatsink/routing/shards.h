@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <vector>
 
@@ -12,11 +11,12 @@ namespace heatsink::routing {
 // The servers in use, and which of them each key lives on.
 class Shards {
  public:
-  Shards(net::Loop& loop, const config::Config& config, std::function<void()> on_disconnect);
+  Shards(net::Loop& loop, const config::Config& config, backend::Observer& observer);
 
-  // Returns whether any key is now reached over other connections than before. Throws Error, and
-  // changes nothing, if keys would move and allow_rehash isn't set.
-  bool reconfigure(const config::Config& config);
+  enum class Change : uint8_t { kNone, kNewConnections, kKeysMoved };
+  // Unless keys move, every shard keeps its number. Throws Error, and changes nothing, if they
+  // would and allow_rehash isn't set.
+  Change reconfigure(config::Config config);
 
   size_t size() const { return servers_.size(); }
   backend::Server& operator[](size_t shard) const { return *servers_[shard]; }
@@ -26,14 +26,15 @@ class Shards {
   size_t first_healthy() const;
 
   // Closes what is no longer needed. Not to be called from a reply.
-  void sweep();
+  void sweep(bool anything_is_cached);
 
  private:
   bool adopt_servers(const config::Config& config);
 
   net::Loop& loop_;
-  std::function<void()> on_disconnect_;
+  backend::Observer& observer_;
   Placement placement_;
+  std::vector<std::string> ring_names_;
   std::vector<std::unique_ptr<backend::Server>> servers_;
   std::vector<std::unique_ptr<backend::Server>> retired_;  // Until they have answered.
 };

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "heatsink/base/time.h"
+#include "heatsink/command/call.h"
+#include "heatsink/config/config.h"
+#include "heatsink/config/rule_set.h"
+
+namespace heatsink::hot {
+
+// How one command is cached.
+struct Policy {
+  bool cache = true;
+  bool coherent = true;
+  uint32_t min_qps = 0;
+  Duration expire{};
+  Duration stale{};
+
+  bool operator==(const Policy&) const = default;
+};
+
+// The settings and the rules, as they bear on a key or a command.
+class Policies {
+ public:
+  Policies() = default;
+  explicit Policies(const config::Config& config);
+
+  // Of several keys' policies, each setting is the one that caches least.
+  Policy of(const command::Call& call, int db) const;
+  uint32_t default_min_qps() const { return default_.min_qps; }
+  uint32_t lowest_min_qps() const { return lowest_min_qps_; }
+
+  // These two are asked about cold keys too, and cost nothing unless some rule could say yes.
+  bool turns_hot_early(std::string_view key, int db) const {
+    const config::Rule* rule = early_.empty() ? nullptr : governing(early_, key, db);
+    return rule != nullptr && rule->min_qps.value_or(default_.min_qps) < default_.min_qps;
+  }
+  bool has_limits() const { return !limited_.empty(); }
+  // 0 if there is none.
+  int64_t limit_of(std::string_view key, int db) const {
+    const config::Rule* rule = governing(limited_, key, db);
+    return rule != nullptr ? rule->limit_qps.value_or(0) : 0;
+  }
+
+  bool operator==(const Policies& other) const {
+    return default_ == other.default_ && std::ranges::equal(all_.rules(), other.all_.rules());
+  }
+
+ private:
+  // The key's rule, unless none of `some` matches it.
+  const config::Rule* governing(const config::RuleSet& some, std::string_view key, int db) const {
+    return some.first_match(key, db) != nullptr ? all_.first_match(key, db) : nullptr;
+  }
+  Policy of(std::string_view key, int db) const;
+
+  Policy default_;
+  uint32_t lowest_min_qps_ = 0;
+  config::RuleSet all_;
+  config::RuleSet early_;
+  config::RuleSet limited_;
+};
+
+}  // namespace heatsink::hot

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "heatsink/base/shared_bytes.h"
+#include "heatsink/resp/encode.h"
+#include "heatsink/resp/request.h"
+
+namespace heatsink::resp {
+
+// A request that holds its own bytes.
+class OwnedRequest {
+ public:
+  // From any range of strings.
+  template <typename Args>
+  explicit OwnedRequest(const Args& args) {
+    const Header count('*', std::ssize(args));
+    size_t size = count.view().size();
+    for (const std::string_view arg : args)
+      size += Header('$', std::ssize(arg)).view().size() + arg.size() + 2;
+    bytes_ = SharedBytes::uninitialized(size);
+    char* at = bytes_.data();
+    const auto put = [&at](std::string_view part) { at += part.copy(at, part.size()); };
+    put(count.view());
+    args_.reserve(std::size(args));
+    for (const std::string_view arg : args) {
+      put(Header('$', std::ssize(arg)).view());
+      args_.emplace_back(at, arg.size());
+      put(arg);
+      put("\r\n");
+    }
+  }
+
+  Request get() const { return {bytes_.view(), args_}; }
+
+ private:
+  SharedBytes bytes_;
+  PoolVector<std::string_view> args_;
+};
+
+}  // namespace heatsink::resp

@@ -1,0 +1,129 @@
+#include "heatsink/backend/change_feed.h"
+
+#include <glog/logging.h>
+
+#include "heatsink/backend/server.h"
+#include "heatsink/resp/encode.h"
+#include "heatsink/resp/invalidation.h"
+
+namespace heatsink::backend {
+namespace {
+
+constexpr Millis kRetryAfterFailure{100};
+constexpr Seconds kRetryAfterRefusal{5};
+constexpr Seconds kPingPeriod{1};
+// For Connection::is_first_use(), apart from the numbers of scripts.
+constexpr uint64_t kRedirectNumbers = uint64_t{1} << 63;
+
+// As against a passing state, such as BUSY or LOADING, or our inbox having just gone.
+bool is_refusal(std::string_view error) {
+  return error.find("NOPERM") != std::string_view::npos ||
+         error.find("NOPROTO") != std::string_view::npos ||
+         (error.find("ERR ") != std::string_view::npos &&
+          error.find("does not exist") == std::string_view::npos &&
+          error.find("max number of clients") == std::string_view::npos);
+}
+
+}  // namespace
+
+// Waits for the reply to one of the feed's own requests.
+class ChangeFeed::Check final : public Waiter, public Pooled {
+ public:
+  explicit Check(ChangeFeed& feed) : feed_(feed), attempt_(feed.attempt_) {}
+
+  void on_reply(const resp::Reply& reply) override {
+    // A connection that was lost has said so already.
+    if (attempt_ == feed_.attempt_ && !reply.unanswered) feed_.on_checked(reply);
+    delete this;
+  }
+
+ private:
+  ChangeFeed& feed_;
+  uint64_t attempt_;
+};
+
+ChangeFeed::ChangeFeed(Server& server)
+    : server_(server), inbox_(server, {0, resp::Protocol::kResp3}, Connection::Role::kInbox) {
+  inbox_.set_listener(this);
+}
+
+void ChangeFeed::set_enabled(bool enabled) {
+  if (std::exchange(enabled_, enabled) == enabled) return;
+  stop("");
+  refusal_.clear();
+  retry_at_ = Time();
+  server_.observer().on_changed(std::nullopt);
+}
+
+void ChangeFeed::start() {
+  if (!enabled_ || state_ != State::kOff || server_.loop().now() < retry_at_) return;
+  state_ = State::kConnecting;
+  ++attempt_;
+  // These change nothing, and show whether we may track at all.
+  send_checked(inbox_, resp::command({"CLIENT", "TRACKING", "ON", "OPTIN"}));
+  send_checked(inbox_, resp::command({"CLIENT", "CACHING", "YES"}));
+  send_checked(inbox_, resp::command({"CLIENT", "ID"}));
+}
+
+void ChangeFeed::tick(bool anything_is_cached) {
+  const Time now = server_.loop().now();
+  if (!is_on() || !anything_is_cached || now < ping_at_ || inbox_.in_flight() > 0) return;
+  ping_at_ = now + kPingPeriod;
+  inbox_.send(ignore_reply()).append("*1\r\n$4\r\nPING\r\n");
+}
+
+ChangeFeed::Coverage ChangeFeed::track_next(Connection& shared) {
+  if (!is_on()) {
+    start();
+    return enabled_ && refusal_.empty() ? Coverage::kNotYet : Coverage::kNever;
+  }
+  if (shared.is_first_use(kRedirectNumbers + attempt_)) send_checked(shared, redirect_request_);
+  send_checked(shared, "*3\r\n$6\r\nCLIENT\r\n$7\r\nCACHING\r\n$3\r\nYES\r\n");
+  return Coverage::kTracked;
+}
+
+void ChangeFeed::send_checked(Connection& connection, std::string_view request) {
+  connection.send(*new Check(*this)).append(request);
+}
+
+void ChangeFeed::on_checked(const resp::Reply& reply) {
+  if (resp::is_error(reply.bytes)) return stop(resp::first_line(reply.bytes));
+  if (state_ != State::kConnecting || reply.bytes.front() != ':') return;
+  redirect_request_ = resp::command(
+      {"CLIENT", "TRACKING", "ON", "REDIRECT", resp::first_line(reply.bytes), "OPTIN"});
+  state_ = State::kOn;
+  ping_at_ = server_.loop().now() + kPingPeriod;
+  if (refusal_.empty()) return;
+  refusal_.clear();
+  LOG(INFO) << "backend " << server_.description() << " now allows CLIENT TRACKING";
+  server_.observer().on_changed(std::nullopt);  // What was stored meanwhile isn't tracked.
+}
+
+void ChangeFeed::stop(std::string_view error) {
+  const bool was_on = std::exchange(state_, State::kOff) == State::kOn;
+  ++attempt_;
+  const bool refused = is_refusal(error);
+  retry_at_ = server_.loop().now() + (refused                   ? kRetryAfterRefusal
+                                      : was_on && error.empty() ? Millis(0)
+                                                                : kRetryAfterFailure);
+  if (refused) {
+    LOG_IF(WARNING, refusal_.empty())
+        << "backend " << server_.description() << " refuses CLIENT TRACKING, so writes that go "
+        << "around heatsink can go unseen for expire_ms: " << printable(error);
+    refusal_ = printable(error);
+  }
+  if (was_on) server_.observer().on_changed(std::nullopt);
+}
+
+bool ChangeFeed::intercept(std::string_view message) {
+  resp::for_each_invalidated(
+      message, [this](std::optional<std::string_view> key) { server_.observer().on_changed(key); });
+  return message.front() == '>';
+}
+
+void ChangeFeed::on_lost(bool with_requests) {
+  const bool no_resp3 = with_requests && inbox_.last_error().starts_with("it refused HELLO");
+  if (state_ != State::kOff) stop(no_resp3 ? std::string_view(inbox_.last_error()) : "");
+}
+
+}  // namespace heatsink::backend

@@ -1,0 +1,142 @@
+#include "heatsink/config/rule_values.h"
+
+#include <algorithm>
+
+#include "heatsink/base/text.h"
+#include "heatsink/command/call.h"
+#include "heatsink/command/catalog.h"
+#include "heatsink/command/table.h"
+#include "heatsink/config/rule_set.h"
+#include "heatsink/config/values.h"
+#include "heatsink/resp/owned_request.h"
+
+namespace heatsink::config {
+namespace {
+
+constexpr size_t kMaxRules = 1024;
+constexpr size_t kMaxPrewarm = 1024;
+
+struct NumberInRule {
+  const char* name;
+  std::optional<int64_t> Rule::*field;
+  int64_t least;
+  int64_t most;
+};
+constexpr std::array<NumberInRule, 4> kNumbersInRule{{{"min_qps", &Rule::min_qps, 1, kMaxQps},
+                                                      {"expire_ms", &Rule::expire_ms, 1, kDayMs},
+                                                      {"limit_qps", &Rule::limit_qps, 1, kMaxQps},
+                                                      {"stale_ms", &Rule::stale_ms, 0, kDayMs}}};
+
+Rule read_rule(const Json::Value& value) {
+  if (!value.isObject()) refuse(value, R"(a rule such as {"match": "session:*", "cache": false})");
+  constexpr std::array<std::string_view, 9> kKeys{"match",       "db",        "backend",
+                                                  "cache",       "min_qps",   "expire_ms",
+                                                  "consistency", "limit_qps", "stale_ms"};
+  refuse_unknown_keys(value, kKeys);
+  Rule rule;
+  read_member(value, "match", [&](const auto& match) { rule.match = read_text(match); });
+  read_member(value, "db", [&](const auto& db) { rule.db = read_integer(db, 0, INT32_MAX); });
+  read_member(value, "backend", [&](const auto& backend) {
+    rule.backend = read_text(backend);
+    if (rule.backend.empty()) refuse(backend, "a backend's name or address");
+  });
+  read_member(value, "cache", [&](const auto& cache) { rule.cache = read_boolean(cache); });
+  read_member(value, "consistency", [&](const auto& choice) {
+    rule.consistency = static_cast<Consistency>(read_choice(choice, kConsistencies));
+  });
+  for (const NumberInRule& number : kNumbersInRule) {
+    read_member(value, number.name, [&](const auto& given) {
+      rule.*number.field = read_integer(given, number.least, number.most);
+    });
+  }
+  if (!rule.match && !rule.db)
+    throw BadValue(value, R"(expected a "match" or a "db" in this rule)");
+  return rule;
+}
+
+// Why the command would never be cached, or nothing.
+std::string_view obstacle_to_caching(const Words& words, const Config& config,
+                                     const RuleSet& rules) {
+  static const command::Catalog catalog;
+  const resp::OwnedRequest owned(words);
+  const resp::Request request = owned.get();
+  if (request.bytes.size() > command::kMaxCachedBytes)
+    return "is longer than the 16 KB that are cached";
+  const command::Spec* spec = catalog.find(request.args);
+  if (spec == nullptr) {
+    const bool listed = std::ranges::any_of(config.cache_commands, [&](const std::string& name) {
+      return equals_ignoring_case(words[0], name.substr(0, name.find('|')));
+    });
+    return listed ? "" : "is not a command of Redis 7.0, nor in cache_commands";
+  }
+  if (spec->effect != command::Effect::kPureRead) return "is not a cacheable read";
+  if (!spec->accepts(words.size())) return "has the wrong number of arguments";
+  const command::Call call(*spec, request);
+  for (size_t i = 0; i < call.key_count(); ++i) {
+    const Rule* rule = rules.first_match(call.key(i), 0);
+    if (rule != nullptr && !rule->cache.value_or(true))
+      return "reads a key that a rule keeps out of the cache";
+  }
+  return call.key_count() > 0 ? "" : "names no key";
+}
+
+}  // namespace
+
+std::vector<Rule> read_rules(const Json::Value& value) {
+  if (!value.isArray() || value.size() > kMaxRules) refuse(value, "a list of up to 1024 rules");
+  std::vector<Rule> rules;
+  for (const Json::Value& item : value) rules.push_back(read_rule(item));
+  return rules;
+}
+
+Json::Value show_rules(const std::vector<Rule>& rules) {
+  Json::Value list(Json::arrayValue);
+  for (const Rule& rule : rules) {
+    Json::Value& item = list.append(Json::objectValue);
+    if (rule.match) item["match"] = printable(*rule.match, SIZE_MAX);
+    if (rule.db) item["db"] = *rule.db;
+    if (!rule.backend.empty()) item["backend"] = rule.backend;
+    if (rule.cache) item["cache"] = *rule.cache;
+    if (rule.consistency)
+      item["consistency"] = std::string(kConsistencies[static_cast<size_t>(*rule.consistency)]);
+    for (const NumberInRule& number : kNumbersInRule) {
+      if (rule.*number.field) item[number.name] = *(rule.*number.field);
+    }
+  }
+  return list;
+}
+
+std::vector<std::string> read_cache_commands(const Json::Value& value) {
+  if (!value.isArray()) refuse(value, R"(a list of commands, such as ["JSON.GET"])");
+  std::vector<std::string> names;
+  for (const Json::Value& item : value) {
+    std::string& name = names.emplace_back(to_lower(read_text(item)));
+    if (name.empty() || name != printable(name)) refuse(item, "the name of a command");
+    std::ranges::replace(name, ' ', '|');
+    const auto builtin = command::builtin_commands();
+    const auto known = std::ranges::find(builtin, name, &command::Spec::name);
+    if (known != builtin.end() && known->effect != command::Effect::kPureRead) {
+      refuse(item, "a command whose reply depends only on the keys that it reads");
+    }
+  }
+  return names;
+}
+
+std::vector<Words> read_prewarm(const Json::Value& value, const Config& config) {
+  if (!value.isArray() || value.size() > kMaxPrewarm)
+    refuse(value, "a list of up to 1024 commands");
+  const RuleSet rules(config.rules);
+  std::vector<Words> commands;
+  for (const Json::Value& item : value) {
+    if (!item.isArray() || item.empty())
+      refuse(item, R"(a command as a list of strings, such as ["GET", "stock:42"])");
+    Words& words = commands.emplace_back();
+    for (const Json::Value& word : item) words.push_back(read_text(word));
+    const std::string_view obstacle = obstacle_to_caching(words, config, rules);
+    if (!obstacle.empty())
+      throw BadValue(item, concat({"this ", printable(words[0], 64), " ", obstacle}));
+  }
+  return commands;
+}
+
+}  // namespace heatsink::config

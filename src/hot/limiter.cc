@@ -1,0 +1,45 @@
+#include "heatsink/hot/limiter.h"
+
+#include <algorithm>
+
+#include "heatsink/base/hash.h"
+
+namespace heatsink::hot {
+namespace {
+
+constexpr size_t kLimiterBuckets = 8192;
+
+}  // namespace
+
+Limiter::Counter& Limiter::counter_for(uint64_t key, Time now) {
+  if (buckets_.empty()) buckets_.resize(kLimiterBuckets);
+  auto& bucket = buckets_[key % kLimiterBuckets];
+  auto* counter = std::ranges::find(bucket, key, &Counter::key);
+  if (counter == bucket.end()) {
+    // The quietest goes, so that a flood of other keys can't free a busy one.
+    counter = std::ranges::min_element(
+        bucket, {}, [now](const Counter& each) { return each.until > now ? each.requests : 0; });
+    dropped_ += counter->until > now ? 1 : 0;
+  }
+  if (counter->key != key || counter->until <= now) *counter = {key, now + Seconds(1), 0};
+  return *counter;
+}
+
+bool Limiter::count(const Access& access, Time now) {
+  PoolVector<Counter*> counted;
+  for (size_t i = 0; i < access.call.key_count(); ++i) {
+    const std::string_view key = access.call.key(i);
+    const int64_t limit = policies_.limit_of(key, access.lane.db);
+    if (limit == 0) continue;
+    Counter& counter = counter_for(hash_bytes(key, seed_ + access.lane.db), now);
+    if (counter.requests >= limit) {
+      for (Counter* earlier : counted) --earlier->requests;
+      return false;
+    }
+    ++counter.requests;
+    counted.push_back(&counter);
+  }
+  return true;
+}
+
+}  // namespace heatsink::hot

@@ -1,0 +1,74 @@
+#include "heatsink/proxy/prewarmer.h"
+
+#include <glog/logging.h>
+
+#include "heatsink/proxy/fill.h"
+#include "heatsink/routing/forward.h"
+
+namespace heatsink::proxy {
+namespace {
+
+class Lesson final : public backend::Waiter {
+ public:
+  explicit Lesson(command::Catalog& catalog) : catalog_(catalog) {}
+
+  void on_reply(const resp::Reply& reply) override {
+    catalog_.learn(reply.bytes);
+    delete this;
+  }
+
+ private:
+  command::Catalog& catalog_;
+};
+
+}  // namespace
+
+Prewarmer::Prewarmer(Context& context)
+    : context_(context), timer_(context.loop, [this] {
+        for (const resp::OwnedRequest& request : requests_) warm(request.get());
+      }) {
+  configure();
+}
+
+void Prewarmer::configure() {
+  const config::Config& config = *context_.config;
+  requests_.clear();
+  for (const config::Words& words : config.prewarm) requests_.emplace_back(words);
+  timer_.cancel();
+  if (requests_.empty()) return;
+  // Often enough to fall between a reply's half-life and its end.
+  int64_t shortest_ms = config.expire_ms;
+  for (const config::Rule& rule : config.rules)
+    shortest_ms = std::min(shortest_ms, rule.expire_ms.value_or(shortest_ms));
+  timer_.start_every(Millis(std::clamp<int64_t>(shortest_ms / 4, 2, 25)));
+}
+
+void Prewarmer::warm(const resp::Request& request) {
+  const command::Spec* spec = context_.catalog.find(request.args);
+  if (spec == nullptr) return ask_about(request.args[0]);
+  const std::optional<command::Call> call = spec->accepts(request.args.size())
+                                                ? std::make_optional<command::Call>(*spec, request)
+                                                : std::nullopt;
+  if (!call || !call->is_cacheable() || call->key_count() == 0 ||
+      !routing::refusal(context_.shards, *call, 0).empty()) {
+    LOG_EVERY_T(WARNING, 60) << "cannot prewarm " << printable(request.args[0])
+                             << ": it is not a cacheable read of keys on one shard";
+    return;
+  }
+  for (const resp::Protocol protocol : {resp::Protocol::kResp2, resp::Protocol::kResp3}) {
+    const hot::Access access{*call, {0, protocol}, ++context_.ticket, 0, hot::kNoTicket};
+    const hot::Decision decision = context_.cache.prewarm(access, context_.loop.now());
+    if (decision.action == hot::Decision::Action::kFill) Fill::launch(context_, decision, access);
+  }
+}
+
+void Prewarmer::ask_about(std::string_view name) {
+  // Every unknown name is asked about in the same turn, once a second.
+  const Time now = context_.loop.now();
+  if (now < next_question_ && now + Seconds(1) != next_question_) return;
+  next_question_ = now + Seconds(1);
+  routing::ask_any(context_.shards, resp::command({"COMMAND", "INFO", name}),
+                   *new Lesson(context_.catalog));
+}
+
+}  // namespace heatsink::proxy

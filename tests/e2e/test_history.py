@@ -1,0 +1,137 @@
+"""Concurrent writers and readers of versioned values, through two instances, checked as they go.
+
+HISTORY_OPERATIONS=10000000 runs it at full length.
+"""
+
+import itertools
+import multiprocessing
+import os
+import random
+import time
+from collections import defaultdict, deque
+
+import pytest
+from helpers import wait_tracking
+from resp import Connection
+
+OPERATIONS = int(os.environ.get("HISTORY_OPERATIONS", 400_000))
+GROUPS = ["red", "green", "blue", "teal"]  # Each is a hash tag, with one writer.
+# Far longer than an invalidation takes, and far shorter than a reply is kept.
+SETTLE_SECONDS = 3
+
+
+def instance_of(version):
+    return version // 5 % 2
+
+
+class Progress:
+    """What the writer of one group has done, in memory that every process shares."""
+
+    def __init__(self):
+        self.started = multiprocessing.RawValue("q")
+        self.acknowledged = multiprocessing.RawArray("q", 2)  # Through each instance.
+        self.settled = multiprocessing.RawValue("q")
+
+
+def write_version(chance, client, blocker, tag, version):
+    """Sets {tag}a and {tag}b to the version, together, and makes it the length of {tag}list."""
+    a, b, source, target = (f"{{{tag}}}{name}" for name in ["a", "b", "source", "list"])
+    value = f"{tag}:{version}"
+    sets = [("MULTI",), ("SET", a, value), ("SET", b, value), ("EXEC",)]
+    script = "redis.call('set', KEYS[1], ARGV[1]) redis.call('set', KEYS[2], ARGV[1])"
+    write = chance.choice([[("MSET", a, value, b, value)], sets, [("WATCH", a), *sets],
+                           [("EVAL", script, 2, a, b, value)]])
+    assert client.pipeline([*write, ("GET", a)])[-1] == value.encode()
+    if chance.random() < 0.3:
+        blocker.send("BLMOVE", source, target, "LEFT", "LEFT", 0)
+        client.call("LPUSH", source, "")
+        assert blocker.read() == b""
+    else:
+        client.call("LPUSH", target, "")
+    assert client.call("LLEN", target) == version
+
+
+def write(ports, progress, stop, seed):
+    chance = random.Random(seed)
+    clients = [[Connection(port) for _ in range(3)] for port in ports]
+    for connections in clients:
+        connections[1].call("HELLO", 3)
+    history = deque()
+    while not stop.is_set():
+        tag = chance.choice(list(progress))
+        done = progress[tag]
+        version = done.started.value = done.started.value + 1
+        *either, blocker = clients[instance_of(version)]
+        write_version(chance, chance.choice(either), blocker, tag, version)
+        done.acknowledged[instance_of(version)] = version
+        history.append((time.monotonic() + SETTLE_SECONDS, done, version))
+        while history[0][0] < time.monotonic():
+            _, old, old_version = history.popleft()
+            old.settled.value = old_version
+        time.sleep(0.002)
+
+
+def version_in(kind, tag, reply):
+    if kind == "length":
+        return reply
+    if kind == "pair":
+        assert reply[0] == reply[1], "half of a transaction"
+    owner, version = (reply[0] if isinstance(reply, list) else reply).split(b":")
+    assert owner.decode() == tag, "another key's value"
+    return int(version)
+
+
+def read(port, instance, protocol, progress, count, seed):
+    chance, unique = random.Random(seed), itertools.count(100)
+    client = Connection(port)
+    client.call("HELLO", protocol)
+    commands = {"get": lambda t: ("GET", f"{{{t}}}a"), "length": lambda t: ("LLEN", f"{{{t}}}list"),
+                "pair": lambda t: ("MGET", f"{{{t}}}a", f"{{{t}}}b"),
+                "mixed": lambda t: ("MGET", f"{{{t}}}a", next(unique)),
+                "cold": lambda t: ("GETRANGE", f"{{{t}}}a", 0, next(unique))}
+    last, passed = defaultdict(int), defaultdict(int)
+    for _ in range(count // 100):
+        batch = list(zip(chance.choices(list(commands), [60, 15, 15, 8, 2], k=100),
+                         chance.choices(GROUPS, k=100)))
+        least = {tag: max(done.acknowledged[instance], done.settled.value)
+                 for tag, done in progress.items()}
+        replies = client.pipeline(commands[kind](tag) for kind, tag in batch)
+        for (kind, tag), reply in zip(batch, replies):
+            version, key = version_in(kind, tag, reply), (tag, kind == "length")
+            assert least[tag] <= version <= progress[tag].started.value, (kind, "a hidden write")
+            assert version >= last[tag, kind], (kind, "a value and then an older one")
+            assert version >= passed[key], (kind, "back past a write through this instance")
+            last[tag, kind] = version
+            passed[key] = version if instance_of(version) == instance else version // 5 * 5 - 1
+
+
+@pytest.mark.timeout(OPERATIONS // 2000)
+def test_no_history_breaks_a_promise(start, shards):
+    backends = [{"address": shard.address, "name": f"s{n}"} for n, shard in enumerate(shards)]
+    proxies = [start(backends, min_qps=50, expire_ms=30_000) for _ in range(2)]
+    ports = [proxy.port for proxy in proxies]
+    for proxy, tag in itertools.product(proxies, GROUPS):
+        proxy.call("MSET", f"{{{tag}}}a", f"{tag}:0", f"{{{tag}}}b", f"{tag}:0")
+    for proxy in proxies:
+        wait_tracking(proxy)
+
+    progress = {tag: Progress() for tag in GROUPS}
+    stop = multiprocessing.Event()
+    writers = [multiprocessing.Process(target=write, daemon=True, args=(
+        ports, {tag: progress[tag] for tag in GROUPS[n::2]}, stop, n)) for n in range(2)]
+    readers = [multiprocessing.Process(target=read, daemon=True, args=(
+        ports[n % 2], n % 2, 2 + n // 2, progress, OPERATIONS // 4, n)) for n in range(4)]
+    for process in writers + readers:
+        process.start()
+    for process in readers:
+        process.join()
+    stop.set()
+    for process in writers:
+        process.join()
+
+    stats = [proxy.stats() for proxy in proxies]
+    versions = sum(done.started.value for done in progress.values())
+    print(f"{sum(s['requests'] for s in stats)} operations, {versions} versions, hit rates",
+          [s["hit_rate"] for s in stats])
+    assert [process.exitcode for process in writers + readers] == [0] * 6
+    assert versions > 50 and all(s["hit_rate"] > 0.3 for s in stats)

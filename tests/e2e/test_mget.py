@@ -1,0 +1,59 @@
+import itertools
+
+import pytest
+from helpers import hot_row, keys_on, wait_tracking
+from servers import wait_for
+
+SETTINGS = {"min_qps": 20, "expire_ms": 600_000}
+unique = itertools.count()
+
+
+def mgets(*keys, tag="", count=200):
+    """The same keys, each time between others that never come again."""
+    return [("MGET", f"{tag}{next(unique)}x", *keys, f"{tag}{next(unique)}y") for _ in range(count)]
+
+
+def reads_of_existing_keys(shards):
+    return sum(int(shard.info("stats")["keyspace_hits"]) for shard in shards)
+
+
+def test_hot_keys_come_from_the_cache_and_only_cold_ones_from_redis(keep, start, shards):
+    proxy = start(shards, **SETTINGS)
+    a, b, hashed = keys_on(proxy, shards)
+    client = keep(proxy.connect())
+    client.pipeline([("MSET", a, "A", b, "B"), ("HSET", hashed, "f", 1)])
+    wait_tracking(proxy)
+    client.pipeline(mgets(a, hashed, b, a))
+    before = reads_of_existing_keys(shards)
+    assert client.pipeline(mgets(a, hashed, b, a)) == [[None, b"A", None, b"B", b"A", None]] * 200
+    assert client.call("MGET", b, a) == [b"B", b"A"]
+    assert reads_of_existing_keys(shards) == before
+    assert client.call("GET", hashed).startswith("WRONGTYPE")
+    wait_for(lambda: client.pipeline(mgets(a)) and any(
+        (row["cmd"], row["state"]) == (f"MGET {a}", "cached")
+        for row in proxy.get("/hotkeys")["hotkeys"]))
+
+    assert client.pipeline([("SET", a, "own"), *mgets(a, count=1)])[1] == [None, b"own", None]
+    shards[0].call("SET", a, "direct")
+    wait_for(lambda: client.call(*mgets(a)[0])[1] == b"direct")
+    client.call("HELLO", 3)
+    assert client.call_raw("MGET", "none", b, hashed) == b"*3\r\n_\r\n$1\r\nB\r\n_\r\n"
+
+
+@pytest.mark.parametrize("tag, split_mget", [("{t}", True), ("", False)])
+def test_an_mget_stays_whole_by_its_tag_or_by_the_setting(keep, start, redis, tag, split_mget):
+    proxy = start([redis], split_mget=split_mget, **SETTINGS)
+    client = keep(proxy.connect())
+    client.call("SET", f"{tag}hot", 1)
+    client.pipeline(mgets(f"{tag}hot", tag=tag, count=1000))
+    assert redis.calls("mget") == reads_of_existing_keys([redis]) == 1000
+    hot_row(proxy, client, ("MGET", f"{tag}hot", f"{tag}other"), hit_rate=1)
+
+
+def test_a_dead_shard_fails_an_mget_though_its_other_keys_are_cached(keep, start, shards):
+    proxy = start(shards, **SETTINGS)
+    hot, cold, _ = keys_on(proxy, shards)
+    client = keep(proxy.connect())
+    client.pipeline(mgets(hot))
+    shards[1].kill()
+    assert shards[1].address in client.call("MGET", hot, cold)

@@ -1,0 +1,114 @@
+"""Writes that go around heatsink, and keys that expire. EAGER keeps a reply for ten minutes."""
+
+import time
+
+import pytest
+from helpers import EAGER, cached, keys_on, wait_tracking
+from servers import Redis, wait_for
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_a_direct_write_shows_on_every_shard_and_in_every_database(keep, start, shards, protocol):
+    proxy = start(shards, **EAGER)
+    client = keep(proxy.connect())
+    client.pipeline([("HELLO", protocol), ("SELECT", 4)])
+    for key, shard in zip(keys_on(proxy, shards), shards):
+        direct = keep(shard.connect())
+        direct.call("SELECT", 4)
+        for write, value in [(("SET", key, 1), b"1"), (("INCR", key), b"2"), (("FLUSHDB",), None)]:
+            cached(client, shard, "GET", key)
+            direct.call(*write)
+            wait_for(lambda: client.call("GET", key) == value)
+
+
+def test_a_write_through_another_instance_or_by_an_undeclared_key_shows(keep, start, redis):
+    client, other = (keep(start([redis], **EAGER).connect()) for _ in range(2))
+    cached(client, redis, "MGET", "{t}a", "{t}b")
+    other.call("SET", "{t}b", 1)
+    wait_for(lambda: client.call("MGET", "{t}a", "{t}b") == [None, b"1"])
+    cached(client, redis, "MGET", "{t}a", "{t}b")
+    client.call("EVAL", "redis.call('set', '{t}a', 2)", 0)
+    wait_for(lambda: client.call("MGET", "{t}a", "{t}b") == [b"2", b"1"])
+
+
+@pytest.mark.parametrize("tracking", [True, False])
+def test_no_reply_outlives_its_key(keep, start, redis, tracking):
+    redis.call("DEBUG", "SET-ACTIVE-EXPIRE", 0)  # So that Redis sends no news of it.
+    client = keep(start([redis], tracking=tracking, **EAGER).connect())
+    for command in [("GET", "{t}k"), ("MGET", "{t}other", "{t}k")]:
+        gone = cached(client, redis, *command)
+        client.call("SET", "{t}k", "v", "PX", 300)
+        surely_expired = time.monotonic() + 0.302
+        while time.monotonic() < surely_expired:
+            client.call(*command)
+        assert client.call(*command) == gone
+
+
+def test_a_write_while_the_feed_is_cut_is_not_missed(keep, start, redis):
+    proxy = start([redis], **EAGER)
+    client, direct = keep(proxy.connect()), keep(redis.connect())
+    for count in range(1, 5):
+        cached(client, redis, "GET", "k")
+        clients = [line for line in direct.call("CLIENT", "LIST").split(b"\n") if b"redir=" in line
+                   and (b"resp=3" in line if count % 2 else b"flags=t db=0" in line
+                        and b"resp=2" in line)]
+        victim = clients[-1].split()[0].removeprefix(b"id=")
+        assert direct.pipeline([("MULTI",), ("CLIENT", "KILL", "ID", victim), ("INCR", "k"),
+                                ("EXEC",)])[-1] == [1, count]
+        wait_for(lambda: client.call("GET", "k") == b"%d" % count)
+
+
+def test_no_client_can_see_or_forge_the_feed(keep, start, redis):
+    proxy = start([redis], **EAGER)
+    client = keep(proxy.connect())
+    cached(client, redis, "GET", "k")
+    assert client.call("PUBSUB", "CHANNELS") == []
+    assert client.call("PUBLISH", "__redis__:invalidate", "k") == 0
+    assert proxy.stats()["cache"]["invalidations"] == 0
+
+
+@pytest.mark.parametrize("denied", ["-client", "-client|tracking", "-client|caching"])
+def test_a_backend_that_refuses_tracking_is_bounded_by_expire_ms(keep, start, redis, denied):
+    redis.call("ACL", "SETUSER", "proxy", "on", ">pw", "~*", "+@all", denied)
+    proxy = start([redis], backend_user="proxy", backend_password="pw", min_qps=3, expire_ms=500)
+    client = keep(proxy.connect())
+    cached(client, redis, "GET", "k")
+    redis.call("SET", "k", "direct")
+    wait_for(lambda: client.call("GET", "k") == b"direct")
+    backend = proxy.stats()["backends"][0]
+    assert (backend["state"], backend["tracking"]) == ("up", False)
+    assert "NOPERM" in backend["tracking_error"]
+    assert proxy.log().count("refuses CLIENT TRACKING") == 1
+
+
+def test_tracking_starts_once_the_backend_allows_it(keep, start, redis):
+    redis.call("ACL", "SETUSER", "proxy", "on", ">pw", "~*", "+@all", "-client")
+    proxy = start([redis], backend_user="proxy", backend_password="pw", **EAGER)
+    client = keep(proxy.connect())
+    cached(client, redis, "GET", "k")
+    redis.call("SET", "k", "unseen")
+    redis.call("ACL", "SETUSER", "proxy", "+client")
+    wait_for(lambda: client.call("GET", "k") == b"unseen")
+    wait_tracking(proxy)
+
+
+def test_a_backend_without_resp3_still_works(keep, start):
+    redis = keep(Redis("--rename-command", "HELLO", ""))
+    proxy = start([redis], **EAGER)
+    cached(keep(proxy.connect()), redis, "GET", "k")
+    assert "HELLO" in proxy.stats()["backends"][0]["tracking_error"]
+
+
+def test_flash_sale_stock_spares_redis_and_churn_costs_it_little(keep, start, redis):
+    proxy = start([redis], min_qps=100)
+    client = keep(proxy.connect())
+    for reads, most in [(100, 0.08), (1, 1.1)]:
+        cached(client, redis, "GET", "stock")
+        before, sent = redis.calls(), 0
+        while sent < 30_000:
+            stock = client.call("DECR", "stock")
+            for size in [reads] if reads == 1 else [10] * 10:
+                assert set(client.pipeline([("GET", "stock")] * size)) == {b"%d" % stock}
+            sent += 1 + reads
+        assert redis.calls() - before < most * sent
+    assert {row["state"] for row in proxy.get("/hotkeys")["hotkeys"]} == {"write", "churning"}

@@ -1,0 +1,138 @@
+"""Rules, prewarm, HOTKEYS, and the cache's limits."""
+
+import itertools
+import time
+
+from helpers import EAGER, cached, heat, hot_row
+from servers import wait_for
+
+
+def test_the_first_rule_that_matches_sets_how_a_key_is_cached(keep, start, redis):
+    proxy = start([redis], min_qps=1_000_000, expire_ms=600_000, rules=[
+        {"match": "eager:private", "cache": False, "min_qps": 3},
+        {"match": "eager:*", "min_qps": 3},
+        {"match": "*:feed", "min_qps": 3, "consistency": "eventual"},
+        {"db": 1, "min_qps": 3, "consistency": "eventual", "expire_ms": 300}])
+    client = keep(proxy.connect())
+    cached(client, redis, "GET", "eager:1")
+    hot_row(proxy, client, ("GET", "eager:private"), key="eager:private", state="excluded")
+    hot_row(proxy, client, ("EXISTS", "eager:1", "eager:private"), state="excluded",
+            cmd="EXISTS eager:1 eager:private")
+    client.pipeline([("STRLEN", "plain")] * 500)
+    assert redis.calls("strlen") == 500
+
+    cached(client, redis, "GET", "my:feed")
+    cached(client, redis, "EXISTS", "my:feed", "eager:1")
+    assert client.pipeline([("SET", "my:feed", 1), ("GET", "my:feed"),
+                            ("EXISTS", "my:feed", "eager:1")]) == ["OK", None, 1]
+    assert proxy.reload(rules=proxy.settings["rules"][3:])
+    assert client.call("GET", "my:feed") == b"1"
+    client.call("SELECT", 1)
+    cached(client, redis, "GET", "k")
+    client.call("SET", "k", 1)
+    wait_for(lambda: client.call("GET", "k"))
+
+
+def test_limit_qps_holds_each_key_whatever_the_command(keep, start, redis):
+    proxy = start([redis], rules=[{"match": "limited:*", "limit_qps": 50}], **EAGER)
+    client = keep(proxy.connect())
+    began = time.monotonic()
+    replies = client.pipeline(command for n in range(500) for command in [
+        ("HGET", "limited:a", n), ("HINCRBY", "limited:a", "f", 1), ("INCR", "limited:b"),
+        ("MGET", "limited:c", f"other{n}")[:2 + n % 2], ("INCR", "free")])
+    allowed = 50 * (1 + int(time.monotonic() - began))
+    assert 50 <= redis.calls("hget") + redis.calls("hincrby") <= allowed
+    assert 50 <= int(redis.call("GET", "limited:b")) <= allowed
+    assert redis.call("GET", "free") == b"500"
+    throttled = [reply for reply in replies if str(reply).startswith("THROTTLED")]
+    assert len(throttled) == proxy.stats()["throttled"] >= 1500 - 2 * allowed
+    wait_for(lambda: isinstance(client.call("INCR", "limited:b"), int))
+
+    before = int(redis.call("GET", "limited:b"))
+    refused = client.pipeline([("MULTI",), *[("INCR", "limited:b")] * 51, ("EXEC",)])[-1]
+    assert refused.startswith("THROTTLED") and int(redis.call("GET", "limited:b")) == before
+    cached(client, redis, "GET", "limited:d")
+    assert client.pipeline([("GET", "limited:d")] * 1000) == [None] * 1000
+
+
+def test_stale_ms_answers_for_a_dead_backend_for_that_long(keep, start, redis):
+    proxy = start([redis], min_qps=3, expire_ms=200, rules=[
+        {"match": "long", "stale_ms": 600_000}, {"match": "short", "stale_ms": 300}])
+    client = keep(proxy.connect())
+    client.call("MSET", "long", 1, "short", 1, "plain", 1)
+    keys = ["long", "short", "plain"]
+    wait_for(lambda: client.pipeline([("GET", key) for key in keys] * 5)
+             and proxy.stats()["cache"]["bytes"] == 3 * 32)
+    redis.kill()
+
+    def only_long_is_left():
+        long, short, plain = client.pipeline(("GET", key) for key in keys)
+        assert long == b"1"
+        return "unavailable" in str(short) and "unavailable" in str(plain)
+    wait_for(only_long_is_left)
+    redis.start()
+    wait_for(lambda: client.call("GET", "long") is None)
+
+
+def test_stale_ms_answers_a_throttled_read_and_no_other(keep, start, redis):
+    proxy = start([redis], rules=[{"match": "k", "stale_ms": 600_000, "limit_qps": 100}], **EAGER)
+    client = keep(proxy.connect())
+    cached(client, redis, "GET", "k")
+    wait_for(lambda: client.pipeline([("SET", "k", 1), ("GET", "k")]) == ["OK", b"1"])
+    *writes, read = client.pipeline([("SET", "k", 2)] * 1000 + [("GET", "k")])
+    assert writes[-1].startswith("THROTTLED") and read in (b"1", b"2")
+    wait_for(lambda: client.call("GET", "k") == b"2")
+
+
+def test_prewarm_keeps_a_reply_ready_and_right_without_traffic(keep, start, redis):
+    redis.call("SET", "stock", 5)
+    proxy = start([redis], expire_ms=600_000, prewarm=[["GET", "stock"]])
+    old, new = keep(proxy.connect()), keep(proxy.connect())
+    new.call("HELLO", 3)
+    for stock in [b"5", b"4"]:
+        wait_for(lambda: proxy.stats()["cache"]["bytes"] == 2 * 32)
+        before = redis.calls("get")
+        assert old.call("GET", "stock") == new.call("GET", "stock") == stock
+        assert redis.calls("get") == before
+        redis.call("DECR", "stock")
+        wait_for(lambda: redis.calls("get") >= before + 2)
+    assert proxy.get("/hotkeys")["hotkeys"] == []
+
+    assert not proxy.reload(prewarm=[["INCR", "stock"]])
+    assert "INCR is not a cacheable read" in proxy.log()
+    assert proxy.reload(prewarm=[["STRLEN", "stock"]], expire_ms=40)
+    wait_for(lambda: redis.calls("strlen") > 100)
+    assert proxy.stats()["cache"]["entries"] == 1
+
+
+def test_hotkeys_get_and_evict(keep, start, redis):
+    client = keep(start([redis], consistency="eventual", min_qps=20, expire_ms=600_000).connect())
+    assert client.call("HOTKEYS", "GET") == []
+    hot = [("GET", b"\xff"), ("STRLEN", b"\xff"), ("GET", b"\xff"), ("INCR", "counter")]
+    first, second = client.pipeline([("SELECT", 2), *hot * 200, ("HOTKEYS", "GET")])[-1]
+    assert first[:5] == [b"key", b"\xff", b"db", 2, b"qps"] and second[1] == b"counter"
+    assert first[5] > 2 * second[5] > 0
+    listed = client.pipeline([("HELLO", 3), *hot * 200, ("HOTKEYS", "GET")])[-1]
+    assert list(listed[0]) == [b"key", b"db", b"qps"]
+
+    cached(client, redis, "GET", "k")
+    assert client.pipeline([("SET", "k", 1), ("GET", "k"), ("HOTKEYS", "EVICT", "k"), ("GET", "k"),
+                            ("HOTKEYS", "EVICT", "cold")]) == ["OK", None, 1, b"1", 0]
+
+
+def test_the_hottest_stay_within_cache_count_and_cache_bytes(keep, start, redis):
+    proxy = start([redis], min_qps=5, expire_ms=600_000, cache_count=4, stats_window_ms=1000)
+    client = keep(proxy.connect())
+    client.pipeline(("SET", f"k{n}", "x" * 30_000) for n in range(12))
+    heat(client, "GET", "k0")
+    load = [("GET", f"k{n}") for n in range(12) for _ in range(1 + n * n // 8)]
+
+    def cached_keys(most_bytes):
+        client.pipeline(load)
+        assert proxy.get("/stats")["cache"]["bytes"] <= most_bytes
+        return {row["key"] for row in proxy.get("/hotkeys")["hotkeys"] if row["state"] == "cached"}
+
+    wait_for(lambda: cached_keys(4 * 32768) == {"k11", "k10", "k9", "k8"})
+    assert proxy.reload(cache_count=1024, cache_bytes=200_000)
+    hottest = {f"k{n}" for n in itertools.islice(range(11, 0, -1), 200_000 // 32768)}
+    wait_for(lambda: cached_keys(200_000) == hottest)
