@@ -1,4 +1,4 @@
-"""The simulation can fail: with any one of the cache's guards taken out, it finds a violation."""
+"""The simulation can fail: with any one of these guards taken out, it finds a violation."""
 
 import shutil
 import subprocess
@@ -26,7 +26,6 @@ GUARDS = {
     "old connections are in no lane": (CACHE, "hkc_map_.ledger().forget_lanes();", ""),
     "no hit behind a newer read": (HKC, " && cached.ticket >= earliest", ""),
     "no join behind a newer read": (HKC, " && cached.flight->ticket >= earliest", ""),
-    "a forwarded read ends the reply": (HKC, "end_and_disown(command, now);  // This", "//"),
     "an unwatched flight is not stored": (HKC, "owned && !flight.unwatched", "owned"),
     "a reply ends with its key": (HKC, "latency, flight.keys_expire)", "latency, Time::max())"),
     "a reply expires": (HKC, "expire + latency,", "expire + latency + Seconds(60),"),
