@@ -46,7 +46,7 @@ def offer(proxy: Heatsink, requests: Sequence[bytes], rate: int) -> float:
                     replies += socket.recv(1 << 20)
                 if replies.startswith(b"-") or b"\n-" in replies:
                     raise RuntimeError(f"an error among the replies: {replies[:200]!r}")
-        return len(requests) / (time.monotonic() - began)
+    return len(requests) / (time.monotonic() - began)
 
 
 def backend_load(shards: Sequence[Redis], requests: Sequence[bytes], rate: int,
@@ -72,8 +72,8 @@ def zipf_requests(cluster: Cluster) -> list[bytes]:
 
 
 def report_zipf() -> None:
-    print("\n| Zipf α | Value, bytes | Writes | Cache | Requests/s | Commands in Redis, of requests "
-          "| Busiest shard, of requests | Busiest shard, of Redis's commands |\n"
+    print("\n| Zipf α | Value, bytes | Writes | Cache | Requests/s | Redis's commands / requests "
+          "| Busiest shard's / requests | Busiest shard's share |\n"
           "|--:|--:|--:|---|--:|--:|--:|--:|")
     for cluster in CLUSTERS:
         requests = zipf_requests(cluster)

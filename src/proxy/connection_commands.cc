@@ -108,7 +108,7 @@ Outcome hello(Client& client, const resp::Request& request) {
     const std::optional<int64_t> version = parse_integer(request.args[1]);
     if (!version)
       return client.answer("-ERR Protocol version is not an integer or out of range\r\n");
-    if (version != 2 && version != 3)
+    if (*version < 2 || *version > 3)
       return client.answer("-NOPROTO unsupported protocol version\r\n");
     lane.protocol = version == 3 ? resp::Protocol::kResp3 : resp::Protocol::kResp2;
   }

@@ -150,7 +150,7 @@ def test_eventual_keeps_a_reply_through_a_write(keep, start, redis):
     assert client.pipeline([("SET", "k", "new"), ("GET", "k")]) == ["OK", b"old"]
 
 
-def test_with_tracking_off_a_write_that_goes_around_shows_once_the_reply_expires(keep, start, redis):
+def test_with_tracking_off_a_write_that_goes_around_shows_at_expiry(keep, start, redis):
     client = keep(start([redis], min_qps=3, expire_ms=50, tracking=False).connect())
     heat(client, "GET", "k")
     redis.call("SET", "k", "new")
