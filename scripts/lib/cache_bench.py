@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 import statistics
 import time
 from collections.abc import Sequence
@@ -44,7 +45,7 @@ def offer(proxy: Heatsink, requests: Sequence[bytes], rate: int) -> float:
                 replies = b""
                 while not replies.endswith(END_OF_BATCH):
                     replies += socket.recv(1 << 20)
-                if replies.startswith(b"-") or b"\n-" in replies:
+                if re.search(rb"\n-[A-Z]", b"\n" + replies):
                     raise RuntimeError(f"an error among the replies: {replies[:200]!r}")
     return len(requests) / (time.monotonic() - began)
 
