@@ -124,7 +124,10 @@ void Server::read_status(report::BackendStatus& status) const {
 }
 
 void Server::on_working() {
-  LOG_IF(INFO, status_.state == BackendState::kDown) << "backend " << description_ << " is back";
+  if (is_down()) {
+    LOG(INFO) << "backend " << description_ << " is back";
+    observer_.on_recovered();
+  }
   status_.state = BackendState::kUp;
   in_touch_ = true;
   if (!lanes_.empty()) changes_->start();

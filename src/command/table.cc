@@ -203,7 +203,7 @@ constexpr Spec kCommands[]{
     {"xtrim", -4, kByKeys, kWrite, kOneKey},
 
     // Keys of any type
-    {"copy", -3, kByKeys, kWrite, kTwoKeys},
+    {"copy", -3, kByKeys, kWrite, kTwoKeys, kReachesFurther},
     {"del", -2, kSplitSum, kWrite, kAllKeys},
     {"dump", 2, kByKeys, kRead, kOneKey},
     {"exists", -2, kSplitSum, kPureRead, kAllKeys},
@@ -212,7 +212,7 @@ constexpr Spec kCommands[]{
     {"expiretime", 2, kByKeys, kRead, kOneKey},
     {"keys", 2, kAllShardsList, kRead},
     {"migrate", -6, kOnlyShard, kWrite, kNoKeys, kAdmin},
-    {"move", 3, kByKeys, kWrite, kOneKey},
+    {"move", 3, kByKeys, kWrite, kOneKey, kReachesFurther},
     {"object", -2, kContainer},
     {"object|encoding", 3, kByKeys, kRead, kKeyAfterSubcommand},
     {"object|freq", 3, kByKeys, kRead, kKeyAfterSubcommand},
@@ -229,8 +229,8 @@ constexpr Spec kCommands[]{
     {"renamenx", 3, kByKeys, kWrite, kTwoKeys},
     {"restore", -4, kByKeys, kWrite, kOneKey},
     {"scan", -2, kScan, kRead},
-    {"sort", -2, kByKeys, kWrite, kSortKeys},
-    {"sort_ro", -2, kByKeys, kRead, kSortKeys},
+    {"sort", -2, kByKeys, kWrite, kSortKeys, kReachesFurther},
+    {"sort_ro", -2, kByKeys, kRead, kSortKeys, kReachesFurther},
     {"touch", -2, kSplitSum, kRead, kAllKeys},
     {"ttl", 2, kByKeys, kRead, kOneKey},
     {"type", 2, kByKeys, kPureRead, kOneKey},

@@ -31,7 +31,7 @@ bool may_serve_stale(const HotCommand& command, const CachedReply& reply, Time n
 
 // A flight that was sent while a key lived may bring its value to those who ask after its end.
 bool is_joinable(const CachedReply& reply, Time now) {
-  return reply.flight != nullptr &&
+  return reply.flight != nullptr && now <= reply.flight->keys_expire &&
          (now < reply.keys_expire || reply.flight->sent > reply.keys_expire);
 }
 
@@ -41,6 +41,7 @@ void HkcMap::admit_if_room(HotCommand& command) {
   if (command.admitted || !command.may_be_cached() || counters_.entries >= max_count_) return;
   command.admitted = true;
   disown(command);  // Writes since its earlier flights were sent have passed it by.
+  command.purged_through = flights_launched_;
   ++counters_.entries;
   for (const uint64_t key_hash : command.key_hashes) {
     by_key_.emplace(key_hash, &command);
@@ -107,17 +108,16 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
 
 // It is `forced` if only the client's own earlier reads keep it from a reply or a flight.
 Decision HkcMap::miss(HotCommand& command, const Access& access, bool forced, Time now) {
-  if (forced && std::ranges::any_of(command.key_hashes, [&](uint64_t key_hash) {
-        return horizon_.detect_loop(access, key_hash);
-      })) {
-    return {Action::kWait};
-  }
+  const bool looping = forced && std::ranges::any_of(command.key_hashes, [&](uint64_t key_hash) {
+                         return horizon_.detect_loop(access, key_hash);
+                       });
+  if (looping && access.may_wait) return {Action::kWait};
   if (!limiter_.allow(access, now)) {
     if (may_serve_stale(command, reply_in(command, access.lane.protocol), now)) {
       ++counters_.stale_replies;
       return hit(command, access, false, now);
     }
-    return {forced ? Action::kWait : Action::kThrottle, false, &command};
+    return {forced && access.may_wait ? Action::kWait : Action::kThrottle, false, &command};
   }
   note_waiting(command, access, access.ticket, forced);
   if (command.churn.paused(now) || !can_launch(command, access.lane)) {
@@ -125,7 +125,7 @@ Decision HkcMap::miss(HotCommand& command, const Access& access, bool forced, Ti
     return {Action::kForward, false, &command};
   }
   ++counters_.fills;
-  return {Action::kFill, false, &command};
+  return {.action = Action::kFill, .command = &command, .then_wait = looping};
 }
 
 bool HkcMap::needs_warming(HotCommand& command, resp::Lane lane, Time now) {
@@ -182,13 +182,14 @@ SharedBytes HkcMap::land(HotCommand& command, const Flight& flight, const resp::
   }
   const bool trusted = owned && !flight.unwatched;
   // Even one that can't be trusted makes a better stale reply than an older one.
-  const bool newest_stale =
-      command.admitted && command.policy.stale > Duration::zero() && !is_fresh(cached, now);
+  const bool newest_stale = command.admitted && command.policy.stale > Duration::zero() &&
+                            !is_fresh(cached, now) && flight.number > command.purged_through;
   if (!failed && (trusted || newest_stale)) {
     store(command, flight, reply, now);
     if (!trusted) end(command, cached, now);
   }
-  if (!reply.unanswered || !may_serve_stale(command, cached, now)) return {};
+  const bool backend_is_out = reply.unanswered || reply.bytes.starts_with("-LOADING ");
+  if (!backend_is_out || !may_serve_stale(command, cached, now)) return {};
   ++counters_.stale_replies;
   return cached.bytes;
 }
@@ -237,6 +238,10 @@ void HkcMap::purge_all() {
   for (const auto& [key_hash, command] : by_key_) drop_and_disown(*command);
 }
 
+void HkcMap::forget_failures() {
+  for (const auto& [key_hash, command] : by_key_) command->backend_is_down = false;
+}
+
 void HkcMap::drop(CachedReply& reply) {
   counters_.bytes -= footprint(reply);
   reply.bytes = SharedBytes();
@@ -271,6 +276,7 @@ size_t HkcMap::drop_and_disown(HotCommand& command) {
     drop(reply);
   }
   disown(command);
+  command.purged_through = flights_launched_;
   return dropped;
 }
 

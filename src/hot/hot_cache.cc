@@ -8,6 +8,9 @@ namespace {
 constexpr size_t kFewestCandidates = 1024;
 // hks_map drops half of them when it is full, and what is cached must stay well clear of that.
 constexpr size_t kCandidatesPerEntry = 4;
+// An MGET's values are copied together at once, so one that names a large key often must not have
+// them all from memory.
+constexpr size_t kMaxBytesByKey = size_t{8} << 20;
 
 uint64_t command_id(const command::Spec& spec, int db, bool cacheable, uint64_t content) {
   return content ^
@@ -90,17 +93,34 @@ Decision::Action HotCache::pass_by(const Access& access, uint64_t first_key_hash
   return Decision::Action::kForward;
 }
 
-bool HotCache::is_hot_alone(const Access& access, std::string_view key) {
-  const uint64_t key_hash = hash_key(key);
-  const uint64_t id = command_id(access.call.spec(), access.lane.db, true, key_hash);
-  const Candidate* known = hks_map_.find(id);
-  if (known != nullptr &&
-      (known->hot || known->total >= std::max(known->min_qps, policies_.lowest_min_qps()))) {
-    return true;
+std::optional<PoolVector<uint32_t>> HotCache::find_hot_keys(const Access& access) {
+  const int db = access.lane.db;
+  PoolVector<uint32_t> found;
+  std::optional<Policy> of_whole;
+  size_t bytes = 0;
+  for (size_t i = 0; i < access.call.key_count(); ++i) {
+    const std::string_view key = access.call.key(i);
+    const uint64_t key_hash = hash_key(key);
+    const uint64_t id = command_id(access.call.spec(), db, true, key_hash);
+    const Candidate* known = hks_map_.find(id);
+    if (known != nullptr && bytes < kMaxBytesByKey &&
+        (known->hot || known->total >= std::max(known->min_qps, policies_.lowest_min_qps()))) {
+      if (!of_whole) of_whole = policies_.of(access.call, db);
+      if (policies_.of(key, db).keeps_like(*of_whole)) {
+        // Behind the client's own read it may need a fill, which its limit may not allow.
+        if (known->hot && policies_.limit_of(key, db) > 0 &&
+            hkc_map_.earliest_usable(*known->hot, access) > 0) {
+          return std::nullopt;
+        }
+        bytes += known->hot ? known->hot->reply_bytes : 0;
+        found.push_back(i);
+        continue;
+      }
+    }
+    hks_map_.count(id, [&] { return policies_.turns_hot_early(key, db); });
+    if (!hkc_map_.empty()) hkc_map_.note_forwarded(access, key_hash);
   }
-  hks_map_.count(id, [&] { return policies_.turns_hot_early(key, access.lane.db); });
-  if (!hkc_map_.empty()) hkc_map_.note_forwarded(access, key_hash);
-  return false;
+  return found;
 }
 
 Decision HotCache::prewarm(const Access& access, Time now) {

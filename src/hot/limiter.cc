@@ -32,6 +32,7 @@ bool Limiter::count(const Access& access, Time now) {
     const int64_t limit = policies_.limit_of(key, access.lane.db);
     if (limit == 0) continue;
     Counter& counter = counter_for(hash_bytes(key, seed_ + access.lane.db), now);
+    if (std::ranges::find(counted, &counter) != counted.end()) continue;
     if (counter.requests >= limit) {
       for (Counter* earlier : counted) --earlier->requests;
       return false;

@@ -15,7 +15,7 @@ void as_own_request(const hot::Access& whole, const Args& args, Use use) {
   const resp::OwnedRequest owned(args);
   const resp::Request request = owned.get();
   const command::Call call(whole.call.spec(), request);
-  use(hot::Access{call, whole.lane, whole.ticket, whole.client_id, whole.oldest_unanswered});
+  use(whole.part(call));
 }
 
 void send_unless_throttled(Context& context, const hot::Access& access, bool allowed,
@@ -29,12 +29,8 @@ void send_unless_throttled(Context& context, const hot::Access& access, bool all
 bool serve_hot_key(Client& client, const hot::Access& access, backend::Waiter& waiter) {
   using enum hot::Decision::Action;
   Context& context = client.context();
-  hot::Decision decision = context.cache.look_up(access, context.loop.now());
-  if (decision.action == kWait) {
-    // Other keys may be under way, so it is the client's next request that waits.
-    client.hold();
-    decision = context.cache.look_up(access, context.loop.now());
-  }
+  const hot::Decision decision = context.cache.look_up(access, context.loop.now());
+  if (decision.then_wait) client.hold();
   backend::Waiter& timed = decision.sampled ? time_reply(context.cache, decision, waiter) : waiter;
   if (decision.spares_redis() || decision.action == kFill) {
     serve_from_cache(context, decision, access, timed);
@@ -60,10 +56,9 @@ Outcome serve_key_by_key(Client& client, const hot::Access& access) {
   Context& context = client.context();
   const command::Call& call = access.call;
   const std::string_view name = call.request().args[0];
-  PoolVector<uint32_t> hot_keys;
-  for (size_t i = 0; i < call.key_count(); ++i) {
-    if (context.cache.is_hot_alone(access, call.key(i))) hot_keys.push_back(i);
-  }
+  const std::optional<PoolVector<uint32_t>> found = context.cache.find_hot_keys(access);
+  if (!found) return Outcome::kAfterReplies;
+  const PoolVector<uint32_t>& hot_keys = *found;
   ReplySlot& slot = client.await(call.request());
   if (hot_keys.empty()) {
     send_unless_throttled(context, access, context.cache.allow(access, context.loop.now()), slot);

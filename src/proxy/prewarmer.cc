@@ -24,9 +24,7 @@ class Lesson final : public backend::Waiter {
 }  // namespace
 
 Prewarmer::Prewarmer(Context& context)
-    : context_(context), timer_(context.loop, [this] {
-        for (const resp::OwnedRequest& request : requests_) warm(request.get());
-      }) {
+    : context_(context), timer_(context.loop, [this] { warm_all(); }) {
   configure();
 }
 
@@ -43,11 +41,23 @@ void Prewarmer::configure() {
   timer_.start_every(Millis(std::clamp<int64_t>(shortest_ms / 4, 2, 25)));
 }
 
-void Prewarmer::warm(const resp::Request& request) {
-  const command::Spec* spec = context_.catalog.find(request.args);
-  if (spec == nullptr) return ask_about(request.args[0]);
-  const std::optional<command::Call> call = spec->accepts(request.args.size())
-                                                ? std::make_optional<command::Call>(*spec, request)
+void Prewarmer::warm_all() {
+  const bool may_ask = context_.loop.now() >= next_question_;
+  if (may_ask) next_question_ = context_.loop.now() + Seconds(1);
+  for (const resp::OwnedRequest& owned : requests_) {
+    const resp::Request request = owned.get();
+    if (const command::Spec* spec = context_.catalog.find(request.args)) {
+      warm(*spec, request);
+    } else if (may_ask) {
+      routing::ask_any(context_.shards, resp::command({"COMMAND", "INFO", request.args[0]}),
+                       *new Lesson(context_.catalog));
+    }
+  }
+}
+
+void Prewarmer::warm(const command::Spec& spec, const resp::Request& request) {
+  const std::optional<command::Call> call = spec.accepts(request.args.size())
+                                                ? std::make_optional<command::Call>(spec, request)
                                                 : std::nullopt;
   if (!call || !call->is_cacheable() || call->key_count() == 0 ||
       !routing::refusal(context_.shards, *call, 0).empty()) {
@@ -60,15 +70,6 @@ void Prewarmer::warm(const resp::Request& request) {
     const hot::Decision decision = context_.cache.prewarm(access, context_.loop.now());
     if (decision.action == hot::Decision::Action::kFill) Fill::launch(context_, decision, access);
   }
-}
-
-void Prewarmer::ask_about(std::string_view name) {
-  // Every unknown name is asked about in the same turn, once a second.
-  const Time now = context_.loop.now();
-  if (now < next_question_ && now + Seconds(1) != next_question_) return;
-  next_question_ = now + Seconds(1);
-  routing::ask_any(context_.shards, resp::command({"COMMAND", "INFO", name}),
-                   *new Lesson(context_.catalog));
 }
 
 }  // namespace heatsink::proxy

@@ -47,9 +47,8 @@ bool swap_would_move_keys(const Shards& shards, const resp::Request& request) {
 
 std::string_view refusal(const Shards& shards, const command::Call& call, int db) {
   const command::Spec& spec = call.spec();
-  // The commonest case comes first: a read of one key.
-  if (shards.size() == 1 || (call.key_count() == 1 && spec.effect == command::Effect::kPureRead) ||
-      spec.splits()) {
+  if (shards.size() == 1 || spec.splits() ||
+      (call.key_count() == 1 && !spec.has(command::kReachesFurther))) {
     return {};
   }
   if (spec.route == command::Route::kOnlyShard || spec.route == command::Route::kSync) {

@@ -51,7 +51,8 @@ std::optional<size_t> Placement::shard_of_prefix(std::string_view prefix, int db
 
 bool Placement::is_on_one_shard(const command::Call& call, int db) const {
   if (shard_count_ == 1 || call.key_count() == 0) return true;
-  const std::optional<int> other_db = call.destination_db();
+  const std::optional<int> other_db =
+      call.spec().has(command::kReachesFurther) ? call.destination_db() : std::nullopt;
   const PoolVector<std::string_view> patterns = call.key_patterns();
   if (call.key_count() == 1 && !other_db && patterns.empty()) return true;
   const size_t shard = shard_of(call.key(0), db);

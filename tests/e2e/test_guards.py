@@ -26,6 +26,15 @@ GUARDS = {
     "old connections are in no lane": (CACHE, "hkc_map_.ledger().forget_lanes();", ""),
     "no hit behind a newer read": (HKC, " && cached.ticket >= earliest", ""),
     "no join behind a newer read": (HKC, " && cached.flight->ticket >= earliest", ""),
+    "a forwarded read ends the reply": (HKC, "end_and_disown(command, now);  // This", "//"),
+    "only an eventual reply outlasts a write": (
+        "src/hot/policies.cc", "strictest.coherent || other", "strictest.coherent && other"),
+    "a stale reply needs a failure": (HKC, "command.backend_is_down && may_serve", "may_serve"),
+    "a stale reply ends": (HKC, "fresh_until + command.policy.stale,", "fresh_until + Seconds(60),"),
+    "an MGET is as strict as its strictest key": (
+        CACHE, "policies_.of(key, db).keeps_like(*of_whole)", "true"),
+    "a cold key of an MGET is a read": (
+        CACHE, "if (!hkc_map_.empty()) hkc_map_.note_forwarded(access, key_hash);", ""),
     "an unwatched flight is not stored": (HKC, "owned && !flight.unwatched", "owned"),
     "a reply ends with its key": (HKC, "latency, flight.keys_expire)", "latency, Time::max())"),
     "a reply expires": (HKC, "expire + latency,", "expire + latency + Seconds(60),"),

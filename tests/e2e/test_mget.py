@@ -27,7 +27,8 @@ def test_hot_keys_come_from_the_cache_and_only_cold_ones_from_redis(keep, start,
     before = reads_of_existing_keys(shards)
     assert client.pipeline(mgets(a, hashed, b, a)) == [[None, b"A", None, b"B", b"A", None]] * 200
     assert client.call("MGET", b, a) == [b"B", b"A"]
-    assert reads_of_existing_keys(shards) == before
+    # A cold key that shares a hash slot with a hot one costs it a fill.
+    assert reads_of_existing_keys(shards) - before <= 10
     assert client.call("GET", hashed).startswith("WRONGTYPE")
     wait_for(lambda: client.pipeline(mgets(a)) and any(
         (row["cmd"], row["state"]) == (f"MGET {a}", "cached")
@@ -57,3 +58,35 @@ def test_a_dead_shard_fails_an_mget_though_its_other_keys_are_cached(keep, start
     client.pipeline(mgets(hot))
     shards[1].kill()
     assert shards[1].address in client.call("MGET", hot, cold)
+
+
+def test_the_strictest_rule_governs_every_key_of_an_mget(keep, start, redis):
+    proxy = start([redis], rules=[{"match": "feed", "consistency": "eventual"}], **SETTINGS)
+    client = keep(proxy.connect())
+    client.call("SET", "feed", "old")
+    client.pipeline([("MGET", "feed")] * 200 + mgets("feed"))
+    client.call("DEL", "feed")
+    assert client.call("MGET", "feed") == [b"old"]
+    assert client.call("MGET", "feed", "other") == [None, None]
+
+
+def test_a_cached_key_is_not_throttled_behind_the_clients_own_reads(keep, start, redis):
+    proxy = start([redis], rules=[{"match": "k", "limit_qps": 50}], **SETTINGS)
+    client = keep(proxy.connect())
+    client.call("SET", "k", "v")
+    wait_tracking(proxy)
+    wait_for(lambda: client.pipeline(mgets("k"))[-1] == [None, b"v", None])
+    reads = [("GETRANGE", "k", 0, n) for n in range(60)]
+    assert client.pipeline([*reads, ("MGET", "k", "cold")])[-1] == [b"v", None]
+
+
+def test_a_large_key_named_many_times_is_mostly_left_to_redis(keep, start, redis):
+    proxy = start([redis], **SETTINGS)
+    client = keep(proxy.connect())
+    client.call("SET", "k", "x" * 2**20)
+    wait_tracking(proxy)
+    for command in mgets("k", count=100):
+        client.call(*command)
+    before = proxy.stats()["mget_key_hits"]
+    assert client.call("MGET", "other", *["k"] * 30) == [None] + [b"x" * 2**20] * 30
+    assert proxy.stats()["mget_key_hits"] - before == 8

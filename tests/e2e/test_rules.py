@@ -136,3 +136,24 @@ def test_the_hottest_stay_within_cache_count_and_cache_bytes(keep, start, redis)
     assert proxy.reload(cache_count=1024, cache_bytes=200_000)
     hottest = {f"k{n}" for n in itertools.islice(range(11, 0, -1), 200_000 // 32768)}
     wait_for(lambda: cached_keys(200_000) == hottest)
+
+
+def test_stale_replies_end_when_the_backend_is_back(keep, start, redis):
+    proxy = start([redis], rules=[{"match": "k", "stale_ms": 600_000}], **EAGER)
+    client = keep(proxy.connect())
+    client.call("SET", "k", "old")
+    cached(client, redis, "GET", "k")
+    redis.kill()
+    wait_for(lambda: client.call("GET", "k") == b"old" and proxy.stats()["cache"]["stale_replies"])
+    redis.start()
+    wait_for(lambda: client.call("SET", "k", "new") == "OK")
+    assert client.call("GET", "k") == b"new"
+
+
+def test_a_fill_in_flight_does_not_undo_an_eviction(keep, start, redis):
+    proxy = start([redis], rules=[{"match": "k", "stale_ms": 600_000}], **EAGER)
+    client = keep(proxy.connect())
+    cached(client, redis, "GET", "k")
+    client.pipeline([("SET", "k", "old"), ("GET", "k"), ("HOTKEYS", "EVICT", "k")])
+    redis.kill()
+    assert "unavailable" in client.call("GET", "k")

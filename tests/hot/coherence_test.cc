@@ -103,6 +103,15 @@ TEST_F(Coherence, NoOneJoinsAFlightFromBeforeTheKeyExpired) {
   EXPECT_EQ(request("GET k"), Action::kFill);
 }
 
+TEST_F(Coherence, NoOneJoinsAFlightOnceItsOwnKeyIsKnownToHaveExpired) {
+  warm("GET k");
+  request("GET k");
+  flights.front().keys_expire = now + Millis(60);
+  EXPECT_EQ(request("GET k"), Action::kJoin);
+  now += Millis(61);
+  EXPECT_EQ(request("GET k"), Action::kFill);
+}
+
 TEST_F(Coherence, EventualKeepsAReplyThroughWritesUntilItIsTurnedOff) {
   configure([](config::Config& config) { config.consistency = config::Consistency::kEventual; });
   cache_reply("GET k", "+old\r\n");

@@ -13,31 +13,63 @@ struct Command {
   unsigned keys;  // A bit for each that it reads or writes.
 };
 
-// Reads come first, and the first three are one command, which makes it the hottest.
-constexpr std::array<Command, Simulation::kCommandCount> kCommands{{{"GET a", 1},
-                                                                    {"GET a", 1},
-                                                                    {"GET a", 1},
-                                                                    {"STRLEN a", 1},
-                                                                    {"GET b", 2},
-                                                                    {"MGET a b", 3},
-                                                                    {"TTL a", 1},
-                                                                    {"SET a v", 1},
-                                                                    {"SET b v", 2},
-                                                                    {"MSET a v b v", 3},
-                                                                    {"BLMOVE c a LEFT LEFT 0", 1},
-                                                                    {"FLUSHALL", 3}}};
-constexpr size_t kFirstWrite = 7;
+constexpr uint64_t kHashSeed = 1;
+constexpr Millis kStale{50};
+
+// Reads come first. The first two stand for an MGET's keys, and the next three are one command,
+// which makes it the hottest. "~" is a key whose writes the cache can't tell from those of "a".
+constexpr std::array<Command, Simulation::kCommandCount> kCommands{{
+    {"MGET a", 1},
+    {"MGET b", 2},
+    {"GET a", 1},
+    {"GET a", 1},
+    {"GET a", 1},
+    {"STRLEN a", 1},
+    {"GET b", 2},
+    {"MGET a b", 3},
+    {"TTL a", 1},
+    {"SET a v", 1},
+    {"SET b v", 2},
+    {"MSET a v b v", 3},
+    {"BLMOVE c a LEFT LEFT 0", 1},
+    {"BLPOP ~ 0", 0},
+    {"FLUSHALL", 3},
+}};
+constexpr size_t kFirstAsked = 2;
+constexpr size_t kHottest = 4;
+constexpr size_t kFirstWrite = 9;
 constexpr std::array<resp::Lane, 3> kLanes{{{0}, {0, resp::Protocol::kResp3}, {1}}};
 constexpr std::array<std::string_view, Simulation::kKeys> kKeyNames{"a", "b"};
+
+std::string ledger_twin_of(std::string_view key) {
+  const auto slot = [](std::string_view name) {
+    return hash_bytes(name, kHashSeed) % WriteLedger::kSlots;
+  };
+  int number = 0;
+  while (slot(std::to_string(number)) != slot(key)) ++number;
+  return std::to_string(number);
+}
 
 const command::Call& call_of(size_t command) {
   static const auto parsed = [] {
     std::array<std::unique_ptr<testing::ParsedCommand>, kCommands.size()> all;
-    for (size_t i = 0; i < all.size(); ++i)
-      all[i] = std::make_unique<testing::ParsedCommand>(kCommands[i].text);
+    for (size_t i = 0; i < all.size(); ++i) {
+      std::string text = kCommands[i].text;
+      if (const size_t at = text.find('~'); at != std::string::npos) {
+        text.replace(at, 1, ledger_twin_of("a"));
+      }
+      all[i] = std::make_unique<testing::ParsedCommand>(text);
+    }
     return all;
   }();
   return parsed[command]->call();
+}
+
+// In half of the runs, "b" trades some of the promises away.
+std::vector<config::Rule> rules_for(uint64_t seed) {
+  if (seed % 4 == 0) return {{.match = "b", .consistency = config::Consistency::kEventual}};
+  if (seed % 4 == 1) return {{.match = "b", .stale_ms = kStale.count()}};
+  return {};
 }
 
 bool touches(size_t command, size_t key) { return (kCommands[command].keys >> key & 1) != 0; }
@@ -50,9 +82,12 @@ void require(bool promise, const char* what) {
 
 Simulation::Simulation(uint64_t seed)
     : random_(seed),
-      config_{.min_qps = 2, .expire_ms = chance(50) ? 30 : 30'000, .cache_count = 8},
+      config_{.rules = rules_for(seed),
+              .min_qps = 2,
+              .expire_ms = chance(50) ? 30 : 30'000,
+              .cache_count = 8},
       cache_(
-          config_, seed, [](std::string_view, int) { return ""; }, now_),
+          config_, kHashSeed, [](std::string_view, int) { return ""; }, now_),
       write_percent_(1 + static_cast<int>(random_() % 8)),
       can_track_(chance(80)) {
   for (Client& client : clients_) client.lane = kLanes[chance(60) ? 0 : random_() % kLanes.size()];
@@ -110,7 +145,7 @@ void Simulation::ask(Client& client) {
   client.held = client.held && !client.pending.empty();
   if (client.held || client.pending.size() >= 8) return;
   const size_t command = !chance(write_percent_)
-                             ? random_() % kFirstWrite
+                             ? kFirstAsked + random_() % (kFirstWrite - kFirstAsked)
                              : kFirstWrite + random_() % (kCommands.size() - kFirstWrite);
   const command::Call& call = call_of(command);
   if (call.blocks() && !client.pending.empty()) return;
@@ -119,12 +154,34 @@ void Simulation::ask(Client& client) {
                       ++ticket_,
                       static_cast<uint64_t>(&client - clients_.data()),
                       client.pending.empty() ? kNoTicket : client.pending.front().ticket,
-                      call.blocks() ? Via::kPrivate : Via::kShared};
-  const Decision decision = call.key_count() > 0 ? cache_.look_up(access, now_) : Decision();
+                      call.blocks() ? Via::kPrivate : Via::kShared,
+                      call.spec().name == "mget"};
+  Request request{command, ticket_, now_, promised_};
+  const Decision decision = look_up(access, request);
   client.held = decision.action == Decision::Action::kWait || call.blocks();
   if (decision.action == Decision::Action::kWait) return;
-  act_on(decision, access, client,
-         client.pending.emplace_back(Request{command, ticket_, now_, promised_}));
+  if (decision.action == Decision::Action::kKeyByKey) return ask_key_by_key(client, access);
+  act_on(decision, access, client, client.pending.emplace_back(std::move(request)));
+}
+
+// The same steps as serve_key_by_key() takes.
+void Simulation::ask_key_by_key(Client& client, const Access& whole) {
+  const PoolVector<uint32_t> hot = *cache_.find_hot_keys(whole);
+  for (size_t key = 0; key < kKeys; ++key) {
+    const Access access = whole.part(call_of(key));
+    Request& request = client.pending.emplace_back(Request{key, ticket_, now_, promised_});
+    const Decision decision =
+        std::ranges::count(hot, key) > 0 ? look_up(access, request) : Decision();
+    client.held |= decision.then_wait;
+    act_on(decision, access, client, request);
+  }
+}
+
+Decision Simulation::look_up(const Access& access, Request& request) {
+  const uint64_t stale_replies = cache_.counters().stale_replies;
+  const Decision decision = access.call.key_count() > 0 ? cache_.look_up(access, now_) : Decision();
+  request.stale = cache_.counters().stale_replies > stale_replies;
+  return decision;
 }
 
 void Simulation::act_on(const Decision& decision, const Access& access, Client& client,
@@ -198,10 +255,12 @@ void Simulation::deliver(Connection& connection) {
 
 void Simulation::answer(Message& message, bool failed) {
   std::vector<Request*> waiters{message.request};
+  SharedBytes stale;
   if (message.fill) {
     std::string bytes(1 + sizeof message.values, failed || message.error ? '-' : '+');
     std::memcpy(bytes.data() + 1, message.values.data(), sizeof message.values);
-    cache_.land(*message.fill, {bytes, nullptr, failed}, now_);
+    stale = cache_.land(*message.fill, {bytes, nullptr, failed}, now_);
+    if (stale) std::memcpy(message.values.data(), stale.data() + 1, sizeof message.values);
     waiters = message.fill->waiters;
     slowest_fill_ = std::max(slowest_fill_, now_ - message.fill->sent);
   }
@@ -209,7 +268,8 @@ void Simulation::answer(Message& message, bool failed) {
     cache_.end_write(request->written);
     request->values = message.values;
     request->done = true;
-    request->failed = failed || message.error;
+    request->stale = static_cast<bool>(stale);
+    request->failed = !stale && (failed || message.error);
     for (size_t key = 0; key < kKeys && request->command >= kFirstWrite && !failed; ++key) {
       acknowledged_[key] = std::max(acknowledged_[key], message.values[key]);
       promised_[key] = std::max(promised_[key], message.values[key]);
@@ -220,6 +280,7 @@ void Simulation::answer(Message& message, bool failed) {
 void Simulation::lose(Connection& connection) {
   // Redis forgets what that connection was tracking; others' share of it is lost too, at worst.
   for (Key& key : keys_) key.tracked = false;
+  any_connection_lost_ = true;
   cache_.invalidate_all(now_);
   for (auto* queue : {&connection.inbound, &connection.outbound}) {
     for (; !queue->empty(); queue->pop_front()) answer(queue->front(), true);
@@ -280,6 +341,17 @@ void Simulation::settle() {
 void Simulation::check(Client& client, const Request& request) {
   for (size_t key = 0; key < kKeys; ++key) {
     if (!touches(request.command, key)) continue;
+    if (request.stale) {
+      require(any_connection_lost_ && request.command >= kFirstAsked &&
+                  kCommands[request.command].keys == 2,
+              "a stale reply was served without cause or leave");
+      check_age(request, key, kStale);
+      continue;
+    }
+    if (is_eventual(request.command)) {
+      if (request.hit) check_age(request, key, {});
+      continue;
+    }
     if (request.command < kFirstWrite) check_read(client, request, key);
     int last_through_proxy = request.values[key];
     while (last_through_proxy > 0 && !keys_[key].through_proxy[last_through_proxy])
@@ -295,17 +367,28 @@ void Simulation::check_read(Client& client, const Request& request, size_t key) 
           "a read missed a write that was acknowledged or announced");
   require(version >= client.at_least[key],
           "a client went back past a write that it had seen or made");
-  int& last_seen = client.last_seen[std::max<size_t>(request.command, 2)][key];
+  int& last_seen =
+      client.last_seen[request.command < kFirstAsked ? request.command
+                                                     : std::max(request.command, kHottest)][key];
   require(version >= last_seen, "a command gave a value and then an older one");
   // On another connection than the fills', it may see an outside write before the news of it.
   if (!request.on_old_connection) last_seen = version;
   if (!request.hit) return;
   require(request.asked < state.ends[version], "a reply outlived its key");
-  if (version < state.version) {
-    require(
-        request.asked - state.replaced[version] <= Millis(config_.expire_ms) + 2 * slowest_fill_,
-        "a reply outlived expire_ms and twice the latency");
-  }
+  check_age(request, key, {});
+}
+
+void Simulation::check_age(const Request& request, size_t key, Duration allowance) const {
+  const int version = request.values[key];
+  require(version == keys_[key].version ||
+              request.asked - keys_[key].replaced[version] <=
+                  Millis(config_.expire_ms) + 2 * slowest_fill_ + allowance,
+          "a reply outlived expire_ms and twice the latency");
+}
+
+bool Simulation::is_eventual(size_t command) const {
+  return command >= kFirstAsked && command < kFirstWrite && kCommands[command].keys == 2 &&
+         !config_.rules.empty() && config_.rules.front().consistency;
 }
 
 }  // namespace heatsink::hot

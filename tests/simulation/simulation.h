@@ -23,7 +23,7 @@ class Simulation {
   uint64_t hits() const { return hits_; }
 
   static constexpr size_t kKeys = 2;
-  static constexpr size_t kCommandCount = 12;
+  static constexpr size_t kCommandCount = 15;
 
  private:
   using Versions = std::array<int, kKeys>;
@@ -47,6 +47,7 @@ class Simulation {
     Versions at_least{};  // What had been acknowledged, or announced, by then.
     Versions values{};    // Read, or written.
     bool hit = false;
+    bool stale = false;
     bool on_old_connection = false;
     bool done = false;
     bool failed = false;
@@ -83,6 +84,8 @@ class Simulation {
 
   void step();
   void ask(Client& client);
+  void ask_key_by_key(Client& client, const Access& whole);
+  Decision look_up(const Access& access, Request& request);
   void act_on(const Decision& decision, const Access& access, Client& client, Request& request);
   void execute(Connection& connection);
   void write(size_t key, bool through_proxy);
@@ -96,6 +99,8 @@ class Simulation {
   void settle();
   void check(Client& client, const Request& request);
   void check_read(Client& client, const Request& request, size_t key);
+  void check_age(const Request& request, size_t key, Duration allowance) const;
+  bool is_eventual(size_t command) const;
 
   std::mt19937_64 random_;
   config::Config config_;
@@ -112,6 +117,7 @@ class Simulation {
 
   int write_percent_;
   bool can_track_;
+  bool any_connection_lost_ = false;
   bool feed_is_up_ = true;
   bool feed_seems_up_ = true;
   std::deque<size_t> invalidations_;

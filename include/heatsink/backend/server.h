@@ -33,6 +33,7 @@ class Observer {
   virtual void on_changed(std::optional<std::string_view> key) = 0;
   // A connection that carried clients' requests has ended: the server may have lost its data.
   virtual void on_disconnected() = 0;
+  virtual void on_recovered() = 0;
 
  protected:
   ~Observer() = default;

@@ -90,7 +90,8 @@ enum Flag : uint8_t {
   kMayBlock = 1,
   kAdmin = 2,  // Only with allow_admin.
   kNotInMulti = 4,
-  kHiddenKeys = 8,  // It may change more keys than its spec finds.
+  kHiddenKeys = 8,       // It may change more keys than its spec finds.
+  kReachesFurther = 16,  // Its arguments may name another database, or patterns of keys.
 };
 
 // One of the key specifications that COMMAND gives.

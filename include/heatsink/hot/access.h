@@ -25,15 +25,19 @@ struct Access {
   Ticket oldest_unanswered;  // Of that client's requests; kNoTicket if there is none.
   Via via = Via::kShared;
   bool may_go_key_by_key = false;
+  bool may_wait = true;
+
+  // Some of its keys, as a command of their own. The others may be under way, so it can't wait.
+  Access part(const command::Call& some) const {
+    return {some, lane, ticket, client_id, oldest_unanswered, via, false, false};
+  }
 };
 
 // A request on its way to Redis whose reply may be stored. Whoever sends it keeps it alive until
 // it has landed.
 struct Flight {
-  // Set by the sender: before it is launched, if no news of its keys would come, so that it may be
-  // joined but not stored; and before it
-  // lands, when the first of them expires.
-  bool unwatched = false;
+  // The sender sets these two.
+  bool unwatched = false;  // No news of its keys would come: it may be joined, but not stored.
   Time keys_expire = Time::max();
 
   uint64_t command_id = 0;

@@ -36,6 +36,8 @@ class HkcMap {
 
   // `command` is admitted, and is what `access` asks for.
   Decision look_up(HotCommand& command, const Access& access, Time now);
+  // The earliest request whose reply this client may be given; 0 if any will do.
+  Ticket earliest_usable(const HotCommand& command, const Access& access) const;
   // Whether to launch it with no client asking, so that its reply never lapses.
   bool needs_warming(HotCommand& command, resp::Lane lane, Time now);
   void launch(HotCommand& command, const Access& access, Flight& flight, Time now);
@@ -53,6 +55,7 @@ class HkcMap {
   // These two heed no policy, and leave nothing stale. The first returns how many replies it drops.
   size_t purge(uint64_t key_hash);
   void purge_all();
+  void forget_failures();
   WriteLedger& ledger() { return ledger_; }
 
  private:
@@ -61,7 +64,6 @@ class HkcMap {
   bool may_hold(uint64_t key_hash) const { return key_filter_[key_hash % kFilterSlots] > 0; }
   Decision hit(HotCommand& command, const Access& access, bool renewal_is_due, Time now);
   Decision miss(HotCommand& command, const Access& access, bool forced, Time now);
-  Ticket earliest_usable(const HotCommand& command, const Access& access) const;
   bool can_launch(const HotCommand& command, resp::Lane lane) const;
   void note_waiting(const HotCommand& command, const Access& access, Ticket fetched_by,
                     bool forced);

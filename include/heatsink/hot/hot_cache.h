@@ -43,9 +43,9 @@ class HotCache {
   // Counts a request that names a key, and says what to do with it. The decision's pointers last
   // until the cache is next used for anything but launch().
   Decision look_up(const Access& access, Time now);
-  // Follows kKeyByKey. Returns true if an MGET of this key alone is worth a look_up(). Otherwise
-  // the key is counted as that, and taken to be going to Redis.
-  bool is_hot_alone(const Access& access, std::string_view key);
+  // Follows kKeyByKey. Returns the keys, by number, of which an MGET alone is worth a look_up().
+  // Each other is counted as that, and taken to be going to Redis. No list means the same as kWait.
+  std::optional<PoolVector<uint32_t>> find_hot_keys(const Access& access);
   // For the keys that are left. Whether limit_qps lets them go to Redis.
   bool allow(const Access& access, Time now) { return limiter_.allow(access, now); }
   // Keeps a command cached whatever its rate. Says kFill when it is due to be fetched.
@@ -69,6 +69,8 @@ class HotCache {
   // The same, whatever the policy. The first returns how many replies it drops.
   size_t purge(std::string_view key) { return hkc_map_.purge(hash_key(key)); }
   void purge_all() { hkc_map_.purge_all(); }
+  // A backend that was down answers again, so stale replies need a new failure.
+  void forget_failures() { hkc_map_.forget_failures(); }
   // Keys may live elsewhere, or be reached over other connections.
   void on_topology_change();
   // The counts stay, so each hot command is taken in afresh with its next request.

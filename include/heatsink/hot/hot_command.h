@@ -55,6 +55,7 @@ struct HotCommand {
   bool answered_with_error = false;
   bool backend_is_down = false;   // As far as its last flight could tell.
   uint64_t disowned_through = 0;  // A flight's number.
+  uint64_t purged_through = 0;    // Likewise: these can't even serve as stale replies.
   std::array<CachedReply, 2> replies;
   Churn churn;
 

@@ -16,6 +16,10 @@ struct Policy {
   Duration stale{};
 
   bool operator==(const Policy&) const = default;
+  bool keeps_like(const Policy& other) const {
+    return cache == other.cache && coherent == other.coherent && expire == other.expire &&
+           stale == other.stale;
+  }
 };
 
 // The settings and the rules, as they bear on a key or a command.
@@ -24,6 +28,7 @@ class Policies {
   Policies() = default;
   explicit Policies(const config::Config& config);
 
+  Policy of(std::string_view key, int db) const;
   // Of several keys' policies, each setting is the one that caches least.
   Policy of(const command::Call& call, int db) const;
   uint32_t default_min_qps() const { return default_.min_qps; }
@@ -50,7 +55,6 @@ class Policies {
   const config::Rule* governing(const config::RuleSet& some, std::string_view key, int db) const {
     return some.first_match(key, db) != nullptr ? all_.first_match(key, db) : nullptr;
   }
-  Policy of(std::string_view key, int db) const;
 
   Policy default_;
   uint32_t lowest_min_qps_ = 0;

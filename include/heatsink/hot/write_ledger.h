@@ -11,6 +11,8 @@ namespace heatsink::hot {
 // can turn hot meanwhile. Keys that share a slot only make each other more cautious.
 class WriteLedger {
  public:
+  static constexpr size_t kSlots = 32768;
+
   void begin(uint64_t key_hash, const Access& write) { slots_[key_hash % kSlots].begin(write); }
   void end(uint64_t key_hash) { --slots_[key_hash % kSlots].writes; }
   // For a write that may change any key.
@@ -29,7 +31,6 @@ class WriteLedger {
   }
 
  private:
-  static constexpr size_t kSlots = 32768;
   static constexpr uint32_t kSeveralLanes = UINT32_MAX;
 
   struct Slot {

@@ -51,6 +51,7 @@ struct Context final : private backend::Observer {
  private:
   void on_changed(std::optional<std::string_view> key) override;
   void on_disconnected() override;
+  void on_recovered() override { cache.forget_failures(); }
 };
 
 }  // namespace heatsink::proxy

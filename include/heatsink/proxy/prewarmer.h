@@ -14,8 +14,8 @@ class Prewarmer {
   void configure();
 
  private:
-  void warm(const resp::Request& request);
-  void ask_about(std::string_view name);
+  void warm_all();
+  void warm(const command::Spec& spec, const resp::Request& request);
 
   Context& context_;
   std::vector<resp::OwnedRequest> requests_;
