@@ -32,7 +32,7 @@ void allow_all_descriptors() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-void serve(config::Source& source, config::Config config) {
+void serve(config::Source& source, const config::Config& config) {
   std::signal(SIGPIPE, SIG_IGN);
   allow_all_descriptors();
   net::Loop loop;
@@ -42,11 +42,12 @@ void serve(config::Source& source, config::Config config) {
   const SignalWatch hang_up(loop, SIGHUP, [&] { proxy->reload(source); });
   const SignalWatch terminate(loop, SIGTERM, [&] { proxy->shut_down(); });
   const SignalWatch interrupt(loop, SIGINT, [&] { proxy->shut_down(); });
-  const net::Address http_listen = config.http_listen;
-  proxy.emplace(loop, std::move(config), exchange);
-  const stats::StatsThread stats(http_listen, exchange);
-  LOG(INFO) << "heatsink " HEATSINK_VERSION " is ready on " << proxy->config().listen.text
-            << "; hot commands are on http://" << http_listen.text << "/hotkeys";
+  proxy.emplace(loop, config, exchange);
+  const stats::StatsThread stats(config, exchange);
+  LOG(INFO) << "heatsink " HEATSINK_VERSION " is ready on " << config.listen.text
+            << (config.listen.empty() || config.tls_listen.empty() ? "" : " and ")
+            << config.tls_listen.text << (config.tls_listen.empty() ? "" : " with TLS")
+            << "; hot commands are on http://" << config.http_listen.text << "/hotkeys";
   loop.run();
 }
 
@@ -58,11 +59,11 @@ void run(const config::CommandLine& line) {
     std::cout << "heatsink " HEATSINK_VERSION "\n";
   } else {
     config::Source source(line.conf_path, line.flags);
-    config::Config config = source.load();
+    const config::Config config = source.load();
     if (line.action == kCheck) {
       std::cout << (line.conf_path.empty() ? "settings" : line.conf_path) << ": OK\n";
     } else {
-      serve(source, std::move(config));
+      serve(source, config);
     }
   }
 }

@@ -21,6 +21,14 @@ target_link_libraries(simulation PUBLIC hot)
 target_link_libraries(simulation_test PRIVATE simulation)
 add_test(NAME simulation COMMAND simulation_test)
 
+# scripts/fuzz builds these, with clang.
+add_custom_target(fuzzers)
+foreach(target request_scanner reply_scanner conf_reader)
+  add_executable(${target}_fuzzer EXCLUDE_FROM_ALL fuzz/${target}_fuzzer.cc)
+  target_link_libraries(${target}_fuzzer PRIVATE config -fsanitize=fuzzer)
+  add_dependencies(fuzzers ${target}_fuzzer)
+endforeach()
+
 add_library(count_allocations MODULE support/count_allocations.cc)
 add_library(test_module MODULE support/test_module.cc)
 # redis-server loads it, and has no sanitizer's runtime.

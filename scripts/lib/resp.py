@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import socket
+import ssl
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -19,7 +20,8 @@ def encode(*args: Arg) -> bytes:
 
 
 class Connection:
-    def __init__(self, address: int | str, host: str = "127.0.0.1", timeout: float = 30) -> None:
+    def __init__(self, address: int | str, host: str = "127.0.0.1", timeout: float = 30,
+                 tls: ssl.SSLContext | None = None) -> None:
         """`address` is a port, or the path of a Unix socket."""
         if isinstance(address, str):
             self.socket = socket.socket(socket.AF_UNIX)
@@ -28,6 +30,8 @@ class Connection:
             self.socket = socket.create_connection((host, address))
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket.settimeout(timeout)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_hostname=host)
         self.reader = self.socket.makefile("rb")
 
     def __enter__(self) -> Connection:

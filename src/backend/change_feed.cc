@@ -26,22 +26,6 @@ bool is_refusal(std::string_view error) {
 
 }  // namespace
 
-// Waits for the reply to one of the feed's own requests.
-class ChangeFeed::Check final : public Waiter, public Pooled {
- public:
-  explicit Check(ChangeFeed& feed) : feed_(feed), attempt_(feed.attempt_) {}
-
-  void on_reply(const resp::Reply& reply) override {
-    // A connection that was lost has said so already.
-    if (attempt_ == feed_.attempt_ && !reply.unanswered) feed_.on_checked(reply);
-    delete this;
-  }
-
- private:
-  ChangeFeed& feed_;
-  uint64_t attempt_;
-};
-
 ChangeFeed::ChangeFeed(Server& server)
     : server_(server), inbox_(server, {0, resp::Protocol::kResp3}, Connection::Role::kInbox) {
   inbox_.set_listener(this);
@@ -83,7 +67,11 @@ ChangeFeed::Coverage ChangeFeed::track_next(Connection& shared) {
 }
 
 void ChangeFeed::send_checked(Connection& connection, std::string_view request) {
-  connection.send(*new Check(*this)).append(request);
+  Waiter& check = when_answered([this, attempt = attempt_](const resp::Reply& reply) {
+    // A connection that was lost has said so already.
+    if (attempt == attempt_ && !reply.unanswered) on_checked(reply);
+  });
+  connection.send(check).append(request);
 }
 
 void ChangeFeed::on_checked(const resp::Reply& reply) {

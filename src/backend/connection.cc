@@ -89,7 +89,7 @@ void Connection::hang_up() {
 }
 
 void Connection::shut_output_when_sent() {
-  if (hanging_up_ && is_open() && stream_.output_size() == 0) shutdown(stream_.fd(), SHUT_WR);
+  if (hanging_up_ && is_open() && stream_.output_size() == 0) stream_.end_output();
 }
 
 // The timer isn't moved as replies come: when it fires, it works out how much time is left.
@@ -105,10 +105,11 @@ void Connection::start_waiting() {
 
 void Connection::connect() {
   if (state_ != State::kClosed || waiters_.empty()) return;
-  if (now() < retry_at_) {
-    fail(last_error_);
-    return;
-  }
+  if (is_refused())
+    return fail("max_private_connections are in use by clients that block, watch or subscribe");
+  if (!server_.target().obstacle.empty()) return fail(std::string(server_.target().obstacle));
+  if (server_.target().address.empty()) return fail("its address is not known yet");
+  if (now() < retry_at_) return fail(last_error_);
   state_ = State::kDialing;
   dialer_.dial(server_.target().address);
 }
@@ -118,15 +119,18 @@ void Connection::on_dialed(net::Fd fd, const std::string& failure) {
     on_broken(failure);
     return;
   }
-  stream_.open(std::move(fd));
+  const Target& target = server_.target();
+  auto tls = target.tls ? std::make_unique<net::TlsSession>(target.tls, fd.get(), target.tls_name)
+                        : nullptr;
+  stream_.open(std::move(fd), std::move(tls));
   state_ = State::kGreeting;
   server_.on_connected();
-  const Target& target = server_.target();
   if (!target.user.empty()) {
     greet({"AUTH", target.user, target.password});
   } else if (!target.password.empty()) {
     greet({"AUTH", target.password});
   }
+  if (target.must_be_master) greet({"ROLE"});
   if (lane_.protocol == resp::Protocol::kResp3) greet({"HELLO", "3"});
   if (lane_.db != 0) greet({"SELECT", std::to_string(lane_.db)});
   if (role_ == Role::kPrivate) greet({"CLIENT", "ID"});
@@ -147,6 +151,8 @@ void Connection::on_greeting_reply(std::string_view reply) {
     on_broken(concat({"it refused ", greeting_.front(), ": ",
                       printable(text.substr(0, text.find(", with args")))}));
     return;
+  } else if (greeting_.front() == "ROLE" && !resp::elements_of(reply).starts_with("$6\r\nmaster")) {
+    return on_broken("it is not a master");
   }
   greeting_.erase(greeting_.begin());
   if (greeting_.empty()) become_ready();
@@ -166,15 +172,36 @@ size_t Connection::on_input(std::string_view bytes) {
       return bytes.size();
     }
     const size_t size = scanner_.scan(bytes.substr(used));
-    if (size == resp::ReplyScanner::kIncomplete) break;
+    if (size == resp::ReplyScanner::kIncomplete) {
+      // A push can't be replaced by an error, and Redis bounds it by the size of an argument.
+      discarding_ |= bytes.size() - used > server_.target().max_reply_bytes && bytes[used] != '>';
+      if (discarding_) used += scanner_.forget_checked();
+      break;
+    }
     if (size == resp::ReplyScanner::kMalformed) {
       on_broken("it sent something that is not the Redis protocol");
       break;
     }
-    on_message(bytes.substr(used, size));
+    on_message(within_limits(bytes.substr(used, size)));
     used += size;
   }
   return used;
+}
+
+inline std::string_view Connection::within_limits(std::string_view message) {
+  const Target& terms = server_.target();
+  if (discarding_ || (message.size() > terms.max_reply_bytes && message.front() != '>'))
+      [[unlikely]] {
+    discarding_ = false;
+    server_.observer().on_overflow(report::Overflow::kReplySize);
+    return "-ERR the command has run, but its reply is larger than client_output_buffer_limit\r\n";
+  }
+  if (scanner_.aggregates() > terms.max_reply_nesting && message.front() != '>' &&
+      resp::nests_deeper(message, terms.max_reply_nesting)) [[unlikely]] {
+    server_.observer().on_overflow(report::Overflow::kReplyNesting);
+    return "-ERR the command has run, but its reply is nested deeper than max_reply_nesting\r\n";
+  }
+  return message;
 }
 
 inline void Connection::on_message(std::string_view message) {
@@ -193,6 +220,7 @@ inline void Connection::on_message(std::string_view message) {
   }
   if (waiters_.front().replies_to_skip > 0) {
     --waiters_.front().replies_to_skip;
+    if (resp::is_error(message)) waiters_.front().on_skipped_error(message);
     return;
   }
   --in_flight_;
@@ -203,11 +231,11 @@ inline void Connection::on_message(std::string_view message) {
 void Connection::on_input_end(int error) {
   // Servers close idle connections; the next request will tell whether this one is down.
   if (waiters_.empty()) return fail("");
-  on_broken(error == 0 ? "it closed the connection" : errno_text(error));
+  on_broken(error == 0 ? "it closed the connection" : stream_.describe(error));
 }
 
 void Connection::on_flushed(int error) {
-  if (error != 0) return on_broken(errno_text(error));
+  if (error != 0) return on_broken(stream_.describe(error));
   shut_output_when_sent();
 }
 
@@ -244,12 +272,13 @@ void Connection::on_broken(const std::string& reason) {
 }
 
 void Connection::fail(const std::string& reason) {
-  const bool was_open = is_open();
+  const bool was_open = is_open() && stream_.was_established();
   state_ = State::kClosed;
   proven_ = false;
   dialer_.cancel();
   stream_.close();
   scanner_ = {};
+  discarding_ = false;
   greeting_.clear();
   ahead_of_greeting_ = 0;
   held_.clear();

@@ -17,7 +17,7 @@ constexpr Seconds kSpareLifetime{10};
 Server::Server(net::Loop& loop, Target target, Observer& observer)
     : loop_(loop),
       target_(std::move(target)),
-      description_(target_.name == target_.address.text
+      description_(target_.name == target_.address.text || target_.address.empty()
                        ? target_.name
                        : target_.name + " (" + target_.address.text + ")"),
       observer_(observer),
@@ -39,8 +39,13 @@ void Server::for_each_connection(Visit visit) const {
   for (const auto& connection : ending_) visit(*connection);
 }
 
-Server::~Server() {
-  for_each_connection([](Connection& connection) { connection.fail("heatsink is shutting down"); });
+Server::~Server() { cut_off("heatsink is shutting down"); }
+
+void Server::cut_off(const std::string& reason) {
+  target_.obstacle = reason;
+  std::vector<Connection*> all;  // Answering may lend and return connections.
+  for_each_connection([&](Connection& connection) { all.push_back(&connection); });
+  for (Connection* connection : all) connection->fail(reason);
 }
 
 Connection& Server::lend(resp::Lane lane) {
@@ -48,7 +53,10 @@ Connection& Server::lend(resp::Lane lane) {
     return returned.connection->lane() == lane;
   });
   std::unique_ptr<Connection> connection;
-  if (spare == spare_.rend()) {
+  if (lent_.size() >= target_.max_private_connections) {
+    connection = std::make_unique<Connection>(*this, lane, Connection::Role::kRefused);
+    observer_.on_overflow(report::Overflow::kPrivateConnections);
+  } else if (spare == spare_.rend()) {
     connection = std::make_unique<Connection>(*this, lane, Connection::Role::kPrivate);
   } else {
     connection = std::move(spare->connection);
@@ -109,6 +117,8 @@ bool Server::is_idle() const {
 
 void Server::read_status(report::BackendStatus& status) const {
   status = status_;
+  if (!target_.obstacle.empty()) status.last_error = target_.obstacle;
+  if (is_down()) status.state = BackendState::kDown;
   status.tracking = changes_->is_on();
   status.tracking_error = changes_->refusal();
   status.lent = lent_.size();
@@ -125,7 +135,7 @@ void Server::read_status(report::BackendStatus& status) const {
 
 void Server::on_working() {
   if (is_down()) {
-    LOG(INFO) << "backend " << description_ << " is back";
+    LOG(INFO) << target_.kind << " " << description_ << " is back";
     observer_.on_recovered();
   }
   status_.state = BackendState::kUp;
@@ -141,9 +151,23 @@ void Server::on_disconnected(bool carried_requests) {
 
 void Server::on_failure(const std::string& reason) {
   LOG_IF(WARNING, status_.state != BackendState::kDown)
-      << "backend " << description_ << " is down: " << reason;
+      << target_.kind << " " << description_ << " is down: " << reason;
   status_.state = BackendState::kDown;
   status_.last_error = reason;
+}
+
+Servers keep_or_replace(Servers& servers, const std::vector<Target>& targets, net::Loop& loop,
+                        Observer& observer) {
+  Servers old = std::exchange(servers, {});
+  for (const Target& target : targets) {
+    const auto same = std::ranges::find_if(
+        old, [&](const auto& server) { return server && server->target().is_like(target); });
+    servers.push_back(same != old.end() ? std::move(*same)
+                                        : std::make_unique<Server>(loop, target, observer));
+    servers.back()->update(target);
+  }
+  std::erase(old, nullptr);
+  return old;
 }
 
 }  // namespace heatsink::backend

@@ -1,51 +1,20 @@
 #include "heatsink/command/described.h"
 
-#include <hiredis/hiredis.h>
-
 #include <algorithm>
-#include <memory>
 #include <span>
 
 #include "heatsink/base/text.h"
+#include "heatsink/resp/tree.h"
 
 namespace heatsink::command {
 namespace {
 
-// A place in a reply. One that doesn't exist, or is of another type, reads as empty or zero.
-class Node {
- public:
-  explicit Node(const redisReply* reply) : reply_(reply) {}
+using resp::Node;
 
-  size_t size() const { return is(REDIS_REPLY_ARRAY) ? reply_->elements : 0; }
-  Node at(size_t i) const { return Node(i < size() ? reply_->element[i] : nullptr); }
-  // In a flat list of names and values.
-  Node field(std::string_view name) const {
-    for (size_t i = 0; i < size(); i += 2) {
-      if (at(i).text() == name) return at(i + 1);
-    }
-    return Node(nullptr);
-  }
-  bool lists(std::string_view word) const {
-    for (size_t i = 0; i < size(); ++i) {
-      if (at(i).text() == word) return true;
-    }
-    return false;
-  }
-  std::string_view text() const {
-    return is(REDIS_REPLY_STRING) || is(REDIS_REPLY_STATUS)
-               ? std::string_view(reply_->str, reply_->len)
-               : "";
-  }
-  int16_t number() const {
-    return static_cast<int16_t>(
-        is(REDIS_REPLY_INTEGER) ? std::clamp(reply_->integer, -9999LL, 9999LL) : 0);
-  }
-
- private:
-  bool is(int type) const { return reply_ != nullptr && reply_->type == type; }
-
-  const redisReply* reply_;
-};
+// Positions and counts of arguments, kept to what sums can't overflow.
+int16_t small(Node number) {
+  return static_cast<int16_t>(std::clamp<int64_t>(number.integer(), -9999, 9999));
+}
 
 // Returns whether the searches are sure to find every key.
 bool read_searches(Node specs, std::vector<KeySearch>& searches) {
@@ -63,24 +32,23 @@ bool read_searches(Node specs, std::vector<KeySearch>& searches) {
       complete = false;
       continue;
     }
-    searches.push_back(
-        {.keyword = to_lower(begin.field("keyword").text()),
-         .start = begin.field(begin_type == "index" ? "index" : "startfrom").number(),
-         .counted = find_type == "keynum",
-         .count_at = find.field("keynumidx").number(),
-         .first_key = find.field("firstkey").number(),
-         .last_key = find.field("lastkey").number(),
-         .limit = find.field("limit").number(),
-         .step = std::max<int16_t>(find.field("keystep").number(), 1)});
+    searches.push_back({.keyword = to_lower(begin.field("keyword").text()),
+                        .start = small(begin.field(begin_type == "index" ? "index" : "startfrom")),
+                        .counted = find_type == "keynum",
+                        .count_at = small(find.field("keynumidx")),
+                        .first_key = small(find.field("firstkey")),
+                        .last_key = small(find.field("lastkey")),
+                        .limit = small(find.field("limit")),
+                        .step = std::max<int16_t>(small(find.field("keystep")), 1)});
   }
   return complete;
 }
 
 void read_keys(Node entry, Described& command) {
   Spec& spec = command.spec;
-  if (entry.at(3).number() > 0) {
-    spec.keys = {KeySpec::Kind::kRange, entry.at(3).number(), entry.at(4).number(),
-                 std::max<int16_t>(entry.at(5).number(), 1)};
+  if (small(entry.at(3)) > 0) {
+    spec.keys = {KeySpec::Kind::kRange, small(entry.at(3)), small(entry.at(4)),
+                 std::max<int16_t>(small(entry.at(5)), 1)};
   }
   if (!entry.at(2).lists("movablekeys")) return;
   if (!read_searches(entry.at(8), command.searches)) spec.flags |= kHiddenKeys;
@@ -91,7 +59,7 @@ Described describe(Node entry) {
   const Node flags = entry.at(2);
   Described command{to_lower(entry.at(0).text())};
   Spec& spec = command.spec;
-  spec.arity = entry.at(1).number() != 0 ? entry.at(1).number() : -1;
+  spec.arity = small(entry.at(1)) != 0 ? small(entry.at(1)) : -1;
   spec.effect = flags.lists("readonly") ? Effect::kRead : Effect::kWrite;
   read_keys(entry, command);
   const bool keyless = spec.keys.kind == KeySpec::Kind::kNone;
@@ -115,15 +83,9 @@ Described describe(Node entry) {
 }  // namespace
 
 std::vector<Described> read_descriptions(std::string_view reply) {
-  const std::unique_ptr<redisReader, void (*)(redisReader*)> reader(redisReaderCreate(),
-                                                                    redisReaderFree);
-  void* parsed = nullptr;
-  redisReaderFeed(reader.get(), reply.data(), reply.size());
-  redisReaderGetReply(reader.get(), &parsed);
-  const std::unique_ptr<void, void (*)(void*)> owned(parsed, freeReplyObject);
-
+  const resp::Tree tree(reply);
   std::vector<Described> commands;
-  const Node entries(static_cast<const redisReply*>(parsed));
+  const Node entries = tree.root();
   for (size_t i = 0; i < entries.size(); ++i) {
     const Node entry = entries.at(i);
     if (entry.at(0).text().empty()) continue;

@@ -70,7 +70,7 @@ std::string help_text() {
       "heatsink: a Redis proxy that finds hot commands and answers them from memory.\n\n"
       "Usage: heatsink [--conf FILE] [--SETTING=VALUE ...]\n\n";
   const auto add = [&text](std::string flag, std::string_view help) {
-    flag.resize(std::max<size_t>(flag.size() + 2, 30), ' ');
+    flag.resize(std::max<size_t>(flag.size() + 2, 40), ' ');
     text += concat({"  --", flag, help, "\n"});
   };
   add("conf=FILE", "the conf file; SIGHUP reads it again");

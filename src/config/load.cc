@@ -5,6 +5,7 @@
 
 #include "heatsink/base/error.h"
 #include "heatsink/base/text.h"
+#include "heatsink/config/checks.h"
 #include "heatsink/config/settings.h"
 #include "heatsink/config/values.h"
 
@@ -67,53 +68,28 @@ Config Source::with_flags(Config config) const {
   return config;
 }
 
-// What no one key's reader can see.
-void Source::check_whole(const Config& config) const {
-  const auto refuse = [this](const std::string& key, std::string_view problem) {
-    std::string where = "--";
-    if (!flags_.contains(key) && !path_.empty()) {
-      const ConfFile file = ConfFile::read(path_);
-      where = file.place(file.root()[key].getOffsetStart()) + ": ";
-    }
-    throw Error(concat({where, key, ": ", problem}));
-  };
-  if (config.protected_mode && config.password.empty()) {
-    const std::optional<net::Endpoint> endpoint = config.listen.literal();
-    if (endpoint ? !endpoint->is_local() : config.listen.host != "localhost") {
-      refuse("listen", config.listen.text +
-                           " is beyond loopback; set a password, or turn protected_mode off");
-    }
+Config Source::completed(Config config) const {
+  const std::optional<Mistake> mistake = complete(config);
+  if (!mistake) return config;
+  std::string where = "--";
+  if (!flags_.contains(mistake->key) && !path_.empty()) {
+    const ConfFile file = ConfFile::read(path_);
+    where = file.place(file.root()[mistake->key].getOffsetStart()) + ": ";
   }
-  if (config.http_listen.is_unix()) refuse("http_listen", "expected host:port, not a Unix socket");
-  if (config.http_listen == config.listen) refuse("http_listen", "is the same address as listen");
-  if (!config.backend_user.empty() && config.backend_password.empty()) {
-    refuse("backend_user", "needs a backend_password");
-  }
-  for (const Rule& rule : config.rules) {
-    if (!rule.backend.empty() && !config.find_backend(rule.backend)) {
-      refuse("rules", "no backend has the name or address \"" + printable(rule.backend) + "\"");
-    }
-  }
-  for (const Backend& backend : config.backends) {
-    if (backend.address == config.listen) {
-      refuse("backends", backend.address.text + " is heatsink's own listen address");
-    }
-  }
+  throw Error(concat({where, mistake->key, ": ", mistake->problem}));
 }
 
 Config Source::load() {
   file_at_start_ = read_file();
-  Config config = with_flags(file_at_start_);
-  check_whole(config);
-  return config;
+  return completed(with_flags(file_at_start_));
 }
 
 Source::Reloaded Source::reload(const Config& running) {
   if (path_.empty()) throw Error("there is no file to read: heatsink was started without --conf");
   const Config file = read_file();
-  Reloaded result{with_flags(file), {}};
-  check_whole(result.config);  // A file that is accepted must also survive a restart.
-
+  // A file that is accepted must also survive a restart.
+  Reloaded result{completed(with_flags(file)), {}};
+  if (result.config.mode != running.mode) throw Error("mode needs a restart to change");
   for (const Setting& setting : settings()) {
     const Json::Value in_file = setting.show(file);
     if (in_file != setting.show(result.config) && in_file != setting.show(file_at_start_)) {
@@ -121,15 +97,14 @@ Source::Reloaded Source::reload(const Config& running) {
                                         setting.name, " overrides it"}));
     }
   }
-  const auto keep = [&](std::string_view name, net::Address Config::*field) {
-    if (result.config.*field == running.*field) return;
-    result.warnings.push_back(
-        concat({name, " needs a restart to change; it is still ", (running.*field).text}));
-    result.config.*field = running.*field;
-  };
-  keep("listen", &Config::listen);
-  keep("http_listen", &Config::http_listen);
-  check_whole(result.config);
+  for (const Setting& setting : settings()) {
+    const Json::Value in_force = setting.show(running);
+    if (!setting.needs_restart || setting.show(result.config) == in_force) continue;
+    result.warnings.push_back(concat({setting.name, " needs a restart to change; it is still ",
+                                      in_force == "" ? "off" : in_force.asString()}));
+    setting.read(in_force, result.config);
+  }
+  result.config = completed(std::move(result.config));
   return result;
 }
 

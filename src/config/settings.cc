@@ -9,6 +9,9 @@ namespace {
 
 using Type = Setting::Type;
 
+constexpr int64_t kMiB = int64_t{1} << 20;
+constexpr int64_t kMaxBytes = int64_t{1} << 40;
+
 // A setting kept in one field, which JSON can hold as it is.
 template <typename Field, typename Read>
 Setting plain(const char* name, Type type, Field Config::*field, const char* help, Read read) {
@@ -43,15 +46,45 @@ Setting choice(const char* name, Enum Config::*field, const std::vector<std::str
           }};
 }
 
+Setting text(const char* name, std::string Config::*field, const char* help) {
+  return plain(name, Type::kText, field, help, read_text);
+}
+
 Setting address(const char* name, net::Address Config::*field, const char* help) {
   return {name, Type::kText, help,
           [=](const Json::Value& value, Config& config) { config.*field = read_address(value); },
           [=](const Config& config) { return Json::Value((config.*field).text); }};
 }
 
+Setting optional_address(const char* name, net::Address Config::*field, const char* help) {
+  Setting setting = address(name, field, help);
+  setting.read = [=](const Json::Value& value, Config& config) {
+    config.*field = value == "" ? net::Address() : read_address(value);
+  };
+  return setting;
+}
+
+Setting at_start(Setting setting) {
+  setting.needs_restart = true;
+  return setting;
+}
+
+Setting sentinels(const char* help) {
+  return {
+      "sentinels", Type::kWords, help,
+      [](const Json::Value& value, Config& config) { config.sentinels = read_sentinels(value); },
+      [](const Config& config) {
+        Json::Value list(Json::arrayValue);
+        for (const net::Address& sentinel : config.sentinels) list.append(sentinel.text);
+        return list;
+      }};
+}
+
 Setting backends(const char* help) {
   return {"backends", Type::kWords, help,
-          [](const Json::Value& value, Config& config) { config.backends = read_backends(value); },
+          [](const Json::Value& value, Config& config) {
+            config.backends = read_backends(value, config.mode);
+          },
           [](const Config& config) {
             Json::Value list;
             for (const Backend& backend : config.backends) {
@@ -114,25 +147,28 @@ double read_share(const Json::Value& value) {
 
 const std::vector<Setting>& settings() {
   static const std::vector<Setting> all{
-      address("listen", &Config::listen, "where clients connect"),
-      address("http_listen", &Config::http_listen,
-              "where /hotkeys, /stats and /healthz are served"),
+      at_start(optional_address("listen", &Config::listen, "where clients connect")),
+      at_start(address("http_listen", &Config::http_listen,
+                       "where the page, /hotkeys and /metrics are served")),
+      at_start(boolean("reuse_port", &Config::reuse_port,
+                       "let several instances listen on the same ports")),
       secret("password", &Config::password),
       boolean("protected_mode", &Config::protected_mode,
               "refuse to listen beyond loopback without a password"),
       boolean("allow_admin", &Config::allow_admin,
               "forward CONFIG SET, DEBUG, ACL, MONITOR and the like"),
-      integer("proto_max_bulk_len", &Config::proto_max_bulk_len, int64_t{1} << 20,
-              int64_t{512} << 20, "the longest argument; no more than the backends take"),
-      choice("mode", &Config::mode, {"ketama"}, "how keys are placed on the backends"),
-      backends("the redis-servers, as host:port,host:port"),
+      choice("mode", &Config::mode, {"ketama", "cluster", "sentinel"},
+             "ketama, cluster or sentinel"),
+      backends("the redis-servers, cluster seeds or master names, with commas between"),
+      sentinels("the sentinels, as host:port,host:port"),
+      text("sentinel_user", &Config::sentinel_user, "the ACL user on the sentinels"),
+      secret("sentinel_password", &Config::sentinel_password),
       plain("hash_tag", Type::kText, &Config::hash_tag,
             "the characters around the part of a key that places it", read_hash_tag),
       boolean("allow_rehash", &Config::allow_rehash, "let a reload move keys between shards"),
       integer("timeout_ms", &Config::timeout_ms, 1, kHourMs,
               "how long a backend that owes replies may stay silent"),
-      plain("backend_user", Type::kText, &Config::backend_user, "the ACL user on the backends",
-            read_text),
+      text("backend_user", &Config::backend_user, "the ACL user on the backends"),
       secret("backend_password", &Config::backend_password),
       choice("cross_shard_multi", &Config::cross_shard_multi, {"refuse", "split"},
              "split runs a transaction that spans shards as one on each"),
@@ -142,8 +178,7 @@ const std::vector<Setting>& settings() {
               "how long a reply is kept, plus its own latency"),
       integer("cache_count", &Config::cache_count, 0, 100'000,
               "commands cached at most; 0 detects and reports only"),
-      integer("cache_bytes", &Config::cache_bytes, 0, int64_t{1} << 40,
-              "memory for cached replies"),
+      integer("cache_bytes", &Config::cache_bytes, 0, kMaxBytes, "memory for cached replies"),
       choice("consistency", &Config::consistency, {kConsistencies.begin(), kConsistencies.end()},
              "coherent drops a reply when its key is written; eventual doesn't"),
       cache_commands("commands beyond Redis 7.0's that may be cached, as name,name"),
@@ -156,6 +191,43 @@ const std::vector<Setting>& settings() {
               "the period that /hotkeys averages over"),
       plain("stats_sample_rate", Type::kNumber, &Config::stats_sample_rate,
             "the share of hot requests that /hotkeys samples", read_share),
+      at_start(
+          optional_address("tls_listen", &Config::tls_listen, "where clients connect with TLS")),
+      text("tls_cert_file", &Config::tls_cert_file, "the certificate chain that clients are shown"),
+      text("tls_key_file", &Config::tls_key_file, "its key"),
+      text("tls_ca_cert_file", &Config::tls_ca_cert_file,
+           "the authorities of clients' certificates"),
+      choice("tls_auth_clients", &Config::tls_auth_clients, {"no", "optional", "yes"},
+             "whether clients need a certificate: no, optional or yes"),
+      boolean("backend_tls", &Config::backend_tls, "use TLS towards backends and sentinels"),
+      text("backend_tls_ca_cert_file", &Config::backend_tls_ca_cert_file,
+           "their authorities, if not the system's"),
+      text("backend_tls_cert_file", &Config::backend_tls_cert_file,
+           "the certificate chain that they are shown"),
+      text("backend_tls_key_file", &Config::backend_tls_key_file, "its key"),
+      text("backend_tls_server_name", &Config::backend_tls_server_name,
+           "the name in their certificates, if not their hosts'"),
+      integer("maxclients", &Config::maxclients, 1, 10'000'000, "clients connected at once"),
+      integer("proto_max_bulk_len", &Config::proto_max_bulk_len, kMiB, 512 * kMiB,
+              "the longest argument; no more than the backends take"),
+      integer("max_request_bytes", &Config::max_request_bytes, kMiB, 1024 * kMiB,
+              "the largest request; no more than the backends take"),
+      integer("max_arguments", &Config::max_arguments, 16, INT32_MAX,
+              "the arguments of one request"),
+      integer("max_bytes_before_auth", &Config::max_bytes_before_auth, 1024, kMaxBytes,
+              "input held for a client that has yet to AUTH"),
+      integer("client_query_buffer_limit", &Config::client_query_buffer_limit, kMiB, kMaxBytes,
+              "input held for one client"),
+      integer("client_output_buffer_limit", &Config::client_output_buffer_limit, kMiB, kMaxBytes,
+              "replies held for one client, and the largest reply"),
+      integer("pubsub_output_buffer_limit", &Config::pubsub_output_buffer_limit, 1024, kMaxBytes,
+              "messages held for one client"),
+      integer("maxmemory_clients", &Config::maxmemory_clients, 64 * kMiB, kMaxBytes,
+              "memory for all clients' requests and replies"),
+      integer("max_private_connections", &Config::max_private_connections, 1, 10'000'000,
+              "connections to one backend for clients that block, watch or subscribe"),
+      integer("max_reply_nesting", &Config::max_reply_nesting, 16, 10'000'000,
+              "the depth of one reply"),
   };
   return all;
 }
@@ -163,8 +235,8 @@ const std::vector<Setting>& settings() {
 Json::Value to_json(const Config& config) {
   Json::Value object;
   for (const Setting& setting : settings()) {
-    // With the passwords goes the name that they belong to.
-    if (setting.type == Type::kSecret || setting.name == "backend_user") continue;
+    // With the passwords go the names that they belong to.
+    if (setting.type == Type::kSecret || setting.name.ends_with("_user")) continue;
     object[setting.name] = setting.show(config);
   }
   return object;

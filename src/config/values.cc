@@ -13,6 +13,7 @@ namespace heatsink::config {
 namespace {
 
 constexpr size_t kMaxBackends = 1024;
+constexpr size_t kMaxSentinels = 32;
 constexpr size_t kMaxNameBytes = 255;
 constexpr int64_t kMaxWeight = 1'000'000;
 
@@ -43,18 +44,29 @@ size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-Backend read_backend(const Json::Value& value) {
-  if (!value.isObject()) return {read_address(value), "", 1};
+std::string read_backend_name(const Json::Value& value) {
+  std::string name = read_text(value);
+  if (name.empty() || name != printable(name, kMaxNameBytes)) {
+    refuse(value, "a name of 1 to 255 bytes, all printable");
+  }
+  return name;
+}
+
+Backend read_backend(const Json::Value& value, Mode mode) {
+  const bool by_name = mode == Mode::kSentinel;
+  if (!value.isObject())
+    return by_name ? Backend{{}, read_backend_name(value)} : Backend{read_address(value)};
   constexpr std::array<std::string_view, 3> kKeys{"address", "name", "weight"};
   refuse_unknown_keys(value, kKeys);
-  if (!value.isMember("address")) throw BadValue(value, "expected an \"address\" in this backend");
-  Backend backend{read_address(value["address"]), "", 1};
-  if (value.isMember("name")) {
-    backend.name = read_text(value["name"]);
-    if (backend.name.empty() || backend.name != printable(backend.name, kMaxNameBytes)) {
-      refuse(value["name"], "a name of 1 to 255 bytes, all printable");
-    }
+  if (by_name && (value.isMember("address") || !value.isMember("name"))) {
+    throw BadValue(value,
+                   R"(expected a master's "name" and no "address": the sentinels know that)");
   }
+  if (!by_name && !value.isMember("address"))
+    throw BadValue(value, "expected an \"address\" in this backend");
+  Backend backend;
+  if (!by_name) backend.address = read_address(value["address"]);
+  if (value.isMember("name")) backend.name = read_backend_name(value["name"]);
   read_member(value, "weight",
               [&](const auto& weight) { backend.weight = read_integer(weight, 1, kMaxWeight); });
   return backend;
@@ -111,24 +123,33 @@ net::Address read_address(const Json::Value& value) {
   refuse(value, R"(an address such as "127.0.0.1:6379", "[::1]:6379" or "/run/redis.sock")");
 }
 
-std::vector<Backend> read_backends(const Json::Value& value) {
+std::vector<Backend> read_backends(const Json::Value& value, Mode mode) {
   if (!value.isArray() || value.empty() || value.size() > kMaxBackends) {
     refuse(value, "a list of 1 to 1024 backends, such as [\"127.0.0.1:6379\"]");
   }
   std::vector<Backend> backends;
   for (const Json::Value& item : value) {
-    Backend backend = read_backend(item);
+    Backend backend = read_backend(item, mode);
     for (const Backend& earlier : backends) {
       if (earlier.ring_name() == backend.ring_name()) {
         throw BadValue(item, "\"" + backend.ring_name() + "\" is listed twice");
       }
-      if (earlier.address == backend.address) {
+      if (earlier.address == backend.address && !backend.address.empty()) {
         throw BadValue(item, "\"" + backend.address.text + "\" is listed twice");
       }
     }
     backends.push_back(std::move(backend));
   }
   return backends;
+}
+
+std::vector<net::Address> read_sentinels(const Json::Value& value) {
+  if (!value.isArray() || value.size() > kMaxSentinels) {
+    refuse(value, "a list of up to 32 addresses, such as [\"127.0.0.1:26379\"]");
+  }
+  std::vector<net::Address> sentinels;
+  for (const Json::Value& item : value) sentinels.push_back(read_address(item));
+  return sentinels;
 }
 
 }  // namespace heatsink::config

@@ -183,6 +183,12 @@ void HotCache::on_topology_change() {
   demote_all();
 }
 
+void HotCache::on_keys_moved(const std::function<bool(std::string_view key)>& has_moved) {
+  for (Candidate& candidate : hks_map_.candidates()) {
+    if (candidate.hot && std::ranges::any_of(candidate.hot->keys, has_moved)) demote(candidate);
+  }
+}
+
 void HotCache::demote_all() {
   for (Candidate& candidate : hks_map_.candidates()) {
     candidate.min_qps = 0;

@@ -75,6 +75,12 @@ std::optional<Address> Address::parse(std::string_view text) {
   return address;
 }
 
+std::optional<Address> Address::of(std::string_view host, std::string_view port) {
+  const bool is_ipv6 = host.find(':') != std::string_view::npos;
+  if (!is_ipv6 && (!is_host_name(host) || host == "unix")) return std::nullopt;
+  return parse(concat({is_ipv6 ? "[" : "", host, is_ipv6 ? "]:" : ":", port}));
+}
+
 std::optional<Endpoint> Address::literal() const {
   Endpoint endpoint;
   if (is_unix()) {

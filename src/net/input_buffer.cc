@@ -6,8 +6,8 @@ namespace heatsink::net {
 
 std::span<char> InputBuffer::reserve(size_t bytes) {
   if (!storage_ || storage_.size() - end_ < bytes) {
-    // Doubling keeps the copying linear in what is read.
-    SharedBytes larger = SharedBytes::at_least(size() + std::max(size(), bytes));
+    // Growing by a share of its size keeps the copying linear in what is read.
+    SharedBytes larger = SharedBytes::at_least(size() + std::max(size() / 2, bytes));
     end_ = view().copy(larger.data(), size());
     begin_ = 0;
     storage_ = std::move(larger);

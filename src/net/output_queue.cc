@@ -40,6 +40,13 @@ void OutputQueue::take_from(OutputQueue& other) {
 
 void OutputQueue::clear() { drop(size_); }
 
+SharedBytes OutputQueue::take_bytes() {
+  SharedBytes all = SharedBytes::uninitialized(size_);
+  for (char* at = all.data(); !empty(); drop(front().size()))
+    at += front().copy(at, front().size());
+  return all;
+}
+
 ssize_t OutputQueue::send_to(int fd) {
   const Segment& first = segments_.front();
   ssize_t sent = 0;

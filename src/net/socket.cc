@@ -63,11 +63,12 @@ Fd open_socket(const Endpoint& endpoint) {
   return fd;
 }
 
-Fd listen_on(const Address& address) {
+Fd listen_on(const Address& address, bool shared) {
   const Endpoint endpoint = address.resolve();
   if (address.is_unix()) remove_if_abandoned(address.host, endpoint);
   Fd fd = open_socket(endpoint);
   if (fd) set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (fd && shared) set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
   if (!fd || bind(fd.get(), endpoint.get(), endpoint.length) != 0 ||
       listen(fd.get(), SOMAXCONN) != 0) {
     throw Error("cannot listen on " + address.text + ": " + errno_text(errno));

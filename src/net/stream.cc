@@ -7,6 +7,8 @@
 
 #include <cerrno>
 
+#include "heatsink/base/error.h"
+
 namespace heatsink::net {
 namespace {
 
@@ -29,8 +31,9 @@ Stream::Stream(Loop& loop, Owner& owner)
       writable_(loop, [this] { on_writable(); }),
       replay_(loop, [this] { offer_buffered_input(); }) {}
 
-void Stream::open(Fd fd) {
+void Stream::open(Fd fd, std::unique_ptr<TlsSession> tls) {
   fd_ = std::move(fd);
+  tls_ = std::move(tls);
   readable_.assign(fd_.get(), EV_READ | EV_PERSIST);
   writable_.assign(fd_.get(), EV_WRITE);
   input_ended_ = false;
@@ -43,8 +46,19 @@ void Stream::close() {
   replay_.cancel();
   blocked_ = false;
   input_.clear();
+  if (tls_ && output_.empty()) tls_->end_output();
+  tls_.reset();
   output_.clear();
   fd_ = Fd();
+}
+
+void Stream::end_output() {
+  if (tls_) tls_->end_output();
+  shutdown(fd(), SHUT_WR);
+}
+
+std::string Stream::describe(int error) const {
+  return tls_ && error == EPROTO ? tls_->failure() : errno_text(error);
 }
 
 void Stream::set_reading(bool wanted) {
@@ -53,19 +67,41 @@ void Stream::set_reading(bool wanted) {
   reading_ = wanted;
   if (wanted) {
     readable_.start();
+    if (tls_ && tls_->has_more()) readable_.trigger();
   } else {
     readable_.cancel();
   }
 }
 
-size_t Stream::input_waiting_in_kernel() const { return queued_bytes(fd(), SIOCINQ); }
+size_t Stream::count_arrived_input() {
+  const size_t in_kernel = queued_bytes(fd(), SIOCINQ);
+  if (!tls_) return input_.size() + in_kernel;
+  const ssize_t received = decrypt(input_.reserve(in_kernel + kSmallestRead));
+  input_.commit(std::max<ssize_t>(received, 0));
+  replay_input();
+  return input_.size();
+}
+
+inline ssize_t Stream::receive(std::span<char> room) {
+  return tls_ ? decrypt(room) : recv(fd(), room.data(), room.size(), 0);
+}
+
+ssize_t Stream::decrypt(std::span<char> room) {
+  const ssize_t received = tls_->read(room);
+  const int error = errno;
+  if (tls_->has_more() && reading_) readable_.trigger();
+  if (tls_->awaits_room()) wait_until_writable();
+  if (!output_.empty()) schedule_flush();  // It may have been waiting for the handshake.
+  errno = error;
+  return received;
+}
 
 void Stream::read_now() {
   const size_t held = input_.size();
   const bool in_loop_buffer = held <= kLargestCarriedOver;
   const std::span<char> room =
       in_loop_buffer ? loop().read_buffer().subspan(held) : input_.reserve(kSmallestRead);
-  const ssize_t received = recv(fd(), room.data(), room.size(), 0);
+  const ssize_t received = receive(room);
   if (received <= 0) {
     const int error = received == 0 ? 0 : errno;
     if (error == EAGAIN || error == EINTR) return;
@@ -98,11 +134,12 @@ void Stream::flush() {
   if (!fd_) return;
   int error = 0;
   if (!output_.empty() && !blocked_) {
-    if (output_.send_to(fd()) < 0 && errno != EAGAIN && errno != EINTR) {
+    if ((tls_ ? tls_->write(output_) : output_.send_to(fd())) < 0 && errno != EAGAIN &&
+        errno != EINTR) {
       error = errno;
       output_.clear();
     }
-    if (!output_.empty()) wait_until_writable();
+    if (!output_.empty() && (!tls_ || tls_->awaits_room())) wait_until_writable();
   }
   owner_.on_flushed(error);
 }
@@ -115,6 +152,7 @@ void Stream::wait_until_writable() {
 void Stream::on_writable() {
   blocked_ = false;
   last_unblocked_ = loop().now();
+  if (tls_ && reading_) readable_.trigger();  // The handshake may have been waiting.
   schedule_flush();
 }
 

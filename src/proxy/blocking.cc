@@ -11,13 +11,16 @@ namespace {
 
 // WAIT counts only up to the last thing that its own connection replicated. This is replicated, and
 // so is behind all the client's writes; it stores nothing, and no pattern subscriber hears it.
-constexpr std::string_view kReplicationMark =
-    "*3\r\n$8\r\nSPUBLISH\r\n$17\r\n__heatsink__:wait\r\n$0\r\n\r\n";
+std::string replication_mark(const routing::Shards& shards, size_t shard) {
+  constexpr std::string_view kChannel = "__heatsink__:wait";
+  const std::optional<std::string> channel =
+      shards.is_cluster() ? shards.name_on(shard, kChannel) : std::string(kChannel);
+  return channel ? resp::command({"SPUBLISH", *channel, ""}) : std::string();
+}
 
 constexpr std::string_view kWritesInDoubt =
     "-ERR WAIT cannot vouch for this client's writes: a backend connection was lost since the "
-    "first "
-    "of them\r\n";
+    "first of them\r\n";
 
 void start_blocking(Client& client) {
   client.use_private_links();
@@ -56,11 +59,17 @@ Outcome wait_for_replicas(Client& client, const resp::Request& request) {
   };
   start_blocking(client);
   const routing::Path path = client.path();
-  routing::Gather& replies =
-      routing::gather(2 * path.shards.size(), client.await(request), fewest_replicas);
+  std::map<size_t, std::string> marks;  // A master with no slot has none.
   for (size_t shard = 0; shard < path.shards.size(); ++shard) {
-    path.send(shard, replies.part(2 * shard)).append(kReplicationMark);
-    path.send(shard, replies.part(2 * shard + 1)).append(request.bytes);
+    if (std::string mark = replication_mark(path.shards, shard); !mark.empty())
+      marks[shard] = std::move(mark);
+  }
+  routing::Gather& replies =
+      routing::gather(2 * marks.size(), client.await(request), fewest_replicas);
+  size_t part = 0;
+  for (const auto& [shard, mark] : marks) {
+    path.send(shard, replies.part(part++)).append(mark);
+    path.send(shard, replies.part(part++)).append(request.bytes);
   }
   client.hold();
   return Outcome::kTaken;

@@ -2,8 +2,11 @@
 
 #include <glog/logging.h>
 
+#include "heatsink/net/socket.h"
+#include "heatsink/proxy/client_limits.h"
 #include "heatsink/proxy/dispatch.h"
 #include "heatsink/proxy/feed.h"
+#include "heatsink/proxy/key_guard.h"
 #include "heatsink/proxy/private_links.h"
 #include "heatsink/proxy/subscriptions.h"
 #include "heatsink/proxy/tracking.h"
@@ -16,11 +19,6 @@ namespace {
 using Status = resp::RequestScanner::Status;
 
 constexpr size_t kReadAheadBytes = size_t{64} << 10;
-constexpr size_t kMaxInputBytes = size_t{1} << 30;
-constexpr size_t kMaxInputBytesBeforeAuth = size_t{1} << 20;
-constexpr size_t kMaxOutputBytes = size_t{1} << 30;
-// Messages can't be held back as replies can. This is Redis's own limit for a subscriber.
-constexpr size_t kMaxOutputBytesForPush = size_t{32} << 20;
 
 class ErrandSlot final : public ReplySlot {
  public:
@@ -38,14 +36,16 @@ class ErrandSlot final : public ReplySlot {
 
 }  // namespace
 
-Client::Client(Context& context, uint64_t id, net::Fd fd)
+Client::Client(Context& context, uint64_t id, net::Fd fd, const net::TlsContext& tls)
     : context_(context),
       id_(id),
       stream_(context.loop, *this),
       replies_(stream_, context.counters),
-      history_{context.loop.now(), context.loop.now()} {
+      history_{context.loop.now(), context.loop.now()},
+      held_(!context.shards.is_located()) {
   reset_session();
-  stream_.open(std::move(fd));
+  auto session = tls ? std::make_unique<net::TlsSession>(tls, fd.get()) : nullptr;
+  stream_.open(std::move(fd), std::move(session));
 }
 
 Client::~Client() = default;
@@ -73,9 +73,12 @@ backend::Waiter& Client::begin_errand() { return await<ErrandSlot>({}, session_)
 void Client::push(std::string_view message, Order order) {
   if (killed_) return;
   unread_pushes_ = std::min(unread_pushes_, replies_.unread_bytes());
-  if (std::exchange(unread_pushes_, unread_pushes_ + message.size()) > kMaxOutputBytesForPush) {
-    ++context_.counters.clients_over_output_limit;
-    LOG_EVERY_T(WARNING, 1) << "closing client " << id_ << ": 32 MiB of its messages is unread";
+  // Messages can't be held back as replies can.
+  if (std::exchange(unread_pushes_, unread_pushes_ + message.size()) >
+      static_cast<size_t>(context_.config->pubsub_output_buffer_limit)) {
+    ++context_.counters.overflows[report::Overflow::kClientOutput];
+    LOG_EVERY_T(WARNING, 1) << "closing client " << id_
+                            << ": more than pubsub_output_buffer_limit of its messages is unread";
     kill();
   } else if (order == Order::kNow) {
     stream_.output().append(message);
@@ -85,7 +88,7 @@ void Client::push(std::string_view message, Order order) {
 }
 
 bool Client::can_take_request() {
-  if (held_ && replies_.empty()) settle();
+  if (held_ && replies_.empty() && context_.shards.is_located()) settle();
   return !held_ && replies_.has_room();
 }
 
@@ -114,9 +117,7 @@ size_t Client::on_input(std::string_view bytes) {
     const auto [status, size] = scanner_.scan(bytes.substr(used), space, !needs_auth());
     if (status == Status::kIncomplete) break;
     if (status == Status::kMalformed) {
-      ++context_.counters.protocol_errors;
-      answer(resp::error(space.error));
-      quit();
+      refuse_input(*this, space);
     } else if (space.request.args.empty() || dispatch(*this, space.request) == Outcome::kTaken) {
       used += size;
       input_allowed_ -= static_cast<int64_t>(size);
@@ -129,6 +130,8 @@ size_t Client::on_input(std::string_view bytes) {
 
 // A client may shut its own side and still read, so this doesn't end the replies.
 void Client::on_input_end(int error) {
+  LOG_IF_EVERY_N(WARNING, error == EPROTO, 100)
+      << "client " << net::peer_name(stream_.fd()) << ": " << stream_.describe(error);
   input_ended_ = true;
   gone_ = gone_ || error != 0;
   stop_waiting_if_leaving();  // Now, so that Redis hears of it before this turn's requests.
@@ -142,7 +145,7 @@ void Client::stop_waiting_if_leaving() {
 }
 
 void Client::drain() {
-  const size_t arrived = stream_.input_size() + stream_.input_waiting_in_kernel();
+  const size_t arrived = stream_.count_arrived_input();
   input_allowed_ = std::min(input_allowed_, static_cast<int64_t>(arrived));
   stream_.schedule_flush();
 }
@@ -154,41 +157,37 @@ void Client::kill() {
   stream_.schedule_flush();
 }
 
-void Client::on_topology_change(bool keys_moved) {
+void Client::on_servers_changed(routing::Shards::Change change) {
+  using enum routing::Shards::Change;
   hold();  // Its next request may take another connection, and must not overtake.
+  stream_.schedule_flush();
   if (session_.subscriptions) session_.subscriptions->repair();
-  if (!keys_moved) return;
+  if (change == kNewConnections) return;
   // It may be watching, or waiting at, a shard that no longer has the key.
   if (session_.watch) session_.watch->lost = true;
-  if (session_.blocked) session_.links->hang_up();
   if (session_.tracking) session_.tracking->give_up();
+  if (session_.blocked && change == kKeysMoved)
+    session_.links->hang_up();  // A node would redirect it.
 }
 
-bool Client::is_over_limit() {
-  if (stream_.input_size() > (needs_auth() ? kMaxInputBytesBeforeAuth : kMaxInputBytes)) {
-    ++context_.counters.clients_over_input_limit;
-    LOG_EVERY_T(WARNING, 1) << "closing client " << id_ << ": too much of its input is waiting";
-    return true;
-  }
-  if (replies_.unread_bytes() > kMaxOutputBytes) {
-    ++context_.counters.clients_over_output_limit;
-    LOG_EVERY_T(WARNING, 1) << "closing client " << id_ << ": 1 GiB of its replies is unread";
-    return true;
-  }
-  return false;
+void Client::on_slots_moved(const routing::SlotSet& slots) {
+  if (session_.watch && slots[session_.watch->place - routing::kFirstSlot])
+    session_.watch->lost = true;
+  if (session_.tracking) session_.tracking->invalidate_all();
 }
 
 void Client::on_flushed(int error) {
   gone_ = gone_ || error != 0;
   stop_waiting_if_leaving();
+  enforce_limits(*this);
   const bool has_room = can_take_request();
   const bool more_requests = input_allowed_ > 0 && (stalled_ || !input_ended_);
-  if (killed_ || is_over_limit() ||
-      (!more_requests && replies_.empty() && (gone_ || stream_.confirm_delivery()))) {
+  if (killed_ || (!more_requests && replies_.empty() && (gone_ || stream_.confirm_delivery()))) {
     context_.remove_client(id_);
     return;
   }
-  if (stalled_ && has_room) stream_.replay_input();
+  // Input that will never be used is dropped the same way.
+  if (takes_input() ? stalled_ && has_room : stream_.input_size() > 0) stream_.replay_input();
   // While a backend is behind, the client is made to wait. While the client itself is behind, its
   // input is kept: many write a whole pipeline before they read, and would otherwise deadlock.
   // While it blocks, reading is the only way to see it leave.

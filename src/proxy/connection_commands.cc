@@ -73,6 +73,8 @@ void write_hello(Client& client, std::string_view backend_hello, resp::Writer& o
       out.integer(client.session().lane.protocol == resp::Protocol::kResp3 ? 3 : 2);
     } else if (name == "id") {
       out.integer(static_cast<int64_t>(client.id()));
+    } else if (name == "mode" && client.context().shards.is_cluster()) {
+      out.bulk("standalone");
     } else if (name == "modules" && value.front() == '*') {
       write_modules(value, out);
     } else {
@@ -138,6 +140,8 @@ Outcome select(Client& client, const resp::Request& request) {
   Session& session = client.session();
   const int64_t db = parse_integer(request.args[1]).value_or(-1);
   if (db == session.lane.db) return client.answer(resp::kOk);
+  if (db > 0 && context.shards.is_cluster())
+    return client.answer("-ERR SELECT is not allowed in cluster mode\r\n");
   // Another database means another connection, which could overtake this one.
   if (!client.replies().empty()) return Outcome::kAfterReplies;
   if (db < 0 || db > context.highest_known_db) {

@@ -23,9 +23,15 @@ Context::Context(net::Loop& event_loop, config::Config initial)
             return shards[shards.shard_of(key, db)].target().name;
           },
           loop.now()),
-      shards(loop, *config, *this) {
+      shards(loop, *config, scripts, *this) {
   catalog.set_cacheable(config->cache_commands);
+  set_scan_limits();
+}
+
+void Context::set_scan_limits() {
   scan_space.max_bulk_bytes = config->proto_max_bulk_len;
+  scan_space.max_request_bytes = config->max_request_bytes;
+  scan_space.max_arguments = config->max_arguments;
 }
 
 Context::~Context() = default;
@@ -45,23 +51,28 @@ void Context::on_disconnected() {
   last_break = ticket;
 }
 
+void Context::on_servers_changed(routing::Shards::Change change) {
+  ++counters.topology_changes;
+  cache.on_topology_change();
+  on_disconnected();
+  highest_known_db = 0;
+  for (const auto& [id, client] : clients) client->on_servers_changed(change);
+}
+
+void Context::on_slots_moved(const routing::SlotSet& slots) {
+  cache.on_keys_moved([&](std::string_view key) { return slots[routing::slot_of(key)]; });
+  for (const auto& [id, client] : clients) client->on_slots_moved(slots);
+}
+
 void Context::reconfigure(config::Config next) {
-  // The one step that can fail comes first.
-  const routing::Shards::Change change = shards.reconfigure(next);
-  if (change != routing::Shards::Change::kNone) {
-    cache.on_topology_change();
-    on_disconnected();
-    highest_known_db = 0;
-    for (const auto& [id, client] : clients)
-      client->on_topology_change(change == routing::Shards::Change::kKeysMoved);
-  }
+  shards.reconfigure(next);  // The one step that can fail comes first.
   if (next.cache_commands != config->cache_commands || next.prewarm != config->prewarm) {
     catalog.set_cacheable(next.cache_commands);
     cache.demote_all();
   }
   cache.configure(next);
-  scan_space.max_bulk_bytes = next.proto_max_bulk_len;
   config = std::make_shared<const config::Config>(std::move(next));
+  set_scan_limits();
 }
 
 Client* Context::find_client(uint64_t id) const {

@@ -1,6 +1,7 @@
 #include "heatsink/proxy/data_path.h"
 
 #include "heatsink/proxy/fill.h"
+#include "heatsink/proxy/key_guard.h"
 #include "heatsink/proxy/mget.h"
 #include "heatsink/proxy/remote_commands.h"
 #include "heatsink/routing/forward.h"
@@ -86,6 +87,8 @@ Outcome serve_data(Client& client, const command::Call& call) {
   hot::Access access = access_of(client, call);
   const std::string_view refusal = routing::refusal(context.shards, call, access.lane.db);
   if (!refusal.empty()) return client.answer(refusal);
+  const bool in_cluster = context.shards.is_cluster();
+  if (in_cluster && KeyGuard::holds_back(client, call)) return Outcome::kAfterReplies;
   access.may_go_key_by_key = call.spec().route == command::Route::kSplitValues &&
                              access.via == hot::Via::kShared && may_go_key_by_key(context, call);
 
@@ -96,6 +99,8 @@ Outcome serve_data(Client& client, const command::Call& call) {
     client.replies().answer(resp::Reply::of(*decision.reply));  // The commonest hit needs no slot.
     return Outcome::kTaken;
   }
+  if (in_cluster && decision.reply == nullptr && decision.action != Action::kWait)
+    KeyGuard::note_sent(client, call);
   switch (decision.action) {
     case Action::kForward:
       send_remote(context, client.path(), call, await_reply(client, decision, access));

@@ -14,15 +14,23 @@ using command::Route;
 
 constexpr std::string_view kSpansShards =
     "-EXECABORT Transaction discarded because of: CROSSSLOT it spans shards. Give its keys a "
-    "common "
-    "hash tag, or a backend rule; if it need not be atomic, set cross_shard_multi to \"split\"\r\n";
+    "common hash tag, or a backend rule; if it need not be atomic, set cross_shard_multi to "
+    "\"split\"\r\n";
+constexpr std::string_view kSpansSlots =
+    "-EXECABORT Transaction discarded because of: CROSSSLOT it spans slots. Give its keys a "
+    "common hash tag; if it need not be atomic, set cross_shard_multi to \"split\"\r\n";
+constexpr std::string_view kMixesSlotsAndNodes =
+    "-EXECABORT Transaction discarded because of: CROSSSLOT it has both keys and a command that is "
+    "for every node\r\n";
 constexpr std::string_view kLeavesWatchedShard =
-    "-EXECABORT Transaction discarded because of: CROSSSLOT it goes beyond the shard of its "
-    "watched "
-    "keys. Give them all a common hash tag, or a backend rule\r\n";
+    "-EXECABORT Transaction discarded because of: CROSSSLOT it goes beyond the shard or slot of "
+    "its watched keys. Give them all a common hash tag, or a backend rule\r\n";
+
+constexpr std::string_view kMultiRequest = "*1\r\n$5\r\nMULTI\r\n";
+constexpr std::string_view kExecRequest = "*1\r\n$4\r\nEXEC\r\n";
 
 // The commands are routed as they would be outside a transaction, but along a detour that collects
-// each shard's requests. The elements of each EXEC's reply then go to those requests' waiters.
+// each place's requests. The elements of each EXEC's reply then go to those requests' waiters.
 class Execution final : public ReplySlot, private routing::Detour {
  public:
   Execution(Client& client, std::unique_ptr<Transaction> transaction)
@@ -48,26 +56,32 @@ class Execution final : public ReplySlot, private routing::Detour {
   };
 
   struct Block final : backend::Waiter, Pooled {
-    Block(Execution& whole, size_t on_shard) : execution(whole), shard(on_shard) {}
+    Block(Execution& whole, routing::Place place) : execution(whole), parcel{place} {
+      requests.append(kMultiRequest);
+    }
     void on_reply(const resp::Reply& reply) override { execution.on_block_reply(*this, reply); }
     void fail(const resp::Reply& error) {
       while (!waiters.empty()) waiters.pop().on_reply(error);
     }
 
     Execution& execution;
-    size_t shard;
+    routing::Parcel parcel;
     net::OutputQueue requests;
     backend::WaiterQueue waiters;
     int64_t count = 0;
-    bool needs_fence = false;
   };
 
   backend::Connection& connection(size_t shard) override { return path_.connection(shard); }
-  net::OutputQueue& send(size_t shard, backend::Waiter& waiter) override;
-  size_t any_shard(size_t preferred) override { return home_ ? *home_ : *(home_ = preferred); }
-  void fence(size_t shard) override { block_for(shard).needs_fence = true; }
+  net::OutputQueue& send(routing::Place place, backend::Waiter& waiter) override;
+  bool collect(routing::Place slot, const command::Call& call, backend::Waiter& waiter) override;
+  routing::Place any_place(routing::Place preferred) override {
+    return home_ ? *home_ : *(home_ = preferred);
+  }
+  void fence(size_t shard) override { block_for(shard).parcel.runs_script = true; }
 
-  Block& block_for(size_t shard);
+  Block& block_for(routing::Place place);
+  std::string_view objection_to_blocks() const;
+  void send_block(Block& block);
   void find_home();
   std::string_view route(const command::Call& call, Step& step);
   void on_block_reply(Block& block, const resp::Reply& reply);
@@ -79,20 +93,29 @@ class Execution final : public ReplySlot, private routing::Detour {
   std::unique_ptr<Transaction> transaction_;
   PoolVector<Step> steps_;
   PoolVector<std::unique_ptr<Block>> blocks_;
-  std::optional<size_t> home_;  // Where commands go that could run anywhere.
+  std::map<routing::Place, Block*, std::less<>,
+           PoolAllocator<std::pair<const routing::Place, Block*>>>
+      by_place_;
+  std::optional<routing::Place> home_;  // Where commands go that could run anywhere.
   size_t blocks_out_ = 0;
   hot::WrittenKeys written_keys_;
 };
 
-Execution::Block& Execution::block_for(size_t shard) {
-  for (const auto& block : blocks_) {
-    if (block->shard == shard) return *block;
-  }
-  return *blocks_.emplace_back(std::make_unique<Block>(*this, shard));
+Execution::Block& Execution::block_for(routing::Place place) {
+  Block*& block = by_place_[place];
+  if (block == nullptr) block = blocks_.emplace_back(std::make_unique<Block>(*this, place)).get();
+  return *block;
 }
 
-net::OutputQueue& Execution::send(size_t shard, backend::Waiter& waiter) {
-  Block& block = block_for(shard);
+bool Execution::collect(routing::Place slot, const command::Call& call, backend::Waiter& waiter) {
+  net::OutputQueue& requests = send(slot, waiter);
+  block_for(slot).parcel.add(call, requests.size());
+  requests.append(call.request().bytes);
+  return true;
+}
+
+net::OutputQueue& Execution::send(routing::Place place, backend::Waiter& waiter) {
+  Block& block = block_for(place);
   block.waiters.push(waiter);
   ++block.count;
   return block.requests;
@@ -100,12 +123,12 @@ net::OutputQueue& Execution::send(size_t shard, backend::Waiter& waiter) {
 
 void Execution::find_home() {
   if (const std::optional<Watch>& watch = client_.session().watch)
-    home_ = block_for(watch->shard).shard;
+    home_ = block_for(watch->place).parcel.place;
   bool has_keyless_script = false;
   for (const QueuedCommand& queued : transaction_->commands) {
     const resp::Request request = queued.request();
     const command::Call call(*queued.spec, request);
-    if (!home_ && call.key_count() > 0) home_ = path_.shard_of(call);
+    if (!home_ && call.key_count() > 0) home_ = path_.place_of(call);
     has_keyless_script |= queued.spec->keys.kind == command::KeySpec::Kind::kCounted;
   }
   if (!home_ && has_keyless_script) home_ = path_.shards.placement().home_of(path_.lane.db);
@@ -115,7 +138,7 @@ std::string_view Execution::route(const command::Call& call, Step& step) {
   const command::Spec& spec = call.spec();
   if (!spec.is_remote() && spec.route != Route::kSelect) return {};
   // A reload may have changed the shards since the command was queued.
-  if (spec.route == Route::kSelect ? path_.shards.size() > 1
+  if (spec.route == Route::kSelect ? !path_.shards.placement().is_one_place()
                                    : !routing::refusal(path_.shards, call, path_.lane.db).empty()) {
     return kSpansShards;
   }
@@ -140,28 +163,40 @@ std::string_view Execution::prepare() {
     refusal = route(command::Call(*queued.spec, request), steps_[i]);
   }
   if (blocks_.empty()) block_for(path_.shards.first_healthy());
-  if (blocks_.size() > 1 && client_.session().watch) {
-    refusal = kLeavesWatchedShard;
-  } else if (blocks_.size() > 1 &&
-             client_.context().config->cross_shard_multi != config::CrossShardMulti::kSplit) {
-    refusal = kSpansShards;
-  }
+  if (!objection_to_blocks().empty()) refusal = objection_to_blocks();
   if (!refusal.empty()) {
     for (const auto& block : blocks_) block->fail({refusal});
   }
   return refusal;
 }
 
+std::string_view Execution::objection_to_blocks() const {
+  if (blocks_.size() == 1) return {};
+  if (client_.session().watch) return kLeavesWatchedShard;
+  const bool has_slots = routing::is_slot(by_place_.rbegin()->first);
+  // Two blocks for one node would lose the order between their commands.
+  if (has_slots && !routing::is_slot(by_place_.begin()->first)) return kMixesSlotsAndNodes;
+  if (client_.context().config->cross_shard_multi == config::CrossShardMulti::kSplit) return {};
+  return has_slots ? kSpansSlots : kSpansShards;
+}
+
+void Execution::send_block(Block& block) {
+  routing::Parcel& parcel = block.parcel;
+  block.requests.append(kExecRequest);
+  parcel.replies_before_last = 1 + block.count;  // MULTI's OK, and each QUEUED.
+  if (routing::is_slot(parcel.place)) {
+    parcel.bytes = block.requests.take_bytes();
+    parcel.watched = client_.session().watch.has_value();
+    return path_.shards.router().send(std::move(parcel), path_.lane, path_.detour, block);
+  }
+  block.replies_to_skip = parcel.replies_before_last;
+  path_.send(parcel.place, block).take_from(block.requests);
+  if (parcel.runs_script) path_.fence(parcel.place);
+}
+
 void Execution::send_blocks() {
   blocks_out_ = blocks_.size();
-  for (const auto& block : blocks_) {
-    block->replies_to_skip = 1 + block->count;  // MULTI's OK, and each QUEUED.
-    net::OutputQueue& out = path_.send(block->shard, *block);
-    out.append("*1\r\n$5\r\nMULTI\r\n");
-    out.take_from(block->requests);
-    out.append("*1\r\n$4\r\nEXEC\r\n");
-    if (block->needs_fence) path_.fence(block->shard);
-  }
+  for (const auto& block : blocks_) send_block(*block);
   // A local command takes effect with the reply, and those behind it must find that done.
   if (std::ranges::any_of(transaction_->commands, [](const QueuedCommand& queued) {
         return queued.spec->is_local() && queued.spec->route != Route::kPing &&

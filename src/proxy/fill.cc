@@ -31,6 +31,7 @@ void Fill::watch_keys(const hot::HotCommand& command, resp::Lane lane) {
       unwatched = true;
       return;
     }
+    ++replies_due_;
     net::OutputQueue& out = shared.send(lifetimes_.emplace_back(*this));
     out.append("*2\r\n$4\r\nPTTL\r\n");
     resp::append_bulk(out, key);
@@ -40,18 +41,25 @@ void Fill::watch_keys(const hot::HotCommand& command, resp::Lane lane) {
 void Fill::Lifetime::on_reply(const resp::Reply& reply) {
   // Counted from when it was asked. If Redis won't say, the key may be ending now.
   const int64_t left_ms = reply.bytes.front() == ':' ? resp::number_in(reply.bytes) : 0;
-  if (left_ms < 0) return;
-  fill->keys_expire =
-      std::min(fill->keys_expire, fill->sent + Millis(std::min(left_ms, kLongestLifetimeMs)));
+  if (left_ms >= 0) {
+    fill->keys_expire =
+        std::min(fill->keys_expire, fill->sent + Millis(std::min(left_ms, kLongestLifetimeMs)));
+  }
+  fill->count_reply();
+}
+
+void Fill::count_reply() {
+  if (--replies_due_ == 0) delete this;
 }
 
 void Fill::on_reply(const resp::Reply& received) {
+  unwatched |= replies_due_ > 1;  // A slot has moved, so it ran on another node than its PTTL.
   const SharedBytes bytes = received.keep();
   resp::Reply reply{bytes.view(), &bytes, received.unanswered};
   const SharedBytes stale = context_.cache.land(*this, reply, context_.loop.now());
   if (stale) reply = resp::Reply::of(stale);
   while (!waiters_.empty()) waiters_.pop().on_reply(reply);
-  delete this;
+  count_reply();
 }
 
 void serve_from_cache(Context& context, const hot::Decision& decision, const hot::Access& access,

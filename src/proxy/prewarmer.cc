@@ -6,22 +6,6 @@
 #include "heatsink/routing/forward.h"
 
 namespace heatsink::proxy {
-namespace {
-
-class Lesson final : public backend::Waiter {
- public:
-  explicit Lesson(command::Catalog& catalog) : catalog_(catalog) {}
-
-  void on_reply(const resp::Reply& reply) override {
-    catalog_.learn(reply.bytes);
-    delete this;
-  }
-
- private:
-  command::Catalog& catalog_;
-};
-
-}  // namespace
 
 Prewarmer::Prewarmer(Context& context)
     : context_(context), timer_(context.loop, [this] { warm_all(); }) {
@@ -42,6 +26,7 @@ void Prewarmer::configure() {
 }
 
 void Prewarmer::warm_all() {
+  if (!context_.shards.is_located()) return;
   const bool may_ask = context_.loop.now() >= next_question_;
   if (may_ask) next_question_ = context_.loop.now() + Seconds(1);
   for (const resp::OwnedRequest& owned : requests_) {
@@ -49,8 +34,11 @@ void Prewarmer::warm_all() {
     if (const command::Spec* spec = context_.catalog.find(request.args)) {
       warm(*spec, request);
     } else if (may_ask) {
-      routing::ask_any(context_.shards, resp::command({"COMMAND", "INFO", request.args[0]}),
-                       *new Lesson(context_.catalog));
+      routing::ask_any(
+          context_.shards, resp::command({"COMMAND", "INFO", request.args[0]}),
+          backend::when_answered([&catalog = context_.catalog](const resp::Reply& reply) {
+            catalog.learn(reply.bytes);
+          }));
     }
   }
 }
@@ -62,7 +50,7 @@ void Prewarmer::warm(const command::Spec& spec, const resp::Request& request) {
   if (!call || !call->is_cacheable() || call->key_count() == 0 ||
       !routing::refusal(context_.shards, *call, 0).empty()) {
     LOG_EVERY_T(WARNING, 60) << "cannot prewarm " << printable(request.args[0])
-                             << ": it is not a cacheable read of keys on one shard";
+                             << ": it is not a cacheable read of keys on one shard or in one slot";
     return;
   }
   for (const resp::Protocol protocol : {resp::Protocol::kResp2, resp::Protocol::kResp3}) {

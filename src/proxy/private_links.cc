@@ -23,6 +23,14 @@ net::OutputQueue& PrivateLinks::send(size_t shard, backend::Waiter& waiter) {
   return out;
 }
 
+bool PrivateLinks::may_follow_redirect() {
+  Session& session = client_.session();
+  if (session.watch) session.watch->lost = true;
+  // ASKING and CLIENT CACHING cancel each other, so this read may go untracked.
+  if (session.tracking) session.tracking->invalidate_all();
+  return !client_.is_killed() && !(session.blocked && client_.is_leaving());
+}
+
 void PrivateLinks::change_lane(resp::Lane lane) {
   for (const backend::Lease& lease : leases_) lease->change_lane(lane);
 }
@@ -66,7 +74,8 @@ bool PrivateLinks::intercept(std::string_view message) {
   const Session& session = client_.session();
   if (session.tracking) session.tracking->drop_from_our_cache(message);
   // An invalidation must not pass the reply that it is about, which may be held for a slower shard.
-  const bool nothing_is_held = client_.context().shards.size() == 1 || session.blocked;
+  const bool nothing_is_held =
+      client_.context().shards.placement().is_one_place() || session.blocked;
   client_.push(message, nothing_is_held ? Client::Order::kNow : Client::Order::kAfterReplies);
   return true;
 }

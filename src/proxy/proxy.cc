@@ -9,6 +9,8 @@ namespace {
 
 // On top of timeout_ms, so that a silent backend's errors still reach their clients.
 constexpr Seconds kDrainGrace{1};
+// Telling a client why takes a turn or, with TLS, a handshake. Any more are closed unanswered.
+constexpr int64_t kMostBeingRefused = 512;
 
 }  // namespace
 
@@ -16,17 +18,30 @@ Proxy::Proxy(net::Loop& loop, config::Config config, report::Exchange& exchange)
     : context_(loop, std::move(config)),
       reporter_(context_, exchange),
       prewarmer_(context_),
-      listener_(std::in_place, loop, context_.config->listen,
-                [this](net::Fd fd) { accept(std::move(fd)); }),
       ticker_(loop, [this] { tick(); }),
       drain_deadline_(loop, [this] { shut_down(); }) {
+  listen(context_.config->listen, false);
+  listen(context_.config->tls_listen, true);
   ticker_.start_every(hot::kSliceLength);
 }
 
-void Proxy::accept(net::Fd fd) {
+void Proxy::listen(const net::Address& address, bool with_tls) {
+  if (address.empty()) return;
+  listeners_.emplace_back(context_.loop, address, config().reuse_port,
+                          [this, with_tls](net::Fd fd) { accept(std::move(fd), with_tls); });
+}
+
+void Proxy::accept(net::Fd fd, bool with_tls) {
+  const int64_t surplus = std::ssize(context_.clients) - config().maxclients;
+  if (surplus >= 0) ++context_.counters.overflows[report::Overflow::kClients];
+  if (surplus >= kMostBeingRefused) return;
   const uint64_t id = ++context_.counters.clients_accepted;
-  context_.clients.emplace(id, std::make_unique<Client>(context_, id, std::move(fd)));
+  const auto& client = context_.clients[id] = std::make_unique<Client>(
+      context_, id, std::move(fd), with_tls ? config().tls_for_clients : nullptr);
   context_.counters.clients = context_.clients.size();
+  if (surplus < 0) return;
+  client->answer("-ERR max number of clients reached\r\n");
+  client->quit();
 }
 
 void Proxy::tick() {
@@ -58,8 +73,8 @@ void Proxy::shut_down() {
     context_.loop.stop();
     return;
   }
-  listener_->accept_waiting(SOMAXCONN + 1);
-  listener_.reset();
+  for (; !listeners_.empty(); listeners_.pop_front())
+    listeners_.front().accept_waiting(SOMAXCONN + 1);
   LOG(INFO) << "shutting down, once " << context_.clients.size()
             << " clients have had their replies";
   for (const auto& [id, client] : context_.clients) client->drain();

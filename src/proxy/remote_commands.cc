@@ -6,17 +6,26 @@
 
 namespace heatsink::proxy {
 
+namespace {
+
+// Subscribers listen on every shard. A channel keeps to one, so its messages keep their order.
+void publish(const routing::Path& path, const command::Call& call, backend::Waiter& waiter) {
+  const routing::Place place = path.shards.placement().place_of_channel(call.request().args[1]);
+  const bool needs_its_slot = routing::is_slot(place) && call.spec().name == "spublish";
+  path.send_call(needs_its_slot ? place : path.any_place(path.shards.shard_at(place)), call,
+                 waiter);
+}
+
+}  // namespace
+
 void send_remote(Context& context, const routing::Path& path, const command::Call& call,
                  backend::Waiter& waiter) {
   using enum command::Route;
   const resp::Request& request = call.request();
-  const auto to_any_shard = [&](size_t preferred) {
-    path.send(path.any_shard(preferred), waiter).append(request.bytes);
-  };
   switch (call.spec().route) {
-    case kAnyShard: return to_any_shard(path.shards.first_healthy());
-    // Subscribers listen on every shard. A channel keeps to one, so its messages keep their order.
-    case kPublish: return to_any_shard(path.shards.placement().shard_of_channel(request.args[1]));
+    case kAnyShard:
+      return path.send_call(path.any_place(path.shards.first_healthy()), call, waiter);
+    case kPublish: return publish(path, call, waiter);
     case kAllShards:
       if (call.key_count() > 0) return routing::forward(path, call, waiter);
       return routing::broadcast(path, request.bytes, waiter, routing::first_reply);
@@ -30,7 +39,7 @@ void send_remote(Context& context, const routing::Path& path, const command::Cal
     case kInfo: return info(context, path, request, waiter);
     case kEval: return context.scripts.eval(path, call, waiter);
     case kEvalSha: return context.scripts.eval_sha(path, call, waiter);
-    case kFunctionCall: return routing::run_script(path, path.shard_of(call), request, waiter);
+    case kFunctionCall: return routing::run_script(path, call, waiter);
     case kFunctionLoad:
       return routing::load_script(path, request, waiter, routing::Tolerate::kNothing);
     case kScriptExists: return context.scripts.exists(path, request, waiter);

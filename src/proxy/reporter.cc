@@ -24,8 +24,14 @@ void Reporter::hand_over() {
   snapshot_.window = context_.cache.window();
   snapshot_.config = context_.config;
   snapshot_.proxy = context_.counters;
-  snapshot_.proxy.scripts_dropped = context_.scripts.dropped();
   snapshot_.cache = context_.cache.counters();
+  if (context_.shards.is_cluster())
+    snapshot_.proxy.redirects = context_.shards.router().redirects();
+  report::Overflows& overflows = snapshot_.proxy.overflows;
+  overflows[report::Overflow::kScripts] = context_.scripts.dropped();
+  overflows[report::Overflow::kHksMap] = snapshot_.cache.candidates_dropped;
+  overflows[report::Overflow::kHkRecordMap] = snapshot_.cache.records_dropped;
+  overflows[report::Overflow::kLimitedKeys] = snapshot_.cache.limits_dropped;
   snapshot_.backends.resize(context_.shards.size());
   for (size_t shard = 0; shard < context_.shards.size(); ++shard) {
     context_.shards[shard].read_status(snapshot_.backends[shard]);

@@ -53,6 +53,16 @@ std::string own_section(const Context& context) {
   return text;
 }
 
+// A client that saw a cluster would go to its nodes, or refuse to work.
+void pass_for_standalone(std::string& info) {
+  for (const auto& [theirs, ours] :
+       {std::pair<std::string_view, std::string_view>("_mode:cluster\r\n", "_mode:standalone\r\n"),
+        {"\ncluster_enabled:1\r\n", "\ncluster_enabled:0\r\n"}}) {
+    if (const size_t at = info.find(theirs); at != std::string::npos)
+      info.replace(at, theirs.size(), ours);
+  }
+}
+
 bool asks_for_own_section(const resp::Request& request) {
   return request.args.size() == 1 ||
          std::ranges::any_of(request.args.subspan(1), [](std::string_view name) {
@@ -68,7 +78,7 @@ void config_get(const routing::Path& path, const resp::Request& request, backend
       routing::gather(1, waiter, [protocol = path.lane.protocol](routing::Replies replies) {
         return without_secrets(replies.front(), protocol);
       });
-  path.send(path.any_shard(path.shards.first_healthy()), reply.part(0)).append(request.bytes);
+  path.send(path.any_place(path.shards.first_healthy()), reply.part(0)).append(request.bytes);
 }
 
 void info(const Context& context, const routing::Path& path, const resp::Request& request,
@@ -78,6 +88,7 @@ void info(const Context& context, const routing::Path& path, const resp::Request
     PoolVector<std::string_view> texts;
     for (const std::string_view reply : replies) texts.push_back(resp::text_in(reply));
     std::string text = routing::merge_info(texts);
+    if (context.shards.is_cluster()) pass_for_standalone(text);
     if (with_own) text += (text.empty() ? "" : "\r\n") + own_section(context);
     return resp::Writer(protocol).text(text).share();
   };

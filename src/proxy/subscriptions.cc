@@ -64,15 +64,22 @@ void Subscriptions::Link::send(std::string_view verb, std::span<const std::strin
 
 bool Subscriptions::Link::intercept(std::string_view message) {
   std::string_view elements = message.front() == '>' ? resp::elements_of(message) : "";
-  if (!elements.empty() && !resp::text_in(resp::take_value(elements)).ends_with("subscribe")) {
+  const std::string_view kind = elements.empty() ? "" : resp::text_in(resp::take_value(elements));
+  if (!kind.empty() && !kind.ends_with("subscribe")) {
+    if (owner_.is_repeat(*this, kind, elements)) return true;
     // What follows this shard's confirmation must follow ours, which waits for the other shards.
     const bool past_change = owner_.changing_ && confirmations_due_.empty();
     owner_.deliver(message, past_change ? Client::Order::kAfterReplies : Client::Order::kNow);
     return true;
   }
-  if (confirmations_due_.empty()) return false;
+  if (confirmations_due_.empty()) {
+    if (kind == "sunsubscribe") owner_.client_.kill();  // The channel's slot has moved.
+    return kind == "sunsubscribe";
+  }
   if (message.front() == '>') {
     listening_ = true;
+    if (owner_.home_ == nullptr && kind != "ssubscribe" && kind != "sunsubscribe")
+      owner_.home_ = this;
     if (--confirmations_due_.front() > 0) return true;
   } else if (confirmations_due_.size() > (owner_.changing_ ? 1 : 0)) {
     owner_.client_.kill();  // It refused what the client was told it has.
@@ -84,7 +91,8 @@ bool Subscriptions::Link::intercept(std::string_view message) {
 
 void Subscriptions::Link::on_lost(bool /*with_requests*/) {
   // Where messages can be published but not heard, trying again would lose them in silence.
-  if (listening_ || lease->server().has_shared_connection()) owner_.client_.kill();
+  if (listening_ || lease->is_refused() || lease->server().has_shared_connection())
+    owner_.client_.kill();
   confirmations_due_.clear();
   in_step = false;
   owner_.retry_.start_after(kRetryDelay);
@@ -93,6 +101,14 @@ void Subscriptions::Link::on_lost(bool /*with_requests*/) {
 Subscriptions::Subscriptions(Client& client)
     : client_(client), retry_(client.context().loop, [this] { repair(); }) {}
 
+bool Subscriptions::is_repeat(const Link& link, std::string_view kind, std::string_view rest) {
+  if (!client_.context().shards.is_cluster() || &link == home_ || kind == "smessage") return false;
+  if (kind == "pmessage" && !rest.empty()) resp::take_value(rest);
+  const std::string_view channel = rest.empty() ? "" : resp::text_in(resp::take_value(rest));
+  // These are the only messages that a node keeps to itself.
+  return !channel.starts_with("__keyspace@") && !channel.starts_with("__keyevent@");
+}
+
 Subscriptions::Link& Subscriptions::link_to(size_t shard) {
   backend::Server& server = client_.context().shards[shard];
   const auto found = std::ranges::find_if(
@@ -100,6 +116,7 @@ Subscriptions::Link& Subscriptions::link_to(size_t shard) {
   Link& link = found != links_.end() ? *found : links_.emplace_back(*this, server);
   if (std::exchange(link.in_step, true)) return link;
   for (const Kind kind : {kChannel, kPattern, kShardChannel}) {
+    if (kind == kShardChannel && client_.context().shards.is_cluster()) continue;
     const std::vector names(names_[kind].begin(), names_[kind].end());
     if (!names.empty()) link.send(verb_for(kind, true), names, backend::ignore_reply());
   }
@@ -121,11 +138,23 @@ void Subscriptions::change(const command::Call& call) {
 
   changing_ = true;
   auto& slot = client_.await<ChangeSlot>(call.request(), *this, kind, adding, std::move(names));
+  if (kind == kShardChannel && client_.context().shards.is_cluster())
+    return change_shard_channels(slot, adding);
   const size_t shard_count = client_.context().shards.size();
   routing::Gather& replies =
       routing::gather(shard_count, slot, routing::first_reply, routing::Tolerate::kShardsDown);
   for (size_t shard = 0; shard < shard_count; ++shard) {
     link_to(shard).send(verb_for(kind, adding), slot.names, replies.part(shard));
+  }
+}
+
+void Subscriptions::change_shard_channels(ChangeSlot& slot, bool adding) {
+  const routing::Shards& shards = client_.context().shards;
+  for (Link& link : links_) link.took_last_change = false;
+  routing::Gather& replies = routing::gather(slot.names.size(), slot, routing::first_reply);
+  for (size_t i = 0; i < slot.names.size(); ++i) {
+    link_to(shards.shard_at(shards.placement().place_of_channel(slot.names[i])))
+        .send(verb_for(kShardChannel, adding), {&slot.names[i], 1}, replies.part(i));
   }
 }
 

@@ -86,6 +86,14 @@ void Tracking::redirect(std::string_view keys) {
   }
 }
 
+void Tracking::invalidate_all() {
+  if (options_ && options_->redirect == 0 &&
+      client_.session().lane.protocol == resp::Protocol::kResp3) {
+    client_.push(concat({resp::kInvalidation, kAllKeys}), Client::Order::kAfterReplies);
+  }
+  redirect(kAllKeys);
+}
+
 // While tracking is only being turned on, that command's own error says enough.
 void Tracking::on_link_lost() {
   link_lost_ = true;

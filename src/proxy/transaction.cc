@@ -21,7 +21,8 @@ Outcome end_watch(Client& client, const resp::Request& request, std::string_view
     client.answer(reply);
   } else {
     client.path()
-        .send(ended->shard, client.await<FixedSlot>(request, reply))
+        .send(client.context().shards.shard_at(ended->place),
+              client.await<FixedSlot>(request, reply))
         .append("*1\r\n$7\r\nUNWATCH\r\n");
   }
   client.hold();
@@ -34,7 +35,7 @@ std::string_view refusal_in_transaction(Client& client, const command::Call& cal
   const routing::Shards& shards = client.context().shards;
   if (spec.has(command::kNotInMulti)) return "-ERR Command not allowed inside a transaction\r\n";
   if (client.session().transaction->bytes + call.request().bytes.size() > kMaxTransactionBytes) {
-    ++client.context().counters.transactions_over_limit;
+    ++client.context().counters.overflows[report::Overflow::kTransaction];
     return "-ERR a transaction may hold 1 GiB of commands at most\r\n";
   }
   if (spec.is_remote()) return routing::refusal(shards, call, client.session().lane.db);
@@ -43,7 +44,7 @@ std::string_view refusal_in_transaction(Client& client, const command::Call& cal
     return "-ERR heatsink cannot run this command inside a transaction: send it before MULTI or "
            "after EXEC\r\n";
   }
-  return shards.size() == 1
+  return shards.placement().is_one_place()
              ? ""
              : "-ERR with several shards, SELECT must come before MULTI or after EXEC\r\n";
 }
@@ -89,8 +90,9 @@ Outcome exec(Client& client, const resp::Request& request) {
   Session& session = client.session();
   if (!session.transaction) return client.answer("-ERR EXEC without MULTI\r\n");
   // A WATCH that is still out may yet fail, and a message may leave by another shard than the
-  // client's other messages on its channel.
+  // client's other messages on its channel. For a cluster, see KeyGuard.
   const bool runs_alone = session.transaction->needs_private_links || session.watch ||
+                          client.context().shards.is_cluster() ||
                           (session.transaction->publishes && client.context().shards.size() > 1);
   if (runs_alone && !client.replies().empty()) return Outcome::kAfterReplies;
 
@@ -140,17 +142,19 @@ Outcome watch(Client& client, const command::Call& call) {
   if (!session.links && !client.replies().empty()) return Outcome::kAfterReplies;
   client.use_private_links();
   const routing::Path path = client.path();
-  const size_t shard = path.shard_of(call);
-  if (!session.watch) session.watch = Watch{shard};
+  const routing::Place place = path.place_of(call);
+  if (!session.watch) session.watch = Watch{place};
   if (session.watch->lost) return client.answer(resp::kOk);  // Its EXEC will fail in any case.
-  if (shard != session.watch->shard ||
-      !path.shards.placement().is_on_one_shard(call, path.lane.db)) {
+  if (place != session.watch->place ||
+      !path.shards.placement().is_in_one_place(call, path.lane.db)) {
     session.watch->refused = true;  // In a pipeline, the EXEC behind this would run unguarded.
     return client.answer(
-        "-CROSSSLOT Watched keys must all be on one shard; give them a common hash tag, as in "
+        "-CROSSSLOT Watched keys must all be on one shard, or in one slot; give them a common hash "
+        "tag, as in "
         "{user1}:a and {user1}:b\r\n");
   }
-  path.send(shard, client.await(call.request())).append(call.request().bytes);
+  path.send_call(place, call, client.await(call.request()));
+  if (routing::is_slot(place)) client.hold();
   return Outcome::kTaken;
 }
 

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "heatsink/base/pool.h"
+
 namespace heatsink::resp {
 namespace {
 
@@ -76,17 +78,34 @@ size_t ReplyScanner::scan(std::string_view input) {
   const char* const end = input.data() + input.size();
   const char* at = input.data() + checked_bytes_;
   uint64_t missing = missing_values_;
+  size_t aggregates = checked_bytes_ == 0 ? 0 : aggregates_;
   while (missing > 0 && at < end) {
     const Step step = skip_value(at, end);
     if (step.malformed) return kMalformed;
     if (step.next == nullptr) break;
     at = step.next;
     missing += step.children - 1;
+    aggregates += step.children > 0 ? 1 : 0;
   }
+  aggregates_ = aggregates;
   const size_t size = at - input.data();
   checked_bytes_ = missing > 0 ? size : 0;
   missing_values_ = missing > 0 ? missing : 1;
   return missing > 0 ? kIncomplete : size;
+}
+
+bool nests_deeper(std::string_view reply, size_t levels) {
+  PoolVector<uint64_t> missing;  // At each level that is open.
+  for (const char* at = reply.begin(); at < reply.end() && missing.size() <= levels;) {
+    const Step step = skip_value(at, reply.end());
+    at = step.next;
+    if (step.children > 0) {
+      missing.push_back(step.children);
+    } else {
+      while (!missing.empty() && --missing.back() == 0) missing.pop_back();
+    }
+  }
+  return missing.size() > levels;
 }
 
 }  // namespace heatsink::resp

@@ -12,6 +12,7 @@ namespace {
 
 using Result = RequestScanner::Result;
 using Status = RequestScanner::Status;
+using Limit = ScanSpace::Limit;
 
 constexpr int64_t kMaxArgsBeforeAuth = 10;
 constexpr int64_t kMaxBulkBytesBeforeAuth = 16384;
@@ -56,15 +57,19 @@ inline LengthLine read_length(const char* at, const char* end) {
   return read_any_length({at, end});
 }
 
-[[gnu::cold]] Result malformed(ScanSpace& space, std::string_view reason) {
+[[gnu::cold]] Result malformed(ScanSpace& space, std::string_view reason,
+                               Limit exceeded = Limit::kNone) {
+  space.exceeded = exceeded;
   space.error = concat({"ERR Protocol error: ", reason});
   return {Status::kMalformed};
 }
 
-[[gnu::cold]] Result refuse_count(const LengthLine& header, ScanSpace& space) {
+[[gnu::cold]] Result refuse_count(const LengthLine& header, ScanSpace& space, bool authenticated) {
   if (header.kind == LengthLine::kTooLong) return malformed(space, "too big mbulk count string");
   if (header.kind == LengthLine::kNumber && header.number <= INT_MAX) {
-    return malformed(space, "unauthenticated multibulk length");
+    if (!authenticated)
+      return malformed(space, "unauthenticated multibulk length", Limit::kBeforeAuth);
+    return malformed(space, "the request has more arguments than max_arguments", Limit::kArguments);
   }
   return malformed(space, "invalid multibulk length");
 }
@@ -74,9 +79,14 @@ inline LengthLine read_length(const char* at, const char* end) {
   if (type != '$') return malformed(space, concat({"expected '$', got '", {&type, 1}, "'"}));
   if (header.kind == LengthLine::kNumber && header.number >= 0 &&
       header.number <= space.max_bulk_bytes) {
-    return malformed(space, "unauthenticated bulk length");
+    return malformed(space, "unauthenticated bulk length", Limit::kBeforeAuth);
   }
-  return malformed(space, "invalid bulk length");
+  return malformed(space, "invalid bulk length",
+                   header.number > 0 ? Limit::kRequestSize : Limit::kNone);
+}
+
+[[gnu::cold]] Result refuse_size(ScanSpace& space) {
+  return malformed(space, "the request is larger than max_request_bytes", Limit::kRequestSize);
 }
 
 // Encodes `space.args` afresh, so that no backend can read them differently than we did.
@@ -96,13 +106,16 @@ void rewrite(ScanSpace& space) {
 Result scan_inline(std::string_view input, ScanSpace& space) {
   const size_t end = find_line_end(input, '\n');
   if (end == std::string_view::npos) {
-    if (input.size() > kMaxLineBytes) return malformed(space, "too big inline request");
+    if (input.size() > kMaxLineBytes)
+      return malformed(space, "too big inline request", Limit::kRequestSize);
     return {Status::kIncomplete};
   }
   PoolVector<char> unquoted;
   if (!split_inline_command(input.substr(0, end), unquoted, space.args)) {
     return malformed(space, "unbalanced quotes in request");
   }
+  if (std::ssize(space.args) > space.max_arguments)
+    return refuse_count({LengthLine::kNumber}, space, true);
   rewrite(space);
   return {Status::kComplete, end + 1};
 }
@@ -135,8 +148,8 @@ Result RequestScanner::scan_array(std::string_view input, ScanSpace& space, bool
     const LengthLine count = read_length(at, end);
     if (count.kind == LengthLine::kUnfinished) return {Status::kIncomplete};
     if (count.kind != LengthLine::kNumber ||
-        count.number > (authenticated ? INT_MAX : kMaxArgsBeforeAuth)) {
-      return refuse_count(count, space);
+        count.number > (authenticated ? space.max_arguments : kMaxArgsBeforeAuth)) {
+      return refuse_count(count, space, authenticated);
     }
     missing = count.number;
     at = count.next;
@@ -152,13 +165,18 @@ Result RequestScanner::scan_array(std::string_view input, ScanSpace& space, bool
         static_cast<uint64_t>(bulk.number) > max_bulk) {
       return refuse_bulk(*at, bulk, space);
     }
-    if (end - bulk.next < bulk.number + 2) break;
+    if (end - bulk.next < bulk.number + 2) {
+      if (bulk.next - input.data() + bulk.number > space.max_request_bytes)
+        return refuse_size(space);
+      break;
+    }
     space.args.emplace_back(bulk.next, bulk.number);
     at = bulk.next + bulk.number + 2;
     well_formed &= bulk.next[-1] == '\n' && std::memcmp(at - 2, "\r\n", 2) == 0;
   }
 
   const size_t size = at - input.data();
+  if (at - input.data() > space.max_request_bytes) return refuse_size(space);
   if (missing > 0) {
     checked_bytes_ = size;
     missing_args_ = missing;

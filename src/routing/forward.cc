@@ -47,7 +47,7 @@ bool swap_would_move_keys(const Shards& shards, const resp::Request& request) {
 
 std::string_view refusal(const Shards& shards, const command::Call& call, int db) {
   const command::Spec& spec = call.spec();
-  if (shards.size() == 1 || spec.splits() ||
+  if (shards.placement().is_one_place() || spec.splits() ||
       (call.key_count() == 1 && !spec.has(command::kReachesFurther))) {
     return {};
   }
@@ -57,17 +57,17 @@ std::string_view refusal(const Shards& shards, const command::Call& call, int db
   if (spec.name == "swapdb" && swap_would_move_keys(shards, call.request())) {
     return "-CROSSSLOT A backend rule places these two databases' keys differently\r\n";
   }
-  if (shards.placement().is_on_one_shard(call, db)) return {};
-  return "-CROSSSLOT Keys in request don't hash to the same shard; give them a common hash tag, as "
-         "in "
-         "{user1}:a and {user1}:b\r\n";
+  if (shards.placement().is_in_one_place(call, db)) return {};
+  if (shards.is_cluster()) return "-CROSSSLOT Keys in request don't hash to the same slot\r\n";
+  return "-CROSSSLOT Keys in request don't hash to the same shard; give them a common hash tag, "
+         "as in {user1}:a and {user1}:b\r\n";
 }
 
 void forward(const Path& path, const command::Call& call, backend::Waiter& waiter) {
-  if (path.shards.size() > 1 && call.key_count() > 1 && call.spec().splits()) {
+  if (call.key_count() > 1 && call.spec().splits() && !path.shards.placement().is_one_place()) {
     send_split(path, call, waiter);
   } else {
-    path.send(path.shard_of(call), waiter).append(call.request().bytes);
+    path.send_call(path.place_of(call), call, waiter);
   }
 }
 

@@ -56,12 +56,6 @@ Named& named(std::vector<Named>& all, std::string_view name) {
   return found != all.end() ? *found : all.emplace_back(Named{std::string(name)});
 }
 
-std::string_view take_until(std::string_view& text, std::string_view separator) {
-  const std::string_view part = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(text.size(), part.size() + separator.size()));
-  return part;
-}
-
 std::optional<double> to_number(std::string_view text) {
   double number = 0;
   const auto [stop, error] = std::from_chars(text.begin(), text.end(), number);

@@ -63,15 +63,6 @@ uint32_t Ketama::hash(std::string_view bytes) {
   return hash;
 }
 
-std::string_view Ketama::placing_part(std::string_view key) const {
-  if (hash_tag_.empty()) return key;
-  const size_t open = key.find(hash_tag_[0]);
-  if (open == std::string_view::npos) return key;
-  const size_t close = key.find(hash_tag_[1], open + 1);
-  if (close == std::string_view::npos || close == open + 1) return key;
-  return key.substr(open + 1, close - open - 1);
-}
-
 size_t Ketama::shard_at(uint32_t position) const {
   size_t at = first_point_[position >> (32 - kBucketBits)];
   while (at < points_.size() && points_[at].position < position) ++at;

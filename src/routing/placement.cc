@@ -17,14 +17,16 @@ bool may_overlap(const config::Rule& one, const config::Rule& other) {
 }  // namespace
 
 Placement::Placement(const config::Config& config)
-    : shard_count_(config.backends.size()), ring_(config.backends, config.hash_tag) {
+    : by_slot_(config.mode == config::Mode::kCluster),
+      is_one_place_(config.backends.size() == 1 && !by_slot_),
+      ring_(config.backends, config.hash_tag) {
   std::vector<config::Rule> pins;
   for (const config::Rule& rule : config.rules) {
     const auto shard = rule.backend.empty() ? std::nullopt : config.find_backend(rule.backend);
     pins.push_back({rule.match, rule.db, shard ? config.backends[*shard].ring_name() : ""});
     pinned_shards_.push_back(shard);
   }
-  while (!pins.empty() && (pins.back().backend.empty() || shard_count_ == 1)) pins.pop_back();
+  while (!pins.empty() && (pins.back().backend.empty() || is_one_place_)) pins.pop_back();
   pins_ = config::RuleSet(std::move(pins));
 }
 
@@ -35,8 +37,8 @@ size_t Placement::home_of(int db) const {
   return 0;
 }
 
-// The shard of every key that begins with `prefix`, if they are sure to share one.
-std::optional<size_t> Placement::shard_of_prefix(std::string_view prefix, int db) const {
+// The place of every key that begins with `prefix`, if they are sure to share one.
+std::optional<Place> Placement::place_of_prefix(std::string_view prefix, int db) const {
   for (const config::Rule& rule : pins_.rules()) {
     const std::string_view pattern = rule.match ? std::string_view(*rule.match) : "*";
     const std::string_view fixed = glob_prefix(pattern);
@@ -46,23 +48,23 @@ std::optional<size_t> Placement::shard_of_prefix(std::string_view prefix, int db
     break;
   }
   if (ring_.placing_part(prefix) == prefix) return std::nullopt;
-  return ring_.shard_of(prefix);
+  return place_of_channel(prefix);
 }
 
-bool Placement::is_on_one_shard(const command::Call& call, int db) const {
-  if (shard_count_ == 1 || call.key_count() == 0) return true;
+bool Placement::is_in_one_place(const command::Call& call, int db) const {
+  if (is_one_place_ || call.key_count() == 0) return true;
   const std::optional<int> other_db =
       call.spec().has(command::kReachesFurther) ? call.destination_db() : std::nullopt;
   const PoolVector<std::string_view> patterns = call.key_patterns();
   if (call.key_count() == 1 && !other_db && patterns.empty()) return true;
-  const size_t shard = shard_of(call.key(0), db);
+  const Place place = place_of(call.key(0), db);
   const size_t last = call.key_count() - 1;
   for (size_t i = 1; i < last; ++i) {
-    if (shard_of(call.key(i), db) != shard) return false;
+    if (place_of(call.key(i), db) != place) return false;
   }
-  if (shard_of(call.key(last), other_db.value_or(db)) != shard) return false;
+  if (place_of(call.key(last), other_db.value_or(db)) != place) return false;
   return std::ranges::all_of(patterns, [&](std::string_view pattern) {
-    return shard_of_prefix(pattern.substr(0, pattern.find('*')), db) == shard;
+    return place_of_prefix(pattern.substr(0, pattern.find('*')), db) == place;
   });
 }
 

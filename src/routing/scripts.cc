@@ -25,7 +25,7 @@ SharedBytes exists_on_all(Replies replies) {
 }  // namespace
 
 void Scripts::remember(const Path& path, std::string_view body) {
-  if (path.shards.size() == 1 || body.size() > kMaxScriptBytes / 2) return;
+  if (path.shards.placement().is_one_place() || body.size() > kMaxScriptBytes / 2) return;
   if (const auto known = by_body_.find(body); known != by_body_.end()) {
     by_last_use_.splice(by_last_use_.begin(), by_last_use_, known->second);
     return;
@@ -48,7 +48,7 @@ void Scripts::remember(const Path& path, std::string_view body) {
 
 void Scripts::preload(const Path& path, size_t shard, std::string_view sha_text) {
   Sha sha{};
-  if (path.shards.size() == 1 || sha_text.size() != 2 * sha.size()) return;
+  if (path.shards.placement().is_one_place() || sha_text.size() != 2 * sha.size()) return;
   for (size_t i = 0; i < sha.size(); ++i)
     std::from_chars(&sha_text[2 * i], &sha_text[2 * i] + 2, sha[i], 16);
   const auto known = by_sha_.find(sha);
@@ -63,13 +63,13 @@ void Scripts::preload(const Path& path, size_t shard, std::string_view sha_text)
 
 void Scripts::eval(const Path& path, const command::Call& call, backend::Waiter& waiter) {
   remember(path, call.request().args[1]);
-  run_script(path, path.shard_of(call), call.request(), waiter);
+  run_script(path, call, waiter);
 }
 
 void Scripts::eval_sha(const Path& path, const command::Call& call, backend::Waiter& waiter) {
-  const size_t shard = path.shard_of(call);
-  preload(path, shard, call.request().args[1]);
-  run_script(path, shard, call.request(), waiter);
+  const Place place = path.place_of(call);
+  if (!is_slot(place)) preload(path, place, call.request().args[1]);
+  run_script(path, call, waiter);
 }
 
 void Scripts::load(const Path& path, const resp::Request& request, backend::Waiter& waiter) {
@@ -94,17 +94,19 @@ void Scripts::flush(const Path& path, const resp::Request& request, backend::Wai
 
 // Many releases of Redis copy the line breaks in a script's error into the reply (CVE-2025-67733).
 // The rest of it would be taken for the replies to other clients' requests.
-void run_script(const Path& path, size_t shard, const resp::Request& request,
-                backend::Waiter& waiter) {
-  path.send(shard, waiter).append(request.bytes);
-  path.fence(shard);
+void run_script(const Path& path, const command::Call& call, backend::Waiter& waiter) {
+  const Place place = path.place_of(call);
+  path.send_call(place, call, waiter);
+  if (!is_slot(place)) path.fence(place);  // The router fences wherever it ends up.
 }
 
 void load_script(const Path& path, const resp::Request& request, backend::Waiter& waiter,
                  Tolerate tolerate) {
   Gather& replies = gather(path.shards.size(), waiter, first_reply, tolerate);
-  for (size_t shard = 0; shard < path.shards.size(); ++shard)
-    run_script(path, shard, request, replies.part(shard));
+  for (size_t shard = 0; shard < path.shards.size(); ++shard) {
+    path.send(shard, replies.part(shard)).append(request.bytes);
+    path.fence(shard);
+  }
 }
 
 void send_past_script(const Shards& shards, resp::Protocol protocol, const resp::Request& request,

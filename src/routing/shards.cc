@@ -1,57 +1,163 @@
 #include "heatsink/routing/shards.h"
 
+#include <glog/logging.h>
+
 #include <algorithm>
 
 #include "heatsink/base/error.h"
 
 namespace heatsink::routing {
 
-Shards::Shards(net::Loop& loop, const config::Config& config, backend::Observer& observer)
-    : loop_(loop), observer_(observer), placement_(config) {
-  adopt_servers(config);
+Shards::Shards(net::Loop& loop, const config::Config& config, Scripts& scripts, Observer& observer)
+    : loop_(loop),
+      observer_(observer),
+      config_(config),
+      placement_(config),
+      located_(config.mode == config::Mode::kKetama) {
+  if (config.mode == config::Mode::kCluster) {
+    slot_owners_.resize(kSlotCount);
+    cluster_ = std::make_unique<ClusterWatch>(loop, config, [this] { follow_cluster(); });
+    router_ = std::make_unique<SlotRouter>(loop, *this, scripts);
+  } else if (config.mode == config::Mode::kSentinel) {
+    sentinels_ = std::make_unique<SentinelWatch>(loop, config, [this] { follow_sentinels(); });
+  }
+  adopt_servers();
 }
 
-Shards::Change Shards::reconfigure(config::Config config) {
+Shards::~Shards() {
+  if (router_) router_->stop();
+}
+
+void Shards::reconfigure(config::Config config) {
   // Cursors, watches and keyless scripts go by a shard's number, whatever the order in the file.
   std::ranges::stable_sort(config.backends, {}, [this](const config::Backend& backend) {
-    return std::ranges::find(ring_names_, backend.ring_name()) - ring_names_.begin();
+    return std::ranges::find(config_.backends, backend.ring_name(), &config::Backend::ring_name) -
+           config_.backends.begin();
   });
   Placement placement(config);
-  const bool keys_move = !placement.places_keys_like(placement_);
+  const bool keys_move = !cluster_ && !placement.places_keys_like(placement_);
   if (keys_move && !config.allow_rehash) {
     throw Error(
-        "this edit of backends, hash_tag or rules would move keys between shards; set allow_rehash "
-        "if "
-        "that is meant, or keep a moved server's old name");
+        "this edit of backends, hash_tag or rules would move keys between shards; set "
+        "allow_rehash if that is meant, or keep a moved server's old name");
+  }
+  if (cluster_) cluster_->configure(config);
+  if (sentinels_) {
+    sentinels_->configure(config);
+    located_ = sentinels_->has_answers();
   }
   placement_ = std::move(placement);
-  const bool new_servers = adopt_servers(config);
-  if (keys_move) return Change::kKeysMoved;
-  return new_servers ? Change::kNewConnections : Change::kNone;
+  config_ = std::move(config);
+  if (adopt_servers() || keys_move)
+    observer_.on_servers_changed(keys_move ? Change::kKeysMoved : Change::kNewConnections);
 }
 
-// Returns whether any server is new.
-bool Shards::adopt_servers(const config::Config& config) {
-  std::vector<std::unique_ptr<backend::Server>> old = std::exchange(servers_, {});
-  bool changed = false;
-  ring_names_.clear();
-  for (const config::Backend& backend : config.backends) {
-    ring_names_.push_back(backend.ring_name());
-    const backend::Target target{backend.name.empty() ? backend.address.text : backend.name,
-                                 backend.address, config.backend_user, config.backend_password};
-    const auto same = std::ranges::find_if(
-        old, [&](const auto& server) { return server && server->target().is_like(target); });
-    changed = changed || same == old.end();
-    servers_.push_back(same != old.end()
-                           ? std::move(*same)
-                           : std::make_unique<backend::Server>(loop_, target, observer_));
-    servers_.back()->update(target, Millis(config.timeout_ms));
-    servers_.back()->changes().set_enabled(config.tracking && config.cache_count > 0);
+std::vector<backend::Target> Shards::targets() const {
+  std::vector<backend::Target> all;
+  if (cluster_) {
+    for (const ClusterView::Node& node : cluster_->view().nodes) {
+      if (node.holds_keys()) all.emplace_back(config_, "", node.address);
+    }
+    if (all.empty())
+      all.emplace_back(config_, "cluster", net::Address()).obstacle = cluster_->obstacle();
+    return all;
   }
-  for (auto& server : old) {
-    if (server) retired_.emplace_back(std::move(server))->retire();
+  for (const config::Backend& backend : config_.backends) {
+    backend::Target& target =
+        all.emplace_back(config_, backend.name,
+                         sentinels_ ? sentinels_->master(backend.name).address : backend.address);
+    if (!sentinels_) continue;
+    target.obstacle = sentinels_->master(backend.name).obstacle;
+    target.must_be_master = true;
   }
+  return all;
+}
+
+// Returns whether any server has come or gone.
+bool Shards::adopt_servers() {
+  const size_t count = servers_.size();
+  backend::Servers gone = backend::keep_or_replace(servers_, targets(), loop_, observer_);
+  for (const auto& server : servers_)
+    server->changes().set_enabled(config_.tracking && config_.cache_count > 0);
+  for (auto& server : gone) retired_.emplace_back(std::move(server))->retire();
+  const bool changed = !gone.empty() || servers_.size() != count;
+  generation_ += changed ? 1 : 0;
   return changed;
+}
+
+void Shards::follow_sentinels() {
+  located_ = sentinels_->has_answers();
+  const size_t first_demoted = retired_.size();
+  adopt_servers();
+  observer_.on_servers_changed(Change::kNewConnections);
+  // A demoted master may go on taking writes for seconds, only to lose them.
+  for (size_t i = first_demoted; i < retired_.size(); ++i)
+    retired_[i]->cut_off("it is no longer the master");
+}
+
+void Shards::follow_cluster() {
+  const ClusterView& view = cluster_->view();
+  std::vector<net::Address> old_addresses;
+  for (const auto& server : servers_) old_addresses.push_back(server->target().address);
+  const bool changed = adopt_servers();
+
+  // A slot that no one claims is on its way, and its last owner can say where to.
+  std::vector<uint16_t> renumbered;
+  renumbered.reserve(old_addresses.size());
+  for (const net::Address& address : old_addresses)
+    renumbered.push_back(shard_with(address).value_or(0));
+  std::vector<uint16_t> owners(kSlotCount);
+  std::ranges::transform(slot_owners_, owners.begin(),
+                         [&](uint16_t old) { return renumbered[old]; });
+  slot_owners_ = owners;
+  for (const ClusterView::Node& node : view.nodes) {
+    const size_t shard = node.slots.empty() ? 0 : *shard_with(node.address);
+    for (const auto& [first, last] : node.slots)
+      std::fill_n(&owners[first], last - first + 1, shard);
+  }
+  SlotSet moved;
+  for (size_t slot = 0; slot < kSlotCount; ++slot) moved[slot] = owners[slot] != slot_owners_[slot];
+  slot_owners_ = std::move(owners);
+
+  LOG_IF(INFO, changed && view.has_slots())
+      << "the cluster has " << size() << " masters, at epoch " << view.epoch;
+  if (!std::exchange(located_, true) || changed) {
+    observer_.on_servers_changed(Change::kNewNodes);
+  } else if (moved.any()) {
+    observer_.on_slots_moved(moved);
+  }
+  // One that hands over in good order answers MOVED. One that is frozen would hold its slots up.
+  for (const auto& server : retired_) {
+    const auto node =
+        std::ranges::find(view.nodes, server->target().address, &ClusterView::Node::address);
+    if (node != view.nodes.end() && node->failed) server->cut_off("the cluster has failed it over");
+  }
+}
+
+std::optional<size_t> Shards::shard_with(const net::Address& address) const {
+  for (size_t shard = 0; shard < size(); ++shard) {
+    if (servers_[shard]->target().address == address) return shard;
+  }
+  return std::nullopt;
+}
+
+std::optional<size_t> Shards::find_node(std::string_view endpoint,
+                                        const backend::Server& sender) const {
+  const ClusterView::Node* node = cluster_->view().find(endpoint, sender.target().address);
+  return node != nullptr ? shard_with(node->address) : std::nullopt;
+}
+
+std::optional<std::string> Shards::name_on(size_t shard, std::string_view prefix) const {
+  if (std::ranges::find(slot_owners_, shard) == slot_owners_.end()) return std::nullopt;
+  for (size_t tag = 0;; ++tag) {
+    std::string name = concat({prefix, "{", std::to_string(tag), "}"});
+    if (slot_owners_[slot_of(name)] == shard) return name;
+  }
+}
+
+void Shards::move_slot(size_t slot, size_t shard) {
+  if (std::exchange(slot_owners_[slot], shard) != shard)
+    observer_.on_slots_moved(SlotSet().set(slot));
 }
 
 size_t Shards::first_healthy() const {

@@ -1,6 +1,7 @@
 #include "heatsink/routing/split.h"
 
 #include "heatsink/resp/encode.h"
+#include "heatsink/resp/owned_request.h"
 #include "heatsink/resp/reply_scanner.h"
 #include "heatsink/routing/gather.h"
 
@@ -26,10 +27,72 @@ SharedBytes interleave(Replies replies, const PartNumbers& part_of_key) {
 }
 
 struct Piece {
-  size_t shard;
+  Place place;
   size_t key_count = 0;
   net::OutputQueue* out = nullptr;
 };
+
+PoolVector<Piece> sort_into_pieces(const Path& path, const command::Call& call,
+                                   PartNumbers& part_of_key) {
+  constexpr uint32_t kNoPart = UINT32_MAX;
+  const size_t places = path.shards.is_cluster() ? kSlotCount : path.shards.size();
+  const size_t most_pieces = std::min(places, call.key_count());
+  PartNumbers part_of_place(std::bit_ceil(2 * most_pieces), kNoPart);  // Open addressing.
+  PoolVector<Piece> pieces;
+  pieces.reserve(most_pieces);
+  for (size_t i = 0; i < call.key_count(); ++i) {
+    const Place place = path.shards.placement().place_of(call.key(i), path.lane.db);
+    uint32_t* part = nullptr;
+    for (size_t at = place; part == nullptr || (*part != kNoPart && pieces[*part].place != place);
+         ++at) {
+      part = &part_of_place[at & (part_of_place.size() - 1)];
+    }
+    if (*part == kNoPart) {
+      *part = pieces.size();
+      pieces.push_back({place});
+    }
+    part_of_key[i] = *part;
+    ++pieces[*part].key_count;
+  }
+  return pieces;
+}
+
+// Writes each piece straight into its connection's output.
+void send_to_shards(const Path& path, const command::Call& call, std::span<Piece> pieces,
+                    const PartNumbers& part_of_key, Gather& replies) {
+  const resp::Request& request = call.request();
+  const size_t args_per_key = call.spec().keys.step;
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    Piece& piece = pieces[i];
+    piece.out = &path.send(piece.place, replies.part(i));
+    resp::append_header(*piece.out, '*', static_cast<int64_t>(1 + piece.key_count * args_per_key));
+    resp::append_bulk(*piece.out, request.args[0]);
+  }
+  for (size_t i = 0; i < call.key_count(); ++i) {
+    const size_t at = call.key_position(i);
+    pieces[part_of_key[i]].out->append(request.encoded(at, at + args_per_key - 1));
+  }
+}
+
+void send_piece(const Path& path, Place slot, const command::Spec& spec,
+                const PoolVector<std::string_view>& args, backend::Waiter& waiter) {
+  const resp::OwnedRequest owned(args);
+  const resp::Request request = owned.get();
+  path.send_to_slot(slot, command::Call(spec, request), waiter);
+}
+
+// Each piece becomes a request of its own, which can be sent again.
+void send_to_slots(const Path& path, const command::Call& call, std::span<Piece> pieces,
+                   const PartNumbers& part_of_key, Gather& replies) {
+  const auto args = call.request().args;
+  PoolVector<PoolVector<std::string_view>> words(pieces.size(), {args[0]});
+  for (size_t i = 0; i < call.key_count(); ++i) {
+    const auto own = args.subspan(call.key_position(i), call.spec().keys.step);
+    words[part_of_key[i]].insert(words[part_of_key[i]].end(), own.begin(), own.end());
+  }
+  for (size_t i = 0; i < pieces.size(); ++i)
+    send_piece(path, pieces[i].place, call.spec(), words[i], replies.part(i));
+}
 
 Gather& gather_pieces(command::Route route, size_t count, backend::Waiter& waiter,
                       const PartNumbers& part_of_key) {
@@ -47,40 +110,20 @@ Gather& gather_values(size_t part_count, backend::Waiter& waiter, PartNumbers pa
 }
 
 void send_split(const Path& path, const command::Call& call, backend::Waiter& waiter) {
-  constexpr uint32_t kNoPart = UINT32_MAX;
-  PartNumbers part_of_shard(path.shards.size(), kNoPart);
   PartNumbers part_of_key(call.key_count());
-  PoolVector<Piece> pieces;
-  pieces.reserve(std::min(path.shards.size(), call.key_count()));
-  for (size_t i = 0; i < call.key_count(); ++i) {
-    const size_t shard = path.shards.shard_of(call.key(i), path.lane.db);
-    if (part_of_shard[shard] == kNoPart) {
-      part_of_shard[shard] = pieces.size();
-      pieces.push_back({shard});
-    }
-    part_of_key[i] = part_of_shard[shard];
-    ++pieces[part_of_key[i]].key_count;
+  PoolVector<Piece> pieces = sort_into_pieces(path, call, part_of_key);
+  if (pieces.size() == 1) return path.send_call(pieces.front().place, call, waiter);
+  if ((call.request().args.size() - 1) % call.spec().keys.step != 0) {
+    // A key without its value must fail whole: any one server will say so, and run none of it.
+    if (!is_slot(pieces.front().place)) return path.send_call(pieces.front().place, call, waiter);
+    // A node would object to the slots first, unless it is given one key, a value, and that key.
+    const auto args = call.request().args;
+    return send_piece(path, pieces.front().place, call.spec(), {args[0], args[1], "", args[1]},
+                      waiter);
   }
-
-  const resp::Request& request = call.request();
-  const size_t args_per_key = call.spec().keys.step;
-  // A key without its value must fail whole: any one server will say so, and run none of it.
-  if (pieces.size() == 1 || (request.args.size() - 1) % args_per_key != 0) {
-    path.send(pieces.front().shard, waiter).append(request.bytes);
-    return;
-  }
-
   Gather& replies = gather_pieces(call.spec().route, pieces.size(), waiter, part_of_key);
-  for (size_t i = 0; i < pieces.size(); ++i) {
-    Piece& piece = pieces[i];
-    piece.out = &path.send(piece.shard, replies.part(i));
-    resp::append_header(*piece.out, '*', static_cast<int64_t>(1 + piece.key_count * args_per_key));
-    resp::append_bulk(*piece.out, request.args[0]);
-  }
-  for (size_t i = 0; i < call.key_count(); ++i) {
-    const size_t at = call.key_position(i);
-    pieces[part_of_key[i]].out->append(request.encoded(at, at + args_per_key - 1));
-  }
+  (path.shards.is_cluster() ? send_to_slots : send_to_shards)(path, call, pieces, part_of_key,
+                                                              replies);
 }
 
 }  // namespace heatsink::routing

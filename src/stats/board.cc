@@ -18,6 +18,7 @@ void Board::drain(report::Exchange& exchange) {
     }
   }
 
+  snapshot_.proxy.overflows[report::Overflow::kHotkeyRows] = incoming_.dropped() + crowded_out_;
   earlier_.push_back(snapshot_);
   while (earlier_.size() > 2 && snapshot_.taken - earlier_[1].taken >= Seconds(1)) {
     earlier_.pop_front();

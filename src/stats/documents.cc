@@ -101,16 +101,11 @@ Json::Value stats_document(const Board& board) {
   document["reloads_refused"] = now.proxy.reloads_refused;
   document["cache"] = describe(now.cache);
 
-  Json::Value& overflows = document["overflows"];
-  overflows["client_input"] = now.proxy.clients_over_input_limit;
-  overflows["client_output"] = now.proxy.clients_over_output_limit;
-  overflows["transaction"] = now.proxy.transactions_over_limit;
-  overflows["scripts"] = now.proxy.scripts_dropped;
-  overflows["hks_map"] = now.cache.candidates_dropped;
-  overflows["hk_record_map"] = now.cache.records_dropped;
-  overflows["limited_keys"] = now.cache.limits_dropped;
-  overflows["hotkey_rows"] = board.rows_dropped();
-
+  document["redirects"] = now.proxy.redirects;
+  document["topology_changes"] = now.proxy.topology_changes;
+  for (size_t i = 0; i < report::kOverflowNames.size(); ++i) {
+    document["overflows"][std::string(report::kOverflowNames[i])] = now.proxy.overflows.counts[i];
+  }
   for (const report::BackendStatus& backend : now.backends) {
     document["backends"].append(describe(backend, board.backend_qps(backend)));
   }

@@ -48,11 +48,11 @@ Response answer(evhttp_request* request, const Board& board) {
 
 }  // namespace
 
-StatsThread::StatsThread(const net::Address& address, report::Exchange& exchange)
+StatsThread::StatsThread(const config::Config& config, report::Exchange& exchange)
     : exchange_(exchange), http_(evhttp_new(loop_.base()), evhttp_free) {
-  evconnlistener* listener = evconnlistener_new(loop_.base(), nullptr, nullptr,
-                                                LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
-                                                net::listen_on(address).release());
+  evconnlistener* listener = evconnlistener_new(
+      loop_.base(), nullptr, nullptr, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
+      net::listen_on(config.http_listen, config.reuse_port).release());
   evconnlistener_set_error_cb(listener, pause_accepting);
   evhttp_bind_listener(http_.get(), listener);
   evhttp_set_timeout(http_.get(), kIdleSeconds);

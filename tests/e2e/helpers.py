@@ -10,8 +10,8 @@ from servers import wait_for
 # Hot after a few requests, and cached for longer than any test lasts.
 EAGER = {"min_qps": 3, "expire_ms": 600_000}
 
-not_sanitized = pytest.mark.skipif(bool(os.environ.get("HEATSINK_SANITIZE")),
-                                   reason="a sanitizer has its own allocator")
+SANITIZED = bool(os.environ.get("HEATSINK_SANITIZE"))
+not_sanitized = pytest.mark.skipif(SANITIZED, reason="a sanitizer has its own allocator")
 
 
 def key_on(proxy, shard, prefix="k"):

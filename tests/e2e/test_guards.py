@@ -57,6 +57,6 @@ def test_the_simulation_catches_its_absence(tmp_path, guard):
                  for name in ["report", "config", "net", "command", "resp", "base"]]
     subprocess.run(["g++", "-std=c++20", "-w", "-Iinclude", f"-I{ROOT}/tests", "hot.cc",
                     BUILD / "tests/libsimulation.a", *libraries, "-ljsoncpp", "-lhiredis",
-                    "-lgflags", "-lglog", "-levent"], cwd=tmp_path, check=True)
+                    "-lgflags", "-lglog", "-levent", "-lssl", "-lcrypto"], cwd=tmp_path, check=True)
     result = subprocess.run([tmp_path / "a.out", "5000"], capture_output=True, text=True)
     assert result.returncode == 1 and result.stdout.startswith("seed "), result.stdout

@@ -11,8 +11,9 @@ import time
 from collections import defaultdict, deque
 
 import pytest
-from helpers import wait_tracking
+from helpers import Workers, wait_tracking
 from resp import Connection
+from topologies import Cluster
 
 OPERATIONS = int(os.environ.get("HISTORY_OPERATIONS", 400_000))
 GROUPS = ["red", "green", "blue", "teal"]  # Each is a hash tag, with one writer.
@@ -41,7 +42,9 @@ def write_version(chance, client, blocker, tag, version):
     script = "redis.call('set', KEYS[1], ARGV[1]) redis.call('set', KEYS[2], ARGV[1])"
     write = chance.choice([[("MSET", a, value, b, value)], sets, [("WATCH", a), *sets],
                            [("EVAL", script, 2, a, b, value)]])
-    assert client.pipeline([*write, ("GET", a)])[-1] == value.encode()
+    while (replies := client.pipeline([*write, ("GET", a)]))[-2] is None and len(write) > 4:
+        pass  # A watch ends when its slot moves.
+    assert replies[-1] == value.encode()
     if chance.random() < 0.3:
         blocker.send("BLMOVE", source, target, "LEFT", "LEFT", 0)
         client.call("LPUSH", source, "")
@@ -108,11 +111,31 @@ def read(port, instance, protocol, progress, count, seed):
 @pytest.mark.timeout(OPERATIONS // 2000)
 def test_no_history_breaks_a_promise(start, shards):
     backends = [{"address": shard.address, "name": f"s{n}"} for n, shard in enumerate(shards)]
-    proxies = [start(backends, min_qps=50, expire_ms=30_000) for _ in range(2)]
+    check_history([start(backends, min_qps=50, expire_ms=30_000) for _ in range(2)])
+
+
+@pytest.mark.timeout(OPERATIONS // 2000)
+def test_nor_does_one_through_a_resharding(keep, start):
+    cluster = keep(Cluster())
+    slots, moves = itertools.cycle(map(cluster.slot_of, GROUPS)), itertools.count()
+    proxies = [start(cluster.nodes, mode="cluster", min_qps=50, expire_ms=30_000) for _ in range(2)]
+
+    def move_a_slot():
+        cluster.move_on(next(slots))
+        next(moves)
+        time.sleep(0.05)
+
+    check_history(proxies, move_a_slot)
+    print(next(moves), "moves")
+    assert all(proxy.stats()["redirects"] for proxy in proxies)
+
+
+def check_history(proxies, *meanwhile):
     ports = [proxy.port for proxy in proxies]
     for proxy, tag in itertools.product(proxies, GROUPS):
         proxy.call("MSET", f"{{{tag}}}a", f"{tag}:0", f"{{{tag}}}b", f"{tag}:0")
     for proxy in proxies:
+        proxy.call("DBSIZE")
         wait_tracking(proxy)
 
     progress = {tag: Progress() for tag in GROUPS}
@@ -123,8 +146,9 @@ def test_no_history_breaks_a_promise(start, shards):
         ports[n % 2], n % 2, 2 + n // 2, progress, OPERATIONS // 4, n)) for n in range(4)]
     for process in writers + readers:
         process.start()
-    for process in readers:
-        process.join()
+    with Workers(*meanwhile):
+        for process in readers:
+            process.join()
     stop.set()
     for process in writers:
         process.join()

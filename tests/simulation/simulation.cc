@@ -156,6 +156,8 @@ void Simulation::ask(Client& client) {
                       client.pending.empty() ? kNoTicket : client.pending.front().ticket,
                       call.blocks() ? Via::kPrivate : Via::kShared,
                       call.spec().name == "mget"};
+  // As if it had other keys too, which never come again.
+  if (access.may_go_key_by_key && chance(60)) return ask_key_by_key(client, access);
   Request request{command, ticket_, now_, promised_};
   const Decision decision = look_up(access, request);
   client.held = decision.action == Decision::Action::kWait || call.blocks();
@@ -281,6 +283,7 @@ void Simulation::lose(Connection& connection) {
   // Redis forgets what that connection was tracking; others' share of it is lost too, at worst.
   for (Key& key : keys_) key.tracked = false;
   any_connection_lost_ = true;
+  if (chance(30)) now_ += Millis(400);  // It took a timeout to notice.
   cache_.invalidate_all(now_);
   for (auto* queue : {&connection.inbound, &connection.outbound}) {
     for (; !queue->empty(); queue->pop_front()) answer(queue->front(), true);

@@ -37,7 +37,6 @@ class ChangeFeed final : private Listener {
 
  private:
   enum class State : uint8_t { kOff, kConnecting, kOn };
-  class Check;
 
   void send_checked(Connection& connection, std::string_view request);
   void on_checked(const resp::Reply& reply);

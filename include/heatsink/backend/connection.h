@@ -19,8 +19,9 @@ class Server;
 class Connection final : private net::Stream::Owner {
  public:
   // A shared connection serves all clients, a private one is lent to one, a control connection
-  // carries heatsink's own questions, and an inbox is a ChangeFeed's.
-  enum class Role : uint8_t { kShared, kPrivate, kControl, kInbox };
+  // carries heatsink's own questions, and an inbox is a ChangeFeed's. One that is lent beyond the
+  // limit is refused: it never opens.
+  enum class Role : uint8_t { kShared, kPrivate, kControl, kInbox, kRefused };
 
   Connection(Server& server, resp::Lane lane, Role role);
 
@@ -68,6 +69,7 @@ class Connection final : private net::Stream::Owner {
   Server& server() const { return server_; }
   bool is_closed() const { return state_ == State::kClosed && waiters_.empty(); }
   resp::Lane lane() const { return lane_; }
+  bool is_refused() const { return role_ == Role::kRefused; }
   bool is_open() const { return state_ == State::kReady; }
   size_t in_flight() const { return in_flight_; }
   uint64_t requests() const { return requests_; }
@@ -83,6 +85,7 @@ class Connection final : private net::Stream::Owner {
   void connect();
   void on_dialed(net::Fd fd, const std::string& failure);
   void greet(std::initializer_list<std::string_view> args);
+  std::string_view within_limits(std::string_view message);
   void on_message(std::string_view message);
   void on_greeting_reply(std::string_view reply);
   void become_ready();
@@ -111,6 +114,7 @@ class Connection final : private net::Stream::Owner {
   int64_t id_on_server_ = 0;
   bool may_block_ = false;
   bool scanning_ = true;
+  bool discarding_ = false;  // The reply that is coming in is too large.
   bool spoiled_ = false;
   bool hanging_up_ = false;
 

@@ -9,35 +9,11 @@
 #include <vector>
 
 #include "heatsink/backend/change_feed.h"
+#include "heatsink/backend/observer.h"
+#include "heatsink/backend/target.h"
 #include "heatsink/report/snapshot.h"
 
 namespace heatsink::backend {
-
-// Whom to connect to, and as whom.
-struct Target {
-  std::string name;
-  net::Address address;
-  std::string user;
-  std::string password;
-
-  // Whether a connection to one is as good as a connection to the other.
-  bool is_like(const Target& other) const {
-    return name == other.name && address == other.address && user == other.user;
-  }
-};
-
-// Is told what may have made a cached reply wrong.
-class Observer {
- public:
-  // With no key, any may have.
-  virtual void on_changed(std::optional<std::string_view> key) = 0;
-  // A connection that carried clients' requests has ended: the server may have lost its data.
-  virtual void on_disconnected() = 0;
-  virtual void on_recovered() = 0;
-
- protected:
-  ~Observer() = default;
-};
 
 // One redis-server: the connections that all clients share, opened on demand, those that are lent
 // to one, and its health.
@@ -65,25 +41,26 @@ class Server {
   // Use these through a Lease.
   Connection& lend(resp::Lane lane);
   void take_back(Connection& connection);
-  // It is no longer in the conf file: ends its private connections.
+  // It takes no new requests: ends its private connections.
   void retire();
+  // Nothing more is sent to it, and what it owes fails.
+  void cut_off(const std::string& reason);
 
   // Whether a script has kept it from answering for a noticeable time.
   bool is_stuck_in_script() const {
     return scripts_out_ > 0 && loop_.now() - script_progress_ > Millis(20);
   }
   bool has_shared_connection() const { return std::ranges::any_of(lanes_, &Connection::is_open); }
-  bool is_down() const { return status_.state == report::BackendState::kDown; }
+  bool is_down() const {
+    return status_.state == report::BackendState::kDown || !target_.obstacle.empty();
+  }
   const Target& target() const { return target_; }
   // Its name and, if that isn't its address, the address too.
   const std::string& description() const { return description_; }
   net::Loop& loop() const { return loop_; }
-  Duration timeout() const { return timeout_; }
-  // A new password is for the connections to come.
-  void update(const Target& target, Duration timeout) {
-    target_.password = target.password;
-    timeout_ = timeout;
-  }
+  Duration timeout() const { return target_.timeout; }
+  // The target must be like the old one. A new password or certificate is for connections to come.
+  void update(Target target) { target_ = std::move(target); }
 
   // Upkeep, such as letting go of closed connections. Not to be called from a reply.
   void sweep(bool anything_is_cached);
@@ -121,7 +98,6 @@ class Server {
   Target target_;
   std::string description_;
   Observer& observer_;
-  Duration timeout_{};
   bool in_touch_ = false;
   size_t scripts_out_ = 0;
   Time script_progress_;
@@ -136,5 +112,11 @@ class Server {
   std::array<std::unique_ptr<Connection>, 2> controls_;
   std::unique_ptr<ChangeFeed> changes_;
 };
+
+using Servers = std::vector<std::unique_ptr<Server>>;
+
+// Makes `servers` one for each target, keeping those that are alike. Returns the others.
+Servers keep_or_replace(Servers& servers, const std::vector<Target>& targets, net::Loop& loop,
+                        Observer& observer);
 
 }  // namespace heatsink::backend

@@ -10,6 +10,7 @@ namespace heatsink::backend {
 class Waiter {
  public:
   virtual void on_reply(const resp::Reply& reply) = 0;
+  virtual void on_skipped_error(std::string_view /*error*/) {}
 
   Waiter* next_waiter = nullptr;  // For whichever queue it stands in.
   size_t replies_to_skip = 0;     // If it sent several requests, and wants only the last's reply.
@@ -20,12 +21,22 @@ class Waiter {
 
 using WaiterQueue = Fifo<Waiter, &Waiter::next_waiter>;
 
-// A waiter for one reply that no one needs.
-inline Waiter& ignore_reply() {
-  struct Ignorer final : Waiter, Pooled {
-    void on_reply(const resp::Reply& /*reply*/) override { delete this; }
+// A waiter that passes one reply to `callback`.
+template <typename Callback>
+Waiter& when_answered(Callback callback) {
+  struct Caller final : Waiter, Pooled {
+    explicit Caller(Callback function) : call(std::move(function)) {}
+    void on_reply(const resp::Reply& reply) override {
+      call(reply);
+      delete this;
+    }
+    Callback call;
   };
-  return *new Ignorer;
+  return *new Caller(std::move(callback));
+}
+
+inline Waiter& ignore_reply() {
+  return when_answered([](const resp::Reply& /*reply*/) {});
 }
 
 // Hears from a private connection what no waiter would. It must not end its lease meanwhile.

@@ -23,6 +23,13 @@ class Fifo {
     last_ = &item;
   }
   T& pop() { return *std::exchange(first_, first_->*kNext); }
+  // Puts all of `other` ahead of what is here.
+  void take_ahead(Fifo& other) {
+    if (other.empty()) return;
+    other.last_->*kNext = first_;
+    if (empty()) last_ = other.last_;
+    first_ = std::exchange(other.first_, nullptr);
+  }
   Fifo take_all() { return std::move(*this); }
 
  private:

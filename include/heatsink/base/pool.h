@@ -17,10 +17,13 @@ class Pool {
     return bytes > kLargestBlock ? bytes : size_t{1} << size_class(bytes);
   }
 
+  // What this thread has taken from the heap and not given back.
+  static size_t held_bytes() { return held; }
+
   static void* take(size_t bytes) {
-    if (bytes > kLargestBlock) return ::operator new(bytes);
+    if (bytes > kLargestBlock) return from_heap(bytes);
     FreeList& list = lists[size_class(bytes)];
-    if (list.first == nullptr) return ::operator new(footprint(bytes));
+    if (list.first == nullptr) return from_heap(bytes);
     FreeBlock* block = list.first;
     list.first = block->next;
     list.bytes -= footprint(bytes);
@@ -29,6 +32,7 @@ class Pool {
 
   static void give(void* block, size_t bytes) {
     if (bytes > kLargestBlock || lists[size_class(bytes)].bytes >= kBytesKeptPerClass) {
+      held -= footprint(bytes);
       ::operator delete(block);
       return;
     }
@@ -56,6 +60,12 @@ class Pool {
 
   static constexpr size_t size_class(size_t bytes) { return std::bit_width((bytes - 1) | 31); }
 
+  static void* from_heap(size_t bytes) {
+    held += footprint(bytes);
+    return ::operator new(footprint(bytes));
+  }
+
+  static inline thread_local constinit size_t held = 0;
   static inline thread_local constinit std::array<FreeList, kLargestClass + 1> lists{};
 };
 

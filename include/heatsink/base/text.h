@@ -33,6 +33,13 @@ std::string to_lower(std::string_view text);
 std::string to_upper(std::string_view text);
 std::string concat(std::initializer_list<std::string_view> parts);
 
+// Removes from `text` what lies before the separator, and the separator, and returns the former.
+inline std::string_view take_until(std::string_view& text, std::string_view separator) {
+  const std::string_view part = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(text.size(), part.size() + separator.size()));
+  return part;
+}
+
 // An integer in the one spelling that Redis accepts: no plus sign, blanks or leading zeros.
 std::optional<int64_t> parse_integer(std::string_view text);
 

@@ -7,17 +7,18 @@
 
 #include "heatsink/config/rule.h"
 #include "heatsink/net/address.h"
+#include "heatsink/net/tls.h"
 
 namespace heatsink::config {
 
-enum class Mode : uint8_t { kKetama };
+enum class Mode : uint8_t { kKetama, kCluster, kSentinel };
 enum class CrossShardMulti : uint8_t { kRefuse, kSplit };
 
 using Words = std::vector<std::string>;
 
 struct Backend {
-  net::Address address;
-  std::string name;  // Empty if none was given.
+  net::Address address;  // Empty for a master that sentinels know by its name.
+  std::string name;      // Empty if none was given.
   int64_t weight = 1;
 
   // What its place on the ring is computed from, as in twemproxy.
@@ -35,7 +36,33 @@ struct Config {
   std::string password;
   bool protected_mode = true;
   bool allow_admin = false;
+  bool reuse_port = false;
+
+  net::Address tls_listen;
+  std::string tls_cert_file;
+  std::string tls_key_file;
+  std::string tls_ca_cert_file;
+  net::ClientCertificates tls_auth_clients = net::ClientCertificates::kNo;
+  bool backend_tls = false;
+  std::string backend_tls_ca_cert_file;
+  std::string backend_tls_cert_file;
+  std::string backend_tls_key_file;
+  std::string backend_tls_server_name;
+  // What those files held when they were read. Empty where TLS is off.
+  net::TlsContext tls_for_clients;
+  net::TlsContext tls_for_backends;
+
+  int64_t maxclients = 100'000;
   int64_t proto_max_bulk_len = int64_t{512} << 20;
+  int64_t max_request_bytes = int64_t{1} << 30;
+  int64_t max_arguments = int64_t{16} << 20;
+  int64_t max_bytes_before_auth = int64_t{1} << 20;
+  int64_t client_query_buffer_limit = int64_t{1} << 30;
+  int64_t client_output_buffer_limit = int64_t{1} << 30;
+  int64_t pubsub_output_buffer_limit = int64_t{32} << 20;
+  int64_t maxmemory_clients = int64_t{2} << 30;
+  int64_t max_private_connections = 10'000;
+  int64_t max_reply_nesting = 10'000;
 
   Mode mode = Mode::kKetama;
   std::vector<Backend> backends{{{"127.0.0.1:6379", "127.0.0.1", 6379}, "", 1}};
@@ -44,6 +71,9 @@ struct Config {
   int64_t timeout_ms = 5000;
   std::string backend_user;
   std::string backend_password;
+  std::vector<net::Address> sentinels;
+  std::string sentinel_user;
+  std::string sentinel_password;
   CrossShardMulti cross_shard_multi = CrossShardMulti::kRefuse;
   std::vector<Rule> rules;
 

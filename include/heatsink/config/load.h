@@ -32,7 +32,7 @@ class Source {
  private:
   Config read_file() const;
   Config with_flags(Config config) const;
-  void check_whole(const Config& config) const;
+  Config completed(Config config) const;
 
   std::string path_;
   Flags flags_;

@@ -20,6 +20,7 @@ struct Setting {
   // Throws BadValue.
   std::function<void(const Json::Value&, Config&)> read;
   std::function<Json::Value(const Config&)> show;
+  bool needs_restart = false;
 
   bool is_flag() const { return type != Type::kSecret && type != Type::kObjects; }
 };

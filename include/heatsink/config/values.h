@@ -37,7 +37,8 @@ std::string read_text(const Json::Value& value);
 // The position of the value among `choices`.
 size_t read_choice(const Json::Value& value, std::span<const std::string_view> choices);
 net::Address read_address(const Json::Value& value);
-std::vector<Backend> read_backends(const Json::Value& value);
+std::vector<Backend> read_backends(const Json::Value& value, Mode mode);
+std::vector<net::Address> read_sentinels(const Json::Value& value);
 
 // Reads a key that may be left out, and names it in an error.
 template <typename Read>

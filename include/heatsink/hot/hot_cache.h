@@ -73,6 +73,8 @@ class HotCache {
   void forget_failures() { hkc_map_.forget_failures(); }
   // Keys may live elsewhere, or be reached over other connections.
   void on_topology_change();
+  // Some keys live elsewhere now, and their requests keep their order.
+  void on_keys_moved(const std::function<bool(std::string_view key)>& has_moved);
   // The counts stay, so each hot command is taken in afresh with its next request.
   void demote_all();
 

@@ -32,7 +32,11 @@ struct Address {
 
   static std::optional<Address> parse(std::string_view text);
 
-  bool is_unix() const { return port == 0; }
+  // From a host and a port as Redis reports them, where IPv6 has no brackets.
+  static std::optional<Address> of(std::string_view host, std::string_view port);
+
+  bool empty() const { return text.empty(); }
+  bool is_unix() const { return port == 0 && !empty(); }
   // Nothing if the host is a name, which has to be looked up.
   std::optional<Endpoint> literal() const;
   // Blocks, so it is for start-up only. Throws Error.

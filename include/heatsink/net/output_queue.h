@@ -44,6 +44,12 @@ class OutputQueue {
   void take_from(OutputQueue& other);
   void clear();
 
+  // The first run of bytes, if it isn't empty().
+  std::string_view front() const { return {segments_.front().begin, segments_.front().end}; }
+  void drop(size_t bytes);
+  // Empties it into one piece.
+  SharedBytes take_bytes();
+
   // One system call. Returns what send() does, and drops the bytes that went.
   ssize_t send_to(int fd);
 
@@ -59,7 +65,6 @@ class OutputQueue {
 
   void append_to_new_segment(std::string_view bytes);
   void push_segment(SharedBytes storage, size_t used);
-  void drop(size_t bytes);
 
   Fifo<Segment, &Segment::next> segments_;
   size_t size_ = 0;

@@ -6,6 +6,7 @@
 #include "heatsink/net/input_buffer.h"
 #include "heatsink/net/loop.h"
 #include "heatsink/net/output_queue.h"
+#include "heatsink/net/tls.h"
 
 namespace heatsink::net {
 
@@ -30,10 +31,18 @@ class Stream final : public Flushable {
 
   Stream(Loop& loop, Owner& owner);
 
-  void open(Fd fd);
+  ~Stream() override { close(); }
+
+  void open(Fd fd, std::unique_ptr<TlsSession> tls = nullptr);
   // Drops both buffers. The stream can be opened again.
   void close();
+  // Tells the peer that nothing more will be written. The output must have gone.
+  void end_output();
   int fd() const { return fd_.get(); }
+  // Whether any output can have reached the peer.
+  bool was_established() const { return !tls_ || tls_->was_established(); }
+  // Words for an error that the owner was given.
+  std::string describe(int error) const;
 
   OutputQueue& output() {
     schedule_flush();
@@ -49,7 +58,8 @@ class Stream final : public Flushable {
   bool confirm_delivery();
 
   size_t input_size() const { return input_.size(); }
-  size_t input_waiting_in_kernel() const;
+  // Of all that has reached this host and is unused. Under TLS it must read, to know.
+  size_t count_arrived_input();
   void read_now();
   void set_reading(bool wanted);
   // Offers the unused input to the owner again, soon.
@@ -57,12 +67,15 @@ class Stream final : public Flushable {
 
  private:
   void flush() override;
+  ssize_t receive(std::span<char> room);
+  ssize_t decrypt(std::span<char> room);
   void offer_buffered_input();
   void on_writable();
   void wait_until_writable();
 
   Owner& owner_;
   Fd fd_;
+  std::unique_ptr<TlsSession> tls_;
   InputBuffer input_;
   OutputQueue output_;
   Event readable_;

@@ -25,7 +25,7 @@ struct History {
 // itself from the context at the end of a turn.
 class Client final : private net::Stream::Owner {
  public:
-  Client(Context& context, uint64_t id, net::Fd fd);
+  Client(Context& context, uint64_t id, net::Fd fd, const net::TlsContext& tls);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
   ~Client();
@@ -66,6 +66,7 @@ class Client final : private net::Stream::Owner {
   bool is_gone() const { return gone_; }
   // Whether it will send no more, so that nothing should block on its behalf.
   bool is_leaving() const { return input_ended_ || gone_ || context_.draining; }
+  bool takes_input() const { return input_allowed_ > 0; }
   bool is_killed() const { return killed_; }
   // Whether it has been told of a subscription.
   bool is_subscribed() const;
@@ -78,7 +79,8 @@ class Client final : private net::Stream::Owner {
   void drain();
   // Closes at the end of this turn, whatever is owed.
   void kill();
-  void on_topology_change(bool keys_moved);
+  void on_servers_changed(routing::Shards::Change change);
+  void on_slots_moved(const routing::SlotSet& slots);
 
  private:
   size_t on_input(std::string_view bytes) override;
@@ -88,7 +90,6 @@ class Client final : private net::Stream::Owner {
   bool can_take_request();
   void settle();
   void stop_waiting_if_leaving();
-  bool is_over_limit();
 
   Context& context_;
   uint64_t id_;

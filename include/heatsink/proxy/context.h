@@ -15,11 +15,11 @@ namespace heatsink::proxy {
 class Client;
 
 // What the requests of all clients work with. It belongs to the reactor's thread.
-struct Context final : private backend::Observer {
+struct Context final : private routing::Shards::Observer {
   Context(net::Loop& event_loop, config::Config initial);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
-  ~Context();
+  ~Context() override;
 
   // Puts all of `next` in force or, throwing Error, none of it.
   void reconfigure(config::Config next);
@@ -32,8 +32,9 @@ struct Context final : private backend::Observer {
   report::ProxyCounters counters;
   command::Catalog catalog;
   resp::ScanSpace scan_space;
-  hot::Ticket ticket = 0;  // Of the request in hand.
-  bool draining = false;   // The loop ends with the last client.
+  hot::Ticket ticket = 0;       // Of the request in hand.
+  uint64_t evicted_client = 0;  // The last that was closed for its memory.
+  bool draining = false;        // The loop ends with the last client.
 
   // What the backends have told us.
   int highest_known_db = 0;
@@ -49,8 +50,13 @@ struct Context final : private backend::Observer {
   std::map<uint64_t, std::unique_ptr<Client>> clients;
 
  private:
+  void set_scan_limits();
+
   void on_changed(std::optional<std::string_view> key) override;
   void on_disconnected() override;
+  void on_overflow(report::Overflow which) override { ++counters.overflows[which]; }
+  void on_servers_changed(routing::Shards::Change change) override;
+  void on_slots_moved(const routing::SlotSet& slots) override;
   void on_recovered() override { cache.forget_failures(); }
 };
 

@@ -13,6 +13,7 @@ class PrivateLinks final : public routing::Detour, private backend::Listener, pu
 
   backend::Connection& connection(size_t shard) override;
   net::OutputQueue& send(size_t shard, backend::Waiter& waiter) override;
+  bool may_follow_redirect() override;
 
   // These need nothing to be in flight.
   void change_lane(resp::Lane lane);

@@ -2,7 +2,7 @@
 // reply, in order. dispatch.h shows a request's path.
 #pragma once
 
-#include <optional>
+#include <list>
 
 #include "heatsink/config/load.h"
 #include "heatsink/net/listener.h"
@@ -24,13 +24,14 @@ class Proxy {
   void shut_down();
 
  private:
-  void accept(net::Fd fd);
+  void listen(const net::Address& address, bool with_tls);
+  void accept(net::Fd fd, bool with_tls);
   void tick();
 
   Context context_;
   Reporter reporter_;
   Prewarmer prewarmer_;
-  std::optional<net::Listener> listener_;  // Gone once we are shutting down.
+  std::list<net::Listener> listeners_;  // Gone once we are shutting down.
   net::Event ticker_;
   net::Event drain_deadline_;
 };

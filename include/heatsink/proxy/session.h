@@ -6,10 +6,12 @@
 
 #include "heatsink/hot/access.h"
 #include "heatsink/resp/reply.h"
+#include "heatsink/routing/place.h"
 
 namespace heatsink::proxy {
 
 class Feed;
+class KeyGuard;
 class PrivateLinks;
 class Subscriptions;
 class Tracking;
@@ -22,9 +24,9 @@ struct Names {
 };
 
 struct Watch {
-  size_t shard = 0;
+  routing::Place place = 0;
   bool lost = false;     // Its connection ended, so a change may have gone unseen.
-  bool refused = false;  // It named keys on another shard too.
+  bool refused = false;  // It named keys in another place too.
 };
 
 // A backend's answer to a question that the request in hand had to wait for.
@@ -50,6 +52,7 @@ struct Session {
   std::unique_ptr<Subscriptions> subscriptions;
   std::unique_ptr<Tracking> tracking;
   std::unique_ptr<Feed> feed;
+  std::unique_ptr<KeyGuard> key_guard;
 
   Names& edit_names() {
     if (!names) names = std::make_unique<Names>();

@@ -11,7 +11,8 @@
 namespace heatsink::proxy {
 
 // One subscriber. It subscribes to everything on every shard, so a message can be published on any:
-// from a transaction, from a script, or by the keyspace itself.
+// from a transaction, from a script, or by the keyspace itself. A cluster passes messages to all
+// its nodes, so there they are taken from one; and a shard channel is on its slot's node only.
 //
 // It is never left silent. A shard that is down is tried again until it answers, and losing one
 // that was listening closes the client, as losing Redis would.
@@ -57,12 +58,15 @@ class Subscriptions {
   class ChangeSlot;
 
   Link& link_to(size_t shard);
+  void change_shard_channels(ChangeSlot& slot, bool adding);
+  bool is_repeat(const Link& link, std::string_view kind, std::string_view rest);
   void confirm(Kind kind, bool adding, std::span<const std::string> names);
   void deliver(std::string_view message, Client::Order order);
 
   Client& client_;
   std::array<std::set<std::string>, 3> names_;
   std::list<Link> links_;
+  const Link* home_ = nullptr;  // The one that a cluster's messages are taken from.
   net::Event retry_;
   bool changing_ = false;
 };

@@ -42,6 +42,8 @@ class Tracking final : private backend::Listener {
 
   // The client will read these keys again, perhaps on a connection that uses our cache.
   void drop_from_our_cache(std::string_view push) const;
+  // Some change may go unreported, so the client is told to forget all that it has read.
+  void invalidate_all();
   void on_link_lost();
   void give_up();
 

@@ -7,6 +7,7 @@
 
 #include "heatsink/base/time.h"
 #include "heatsink/config/config.h"
+#include "heatsink/report/overflows.h"
 
 namespace heatsink::report {
 
@@ -21,12 +22,11 @@ struct ProxyCounters {
   uint64_t protocol_errors = 0;
   uint64_t clients = 0;
   uint64_t clients_accepted = 0;
-  uint64_t clients_over_input_limit = 0;
-  uint64_t clients_over_output_limit = 0;
-  uint64_t transactions_over_limit = 0;
-  uint64_t scripts_dropped = 0;
+  uint64_t redirects = 0;
+  uint64_t topology_changes = 0;
   uint64_t reloads = 0;
   uint64_t reloads_refused = 0;
+  Overflows overflows;
 };
 
 struct CacheCounters {

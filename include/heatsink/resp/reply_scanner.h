@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
 #include "heatsink/base/text.h"
 
@@ -18,13 +19,21 @@ class ReplyScanner {
   // The size of the reply that `input` starts with. After kIncomplete, call again with the same
   // bytes and more.
   size_t scan(std::string_view input);
+  // How many aggregates the last whole reply had, which bounds its depth.
+  size_t aggregates() const { return aggregates_; }
+  // After kIncomplete, for a reply that isn't wanted: returns how many bytes need not come again.
+  size_t forget_checked() { return std::exchange(checked_bytes_, 0); }
 
  private:
   size_t checked_bytes_ = 0;
   uint64_t missing_values_ = 1;
+  size_t aggregates_ = 0;
 };
 
 // The rest are for replies that a scanner has passed.
+
+// Whether any value lies within more than `levels` aggregates.
+bool nests_deeper(std::string_view reply, size_t levels);
 
 inline bool is_error(std::string_view reply) { return reply[0] == '-' || reply[0] == '!'; }
 

@@ -13,9 +13,14 @@ constexpr size_t kMaxLineBytes = size_t{64} << 10;
 
 // Working memory that all the scanners of a thread share, so that an idle client holds none.
 struct ScanSpace {
+  enum class Limit : uint8_t { kNone, kRequestSize, kArguments, kBeforeAuth };
+
   int64_t max_bulk_bytes = int64_t{512} << 20;
+  int64_t max_request_bytes = INT64_MAX;
+  int64_t max_arguments = INT32_MAX;
   Request request;
   std::string error;
+  Limit exceeded = Limit::kNone;  // If the error is about one.
   std::vector<std::string_view> args;
   std::string rewritten;
 

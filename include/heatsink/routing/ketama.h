@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "heatsink/config/config.h"
+#include "heatsink/routing/place.h"
 
 namespace heatsink::routing {
 
@@ -21,8 +22,7 @@ class Ketama {
   size_t shard_of(std::string_view key) const {
     return names_.size() == 1 ? 0 : shard_at(hash(placing_part(key)));
   }
-  // The key's hash tag, or all of it if it has none.
-  std::string_view placing_part(std::string_view key) const;
+  std::string_view placing_part(std::string_view key) const { return tag_of(key, hash_tag_); }
   // Whether every key has a shard of the same name in both.
   bool places_keys_like(const Ketama& other) const;
 

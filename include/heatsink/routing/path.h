@@ -9,11 +9,22 @@ class Detour {
  public:
   virtual backend::Connection& connection(size_t shard) = 0;
   virtual net::OutputQueue& send(size_t shard, backend::Waiter& waiter) = 0;
-  virtual size_t any_shard(size_t preferred) { return preferred; }
+  virtual Place any_place(Place preferred) { return preferred; }
   virtual void fence(size_t shard) { connection(shard).fence(); }
+
+  // In a cluster. The first returns true if it takes the call, to send later with others.
+  virtual bool collect(Place /*slot*/, const command::Call& /*call*/, backend::Waiter& /*waiter*/) {
+    return false;
+  }
+  virtual bool may_follow_redirect() { return false; }
+  // A redirect can outlast the client.
+  std::weak_ptr<Detour*> handle();
 
  protected:
   ~Detour() = default;
+
+ private:
+  std::shared_ptr<Detour*> handle_;
 };
 
 // How one client's requests reach the shards. All routing goes through it, so a command is split
@@ -36,14 +47,22 @@ struct Path {
   void fence(size_t shard) const {
     detour != nullptr ? detour->fence(shard) : connection(shard).fence();
   }
-  // The shard for a command that could run on any.
-  size_t any_shard(size_t preferred) const {
-    return detour != nullptr ? detour->any_shard(preferred) : preferred;
+  // Sends a call that isn't split.
+  void send_call(Place place, const command::Call& call, backend::Waiter& waiter) const {
+    if (is_slot(place)) return send_to_slot(place, call, waiter);
+    send(place, waiter).append(call.request().bytes);
   }
-  // The shard of a call whose keys are all on one.
-  size_t shard_of(const command::Call& call) const {
-    return call.key_count() > 0 ? shards.shard_of(call.key(0), lane.db)
-                                : any_shard(shards.placement().home_of(lane.db));
+  void send_to_slot(Place place, const command::Call& call, backend::Waiter& waiter) const;
+
+  // The place for a command that could run anywhere. It is a slot only within a transaction, where
+  // send() takes one too.
+  Place any_place(size_t preferred_shard) const {
+    return detour != nullptr ? detour->any_place(preferred_shard) : preferred_shard;
+  }
+  // The place of a call whose keys are all in one.
+  Place place_of(const command::Call& call) const {
+    return call.key_count() > 0 ? shards.placement().place_of(call.key(0), lane.db)
+                                : any_place(shards.placement().home_of(lane.db));
   }
 };
 

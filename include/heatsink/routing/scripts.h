@@ -22,6 +22,9 @@ class Scripts {
   void exists(const Path& path, const resp::Request& request, backend::Waiter& waiter);
   void flush(const Path& path, const resp::Request& request, backend::Waiter& waiter);
 
+  // Makes sure that the script is there for what is sent to the shard next.
+  void preload(const Path& path, size_t shard, std::string_view sha_text);
+
   // Those pushed out. Using one again may give NOSCRIPT, which clients expect.
   uint64_t dropped() const { return dropped_; }
 
@@ -39,7 +42,6 @@ class Scripts {
   };
 
   void remember(const Path& path, std::string_view body);
-  void preload(const Path& path, size_t shard, std::string_view sha_text);
 
   std::list<Script> by_last_use_;
   std::map<Sha, std::list<Script>::iterator> by_sha_;
@@ -51,8 +53,7 @@ class Scripts {
 };
 
 // Sends a request that hands users' Lua to Redis.
-void run_script(const Path& path, size_t shard, const resp::Request& request,
-                backend::Waiter& waiter);
+void run_script(const Path& path, const command::Call& call, backend::Waiter& waiter);
 
 // The same, for every shard.
 void load_script(const Path& path, const resp::Request& request, backend::Waiter& waiter,

@@ -3,40 +3,85 @@
 #include <memory>
 #include <vector>
 
-#include "heatsink/backend/server.h"
+#include "heatsink/routing/cluster_watch.h"
 #include "heatsink/routing/placement.h"
+#include "heatsink/routing/sentinel_watch.h"
+#include "heatsink/routing/slot_router.h"
 
 namespace heatsink::routing {
 
-// The servers in use, and which of them each key lives on.
+// The servers in use, and which of them each key lives on: as the conf file says, or the sentinels,
+// or the cluster.
 class Shards {
  public:
-  Shards(net::Loop& loop, const config::Config& config, backend::Observer& observer);
+  enum class Change : uint8_t {
+    kNewConnections,  // Every shard keeps its number and its keys.
+    kNewNodes,        // A cluster has gained or lost a master, so the shards have new numbers.
+    kKeysMoved,
+  };
+  class Observer : public backend::Observer {
+   public:
+    virtual void on_servers_changed(Change change) = 0;
+    // From one shard to another. This may be called from within a reply.
+    virtual void on_slots_moved(const SlotSet& slots) = 0;
+  };
 
-  enum class Change : uint8_t { kNone, kNewConnections, kKeysMoved };
-  // Unless keys move, every shard keeps its number. Throws Error, and changes nothing, if they
-  // would and allow_rehash isn't set.
-  Change reconfigure(config::Config config);
+  Shards(net::Loop& loop, const config::Config& config, Scripts& scripts, Observer& observer);
+  Shards(const Shards&) = delete;
+  Shards& operator=(const Shards&) = delete;
+  ~Shards();
+
+  // Throws Error, and changes nothing, if keys would move and allow_rehash isn't set.
+  void reconfigure(config::Config config);
+  // False while the first answer from the cluster or the sentinels is awaited. So should requests.
+  bool is_located() const { return located_; }
 
   size_t size() const { return servers_.size(); }
   backend::Server& operator[](size_t shard) const { return *servers_[shard]; }
   const Placement& placement() const { return placement_; }
-  size_t shard_of(std::string_view key, int db) const { return placement_.shard_of(key, db); }
+  size_t shard_at(Place place) const {
+    return is_slot(place) ? slot_owners_[place - kFirstSlot] : place;
+  }
+  size_t shard_of(std::string_view key, int db) const {
+    return shard_at(placement_.place_of(key, db));
+  }
   // The first that isn't known to be down.
   size_t first_healthy() const;
-
   // Closes what is no longer needed. Not to be called from a reply.
   void sweep(bool anything_is_cached);
 
+  bool is_cluster() const { return router_ != nullptr; }
+  // The rest need a cluster.
+  SlotRouter& router() const { return *router_; }
+  Observer& observer() const { return observer_; }
+  // Changes whenever the shards' numbers do.
+  uint64_t generation() const { return generation_; }
+  // The shard that a redirect names, if it is one.
+  std::optional<size_t> find_node(std::string_view endpoint, const backend::Server& sender) const;
+  // A name that hashes to one of the shard's slots, if it has any.
+  std::optional<std::string> name_on(size_t shard, std::string_view prefix) const;
+  void move_slot(size_t slot, size_t shard);
+  void doubt_topology() { cluster_->hurry(); }
+
  private:
-  bool adopt_servers(const config::Config& config);
+  std::vector<backend::Target> targets() const;
+  bool adopt_servers();
+  void follow_sentinels();
+  void follow_cluster();
+  std::optional<size_t> shard_with(const net::Address& address) const;
 
   net::Loop& loop_;
-  backend::Observer& observer_;
+  Observer& observer_;
+  config::Config config_;
   Placement placement_;
-  std::vector<std::string> ring_names_;
-  std::vector<std::unique_ptr<backend::Server>> servers_;
-  std::vector<std::unique_ptr<backend::Server>> retired_;  // Until they have answered.
+  bool located_ = false;
+  uint64_t generation_ = 0;
+  std::vector<uint16_t> slot_owners_;
+  std::unique_ptr<ClusterWatch> cluster_;
+  std::unique_ptr<SlotRouter> router_;
+  std::unique_ptr<SentinelWatch> sentinels_;
+  backend::Servers servers_;
+  backend::Servers retired_;  // Until they have answered.
 };
 
 }  // namespace heatsink::routing

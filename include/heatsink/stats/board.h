@@ -17,7 +17,6 @@ class Board {
   const report::Snapshot& snapshot() const { return snapshot_; }
   // Hottest first.
   std::vector<const report::HotRow*> hot_rows(size_t limit) const;
-  uint64_t rows_dropped() const { return incoming_.dropped() + crowded_out_; }
 
   // Requests a second, over about the last second.
   double qps() const;

@@ -17,7 +17,7 @@ namespace heatsink::stats {
 class StatsThread {
  public:
   // The exchange must hold a first snapshot already. Throws Error if the address is taken.
-  StatsThread(const net::Address& address, report::Exchange& exchange);
+  StatsThread(const config::Config& config, report::Exchange& exchange);
 
  private:
   void run(const std::stop_token& stop);

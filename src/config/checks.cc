@@ -1,0 +1,114 @@
+#include "heatsink/config/checks.h"
+
+#include "heatsink/base/error.h"
+#include "heatsink/base/text.h"
+
+namespace heatsink::config {
+namespace {
+
+void require(bool condition, const char* key, const std::string& problem) {
+  if (!condition) throw Mistake{key, problem};
+}
+
+bool is_local(const net::Address& address) {
+  if (address.empty()) return true;
+  const std::optional<net::Endpoint> endpoint = address.literal();
+  return endpoint ? endpoint->is_local() : address.host == "localhost";
+}
+
+void check_listeners(const Config& config) {
+  const bool is_open = config.protected_mode && config.password.empty();
+  require(!is_open || is_local(config.listen), "listen",
+          config.listen.text + " is beyond loopback; set a password, or turn protected_mode off");
+  require(
+      !is_open || is_local(config.tls_listen) ||
+          config.tls_auth_clients == net::ClientCertificates::kYes,
+      "tls_listen",
+      config.tls_listen.text +
+          " is beyond loopback; set a password or tls_auth_clients, or turn protected_mode off");
+  require(!config.listen.empty() || !config.tls_listen.empty(), "listen",
+          "may be empty only if there is a tls_listen");
+  require(!config.http_listen.is_unix(), "http_listen", "expected host:port, not a Unix socket");
+  require(config.http_listen != config.listen, "http_listen", "is the same address as listen");
+  require(config.tls_listen != config.listen && config.tls_listen != config.http_listen,
+          "tls_listen", "is the same address as listen or http_listen");
+  require(!config.reuse_port || (!config.listen.is_unix() && !config.tls_listen.is_unix()),
+          "reuse_port", "a Unix socket can't be shared");
+}
+
+void check_backends(const Config& config) {
+  require(config.backend_user.empty() || !config.backend_password.empty(), "backend_user",
+          "needs a backend_password");
+  for (const Backend& backend : config.backends) {
+    require(backend.address.empty() == (config.mode == Mode::kSentinel), "mode",
+            "backends must be master names for \"sentinel\" and addresses otherwise; give the two "
+            "together, in the file or as flags");
+    require(backend.address.empty() ||
+                (backend.address != config.listen && backend.address != config.tls_listen),
+            "backends", backend.address.text + " is heatsink's own listen address");
+    require(!config.backend_tls || !backend.address.is_unix() ||
+                !config.backend_tls_server_name.empty(),
+            "backend_tls", "a Unix socket has no name to verify; set backend_tls_server_name");
+  }
+  for (const Rule& rule : config.rules) {
+    if (rule.backend.empty()) continue;
+    require(config.mode != Mode::kCluster, "rules",
+            "a cluster places keys itself, so no rule may have a \"backend\"; use a hash tag");
+    require(config.find_backend(rule.backend).has_value(), "rules",
+            "no backend has the name or address \"" + printable(rule.backend) + "\"");
+  }
+  require(config.mode != Mode::kCluster || config.hash_tag == "{}", "hash_tag",
+          "a cluster's is always \"{}\"");
+  require(config.mode != Mode::kSentinel || !config.sentinels.empty(), "mode",
+          "\"sentinel\" needs the addresses of sentinels");
+  require(config.mode == Mode::kSentinel || config.sentinels.empty(), "sentinels",
+          "needs the mode \"sentinel\"");
+  require(config.sentinel_user.empty() || !config.sentinel_password.empty(), "sentinel_user",
+          "needs a sentinel_password");
+}
+
+template <typename Load>
+net::TlsContext read_certificates(const char* key, Load load) {
+  try {
+    return load();
+  } catch (const Error& error) {
+    throw Mistake{key, error.what()};
+  }
+}
+
+void read_tls(Config& config) {
+  if (!config.tls_listen.empty()) {
+    require(!config.tls_cert_file.empty() && !config.tls_key_file.empty(), "tls_listen",
+            "needs a tls_cert_file and a tls_key_file");
+    require(
+        config.tls_auth_clients == net::ClientCertificates::kNo || !config.tls_ca_cert_file.empty(),
+        "tls_auth_clients", "needs a tls_ca_cert_file");
+    config.tls_for_clients = read_certificates("tls_listen", [&] {
+      return net::server_tls({config.tls_cert_file, config.tls_key_file, config.tls_ca_cert_file},
+                             config.tls_auth_clients);
+    });
+  }
+  if (config.backend_tls) {
+    require(config.backend_tls_cert_file.empty() == config.backend_tls_key_file.empty(),
+            "backend_tls", "backend_tls_cert_file and backend_tls_key_file go together");
+    config.tls_for_backends = read_certificates("backend_tls", [&] {
+      return net::client_tls({config.backend_tls_cert_file, config.backend_tls_key_file,
+                              config.backend_tls_ca_cert_file});
+    });
+  }
+}
+
+}  // namespace
+
+std::optional<Mistake> complete(Config& config) {
+  try {
+    check_listeners(config);
+    check_backends(config);
+    read_tls(config);
+    return std::nullopt;
+  } catch (const Mistake& mistake) {
+    return mistake;
+  }
+}
+
+}  // namespace heatsink::config

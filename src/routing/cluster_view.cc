@@ -1,0 +1,107 @@
+#include "heatsink/routing/cluster_view.h"
+
+#include <algorithm>
+#include <array>
+
+#include "heatsink/base/text.h"
+#include "heatsink/resp/tree.h"
+
+namespace heatsink::routing {
+namespace {
+
+bool has_flag(std::string_view flags, std::string_view flag) {
+  while (!flags.empty()) {
+    if (take_until(flags, ",") == flag) return true;
+  }
+  return false;
+}
+
+// "0-5460 5470 [5471->-id]". A slot on its way, in brackets, still belongs where it was.
+void read_slot_ranges(std::string_view words, ClusterView::Node& node) {
+  while (!words.empty()) {
+    std::string_view range = take_until(words, " ");
+    const int64_t first = parse_integer(take_until(range, "-")).value_or(-1);
+    const int64_t last = range.empty() ? first : parse_integer(range).value_or(-1);
+    if (first >= 0 && first <= last && last < static_cast<int64_t>(kSlotCount))
+      node.slots.emplace_back(first, last);
+  }
+}
+
+void use_hostnames_if_preferred(std::vector<ClusterView::Node>& nodes, std::string_view slots) {
+  const auto is_named = [](const ClusterView::Node& node) { return !node.hostname.empty(); };
+  if (std::ranges::none_of(nodes, is_named)) return;
+  const resp::Tree ranges(slots);
+  const std::string_view first = ranges.root().at(0).at(2).at(0).text();
+  if (first.empty() || std::ranges::count(nodes, first, &ClusterView::Node::ip) > 0) return;
+  for (ClusterView::Node& node : nodes) {
+    node.address =
+        net::Address::of(node.hostname, std::to_string(node.address.port)).value_or(node.address);
+  }
+}
+
+}  // namespace
+
+// A line is: id ip:port@bus[,hostname[,...]] flags master ping pong epoch link slots...
+ClusterView ClusterView::parse(std::string_view nodes, std::string_view slots,
+                               const net::Address& asked) {
+  ClusterView view;
+  while (!nodes.empty()) {
+    std::string_view line = take_until(nodes, "\n");
+    std::array<std::string_view, 8> fields;
+    for (std::string_view& field : fields) field = take_until(line, " ");
+    std::string_view names = fields[1];
+    std::string_view ports = take_until(names, ",");
+    const std::string_view endpoint = take_until(ports, "@");
+    const size_t colon = endpoint.rfind(':');
+    const std::string_view flags = fields[2];
+    if (colon == std::string_view::npos || has_flag(flags, "handshake") ||
+        has_flag(flags, "noaddr"))
+      continue;
+    const std::string_view ip =
+        colon == 0 && has_flag(flags, "myself") ? asked.host : endpoint.substr(0, colon);
+    std::optional<net::Address> address = net::Address::of(ip, endpoint.substr(colon + 1));
+    if (!address) continue;
+    Node& node = view.nodes.emplace_back(Node{std::move(*address), std::string(ip),
+                                              std::string(take_until(names, ",")),
+                                              has_flag(flags, "master"), has_flag(flags, "fail")});
+    if (node.master) read_slot_ranges(line, node);
+    view.epoch = std::max(view.epoch, parse_integer(fields[6]).value_or(0));
+  }
+  use_hostnames_if_preferred(view.nodes, slots);
+  // A node that was replaced at its own address may still be listed, as failed.
+  std::ranges::sort(view.nodes, {}, [](const Node& node) {
+    return std::tuple(std::string_view(node.address.text), node.failed, node.slots.empty());
+  });
+  const auto repeats = std::ranges::unique(view.nodes, {}, &Node::address);
+  view.nodes.erase(repeats.begin(), repeats.end());
+  return view;
+}
+
+const ClusterView::Node* ClusterView::find(std::string_view endpoint,
+                                           const net::Address& sender) const {
+  const size_t colon = endpoint.rfind(':');
+  if (colon == std::string_view::npos) return nullptr;
+  const std::optional<int64_t> port = parse_integer(endpoint.substr(colon + 1));
+  std::string_view host = endpoint.substr(0, colon);
+  if (host.empty() || host == "?") {
+    const auto self = std::ranges::find(nodes, sender, &Node::address);
+    if (self == nodes.end()) return nullptr;
+    host = self->ip;
+  }
+  const Node* on_that_port = nullptr;
+  size_t count = 0;
+  for (const Node& node : nodes) {
+    if (node.address.port != port) continue;
+    if (node.ip == host || node.hostname == host) return &node;
+    on_that_port = &node;
+    ++count;
+  }
+  // With no host given, "the sender's" may be a gateway in front of nodes with several addresses.
+  return colon <= 1 && count == 1 ? on_that_port : nullptr;
+}
+
+bool ClusterView::has_slots() const {
+  return std::ranges::any_of(nodes, [](const Node& node) { return !node.slots.empty(); });
+}
+
+}  // namespace heatsink::routing
