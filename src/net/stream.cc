@@ -25,25 +25,20 @@ size_t queued_bytes(int fd, unsigned long queue) {
 }  // namespace
 
 Stream::Stream(Loop& loop, Owner& owner)
-    : Flushable(loop),
-      owner_(owner),
-      readable_(loop, [this] { read_now(); }),
-      writable_(loop, [this] { on_writable(); }),
-      replay_(loop, [this] { offer_buffered_input(); }) {}
+    : Flushable(loop), owner_(owner), readable_(loop, [this] { read_now(); }) {}
 
 void Stream::open(Fd fd, std::unique_ptr<TlsSession> tls) {
   fd_ = std::move(fd);
   tls_ = std::move(tls);
   readable_.assign(fd_.get(), EV_READ | EV_PERSIST);
-  writable_.assign(fd_.get(), EV_WRITE);
   input_ended_ = false;
   set_reading(true);
 }
 
 void Stream::close() {
   set_reading(false);
-  writable_.cancel();
-  replay_.cancel();
+  if (writable_) writable_->cancel();
+  if (replay_) replay_->cancel();
   blocked_ = false;
   input_.clear();
   if (tls_ && output_.empty()) tls_->end_output();
@@ -125,6 +120,11 @@ void Stream::read_now() {
   if (fd_ && used < bytes.size()) input_.append(bytes.substr(used));
 }
 
+void Stream::replay_input() {
+  if (!replay_) replay_ = std::make_unique<Event>(loop(), [this] { offer_buffered_input(); });
+  replay_->trigger();
+}
+
 void Stream::offer_buffered_input() {
   const size_t used = owner_.on_input(input_.view());
   if (fd_) input_.consume(used);
@@ -146,7 +146,9 @@ void Stream::flush() {
 
 void Stream::wait_until_writable() {
   blocked_ = true;
-  writable_.start();
+  if (!writable_) writable_ = std::make_unique<Event>(loop(), [this] { on_writable(); });
+  writable_->assign(fd(), EV_WRITE);
+  writable_->start();
 }
 
 void Stream::on_writable() {

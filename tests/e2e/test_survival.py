@@ -154,10 +154,12 @@ def test_malformed_and_oversized_frames(keep, proxy, shards):
         for client in [ours, theirs]:
             client.write(frame)
         assert ours.read_to_end() == theirs.read_to_end() != b""
-    for _ in range(50):
-        waiting = keep(proxy.connect())
-        waiting.write(b"*10000000\r\n$3\r\nSET\r\n$500000000\r\nabc")
-    assert is_silent(waiting) and peak_is_under(proxy, 100 * MB)
+    waiting = [proxy.connect() for _ in range(50)]
+    for client in waiting:
+        client.write(b"*10000000\r\n$3\r\nSET\r\n$500000000\r\nabc")
+    assert is_silent(waiting[-1]) and peak_is_under(proxy, 100 * MB)
+    for client in waiting:
+        client.close()
 
 
 def test_a_hundred_megabytes_go_in_and_out_in_linear_time(keep, proxy):

@@ -63,7 +63,7 @@ class Stream final : public Flushable {
   void read_now();
   void set_reading(bool wanted);
   // Offers the unused input to the owner again, soon.
-  void replay_input() { replay_.trigger(); }
+  void replay_input();
 
  private:
   void flush() override;
@@ -79,8 +79,9 @@ class Stream final : public Flushable {
   InputBuffer input_;
   OutputQueue output_;
   Event readable_;
-  Event writable_;
-  Event replay_;
+  // Most clients never need these two, and an idle one should be small.
+  std::unique_ptr<Event> writable_;
+  std::unique_ptr<Event> replay_;
   Time last_unblocked_;
   bool reading_ = false;
   bool input_ended_ = false;
