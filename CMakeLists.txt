@@ -35,8 +35,8 @@ function(add_module name)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
-add_module(base)
-add_module(net base PkgConfig::libevent PkgConfig::libglog PkgConfig::libssl PkgConfig::libcrypto)
+add_module(base PkgConfig::libcrypto)
+add_module(net base PkgConfig::libevent PkgConfig::libglog PkgConfig::libssl)
 add_module(resp base PkgConfig::hiredis)
 add_module(command resp)
 add_module(config net command PkgConfig::jsoncpp PkgConfig::gflags)
@@ -45,12 +45,23 @@ add_module(stats report Threads::Threads)
 add_module(hot report)
 add_module(backend report)
 add_module(routing backend)
-add_module(proxy hot routing)
+add_module(fleet hot backend)
+add_module(proxy fleet routing)
+
+# The live page is built into the program.
+foreach(kind html css js)
+  file(READ src/stats/page/page.${kind} page_${kind})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/stats/page/page.${kind})
+endforeach()
+configure_file(src/stats/page/page_files.h.in generated/page_files.h @ONLY)
+target_include_directories(stats PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 add_executable(heatsink src/main.cc)
 target_link_libraries(heatsink PRIVATE proxy stats)
 
 add_executable(floor EXCLUDE_FROM_ALL scripts/floor.cc)
+
+include(scripts/package/package.cmake)
 
 if(HEATSINK_TESTS)
   enable_testing()

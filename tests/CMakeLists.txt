@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 # Unit tests: one program for each module's folder. They are built without optimisation, for speed.
-foreach(module base net resp command config report stats hot routing)
+foreach(module base net resp command config report stats hot routing fleet)
   file(GLOB sources CONFIGURE_DEPENDS ${module}/*.cc)
   add_executable(${module}_test ${sources})
   target_include_directories(${module}_test PRIVATE .)

@@ -134,7 +134,8 @@ class Redis(Server):
 
 class Heatsink(Server):
     def __init__(self, backends: Sequence[Any], flags: Sequence[str] = (),
-                 environment: dict[str, str] | None = None, **settings: Any) -> None:
+                 environment: dict[str, str] | None = None, program: Path = BUILD / "heatsink",
+                 **settings: Any) -> None:
         """A backend is a Server, or what the conf file would hold."""
         super().__init__()
         self.http_port = self.take_port()
@@ -142,7 +143,7 @@ class Heatsink(Server):
         self.settings: dict[str, Any] = {}
         self.edit(**{"listen": self.address, "http_listen": f"127.0.0.1:{self.http_port}",
                      "backends": backends, **settings})
-        self.command = [str(BUILD / "heatsink"), "--conf", str(self.conf), *flags]
+        self.command = [str(program), "--conf", str(self.conf), *flags]
         self.environment = environment or {}
         self.start()
 

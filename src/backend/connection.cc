@@ -224,6 +224,7 @@ inline void Connection::on_message(std::string_view message) {
     return;
   }
   --in_flight_;
+  if (role_ == Role::kShared) server_.on_round_trip(last_heard_ - waiters_.front().sent_at);
   if (ahead_of_greeting_ > 0) --ahead_of_greeting_;
   waiters_.pop().on_reply({message});
 }

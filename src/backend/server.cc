@@ -94,6 +94,7 @@ void Server::sweep(bool anything_is_cached) {
   // With no connection left, a restart would pass unnoticed.
   if (in_touch_ && !is_in_touch()) on_disconnected(true);
 
+  check_health();
   const auto forget_if = [this](const Connection& connection, bool done) {
     if (done) status_.requests += connection.requests();
     return done;
@@ -101,6 +102,20 @@ void Server::sweep(bool anything_is_cached) {
   std::erase_if(lanes_, [&](const auto& lane) { return forget_if(*lane, lane->is_spent()); });
   std::erase_if(ending_,
                 [&](const auto& ended) { return forget_if(*ended, ended->in_flight() == 0); });
+}
+
+void Server::check_health() {
+  const bool in_doubt =
+      status_.state == BackendState::kDown || (status_.state == BackendState::kUp && !in_touch_);
+  if (!in_doubt || target_.health_check_period == Duration::zero() || control().in_flight() > 0) {
+    last_in_order_ = loop_.now();
+  } else if (loop_.now() - last_in_order_ >= target_.health_check_period) {
+    last_in_order_ = loop_.now();
+    const auto on_answer = [this](const resp::Reply& reply) {
+      if (!reply.unanswered) on_working();
+    };
+    control().send(when_answered(on_answer)).append("*1\r\n$4\r\nPING\r\n");
+  }
 }
 
 bool Server::is_in_touch() const {
@@ -120,6 +135,7 @@ void Server::read_status(report::BackendStatus& status) const {
   if (!target_.obstacle.empty()) status.last_error = target_.obstacle;
   if (is_down()) status.state = BackendState::kDown;
   status.tracking = changes_->is_on();
+  status.lacks_tracking = changes_->is_enabled() && !changes_->is_on() && has_shared_connection();
   status.tracking_error = changes_->refusal();
   status.lent = lent_.size();
   for_each_connection([&](const Connection& connection) {

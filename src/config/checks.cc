@@ -67,6 +67,15 @@ void check_backends(const Config& config) {
           "needs a sentinel_password");
 }
 
+void check_fleet(const Config& config) {
+  require(config.fleet_redis.empty() || !config.fleet_name.empty(), "fleet_redis",
+          "needs a fleet_name");
+  require(config.fleet_name.empty() || !config.fleet_redis.empty(), "fleet_name",
+          "needs a fleet_redis");
+  require(config.fleet_user.empty() || !config.fleet_password.empty(), "fleet_user",
+          "needs a fleet_password");
+}
+
 template <typename Load>
 net::TlsContext read_certificates(const char* key, Load load) {
   try {
@@ -88,7 +97,7 @@ void read_tls(Config& config) {
                              config.tls_auth_clients);
     });
   }
-  if (config.backend_tls) {
+  if (config.backend_tls || config.fleet_tls) {
     require(config.backend_tls_cert_file.empty() == config.backend_tls_key_file.empty(),
             "backend_tls", "backend_tls_cert_file and backend_tls_key_file go together");
     config.tls_for_backends = read_certificates("backend_tls", [&] {
@@ -104,6 +113,7 @@ std::optional<Mistake> complete(Config& config) {
   try {
     check_listeners(config);
     check_backends(config);
+    check_fleet(config);
     read_tls(config);
     return std::nullopt;
   } catch (const Mistake& mistake) {

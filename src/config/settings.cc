@@ -47,7 +47,11 @@ Setting choice(const char* name, Enum Config::*field, const std::vector<std::str
 }
 
 Setting text(const char* name, std::string Config::*field, const char* help) {
-  return plain(name, Type::kText, field, help, read_text);
+  return plain(name, Type::kText, field, help, [](const Json::Value& value) {
+    std::string read = read_text(value);
+    if (read != printable(read, SIZE_MAX)) refuse(value, "printable text");
+    return read;
+  });
 }
 
 Setting address(const char* name, net::Address Config::*field, const char* help) {
@@ -109,6 +113,17 @@ Json::Value show_words(const Words& words) {
   return list;
 }
 
+Setting http_hosts(const char* help) {
+  return {"http_hosts", Type::kWords, help,
+          [](const Json::Value& value, Config& config) {
+            if (!value.isArray())
+              refuse(value, R"(a list of host names, such as ["heatsink.example"])");
+            config.http_hosts.clear();
+            for (const Json::Value& item : value) config.http_hosts.push_back(read_text(item));
+          },
+          [](const Config& config) { return show_words(config.http_hosts); }};
+}
+
 Setting prewarm() {
   return {"prewarm", Type::kObjects, "",
           [](const Json::Value& value, Config& config) {
@@ -153,6 +168,8 @@ const std::vector<Setting>& settings() {
       at_start(boolean("reuse_port", &Config::reuse_port,
                        "let several instances listen on the same ports")),
       secret("password", &Config::password),
+      secret("http_password", &Config::http_password),
+      http_hosts("more names that HTTP requests may give as their Host"),
       boolean("protected_mode", &Config::protected_mode,
               "refuse to listen beyond loopback without a password"),
       boolean("allow_admin", &Config::allow_admin,
@@ -168,6 +185,8 @@ const std::vector<Setting>& settings() {
       boolean("allow_rehash", &Config::allow_rehash, "let a reload move keys between shards"),
       integer("timeout_ms", &Config::timeout_ms, 1, kHourMs,
               "how long a backend that owes replies may stay silent"),
+      integer("health_check_ms", &Config::health_check_ms, 0, kHourMs,
+              "how often a backend that is out of touch is tried; 0 for never"),
       text("backend_user", &Config::backend_user, "the ACL user on the backends"),
       secret("backend_password", &Config::backend_password),
       choice("cross_shard_multi", &Config::cross_shard_multi, {"refuse", "split"},
@@ -191,6 +210,16 @@ const std::vector<Setting>& settings() {
               "the period that /hotkeys averages over"),
       plain("stats_sample_rate", Type::kNumber, &Config::stats_sample_rate,
             "the share of hot requests that /hotkeys samples", read_share),
+      integer("alert_qps", &Config::alert_qps, 1, kMaxQps,
+              "a command above this rate raises an alert"),
+      integer("alert_surge_factor", &Config::alert_surge_factor, 2, 1'000'000,
+              "traffic this many times its recent median raises an alert"),
+      optional_address("fleet_redis", &Config::fleet_redis,
+                       "the Redis through which instances pool their counts"),
+      text("fleet_name", &Config::fleet_name, "the group of instances that this one belongs to"),
+      text("fleet_user", &Config::fleet_user, "the ACL user on fleet_redis"),
+      secret("fleet_password", &Config::fleet_password),
+      boolean("fleet_tls", &Config::fleet_tls, "use TLS towards fleet_redis"),
       at_start(
           optional_address("tls_listen", &Config::tls_listen, "where clients connect with TLS")),
       text("tls_cert_file", &Config::tls_cert_file, "the certificate chain that clients are shown"),

@@ -15,6 +15,9 @@ void publish(HotCommand& command, report::HotRow row, report::RowQueue& queue) {
   if (command.state() != command.reported_state) command.last_news = command.last_seen;
   row.state = command.reported_state = command.state();
   row.reply_bytes = command.reply_bytes;
+  row.request_bytes = command.request_bytes;
+  row.hot_since = command.hot_since;
+  row.last_seen = command.last_seen;
   command.unreported_requests = command.unreported_hits = 0;
   command.brief_row = row.observed < kEnoughTime - Millis(100) ? std::optional(row) : std::nullopt;
   queue.push(std::move(row));
@@ -40,7 +43,8 @@ bool HkRecordMap::add_sample(const HotCommand& command, bool hit, Time now) {
   if (is_new) {
     record.row.id = command.id;
     record.row.label = command.label;
-    record.min_qps = command.policy.min_qps;
+    record.min_qps = command.min_qps_here;
+    record.row.hot_since = command.hot_since;
     record.from = now;
   }
   record.last_sampled = now;
@@ -51,11 +55,18 @@ bool HkRecordMap::add_sample(const HotCommand& command, bool hit, Time now) {
   return true;
 }
 
-void HkRecordMap::add_latency(uint64_t command_id, Duration latency) {
+void HkRecordMap::add_sender(uint64_t command_id, const Sender& sender, size_t request_bytes) {
+  Record& record = records_.at(command_id);
+  record.senders.add(sender);
+  record.row.samples.request_bytes += request_bytes;
+}
+
+void HkRecordMap::add_reply(uint64_t command_id, Duration latency, size_t reply_bytes) {
   const auto entry = records_.find(command_id);
   if (entry == records_.end()) return;
   report::Samples& samples = entry->second.row.samples;
   ++samples.timed;
+  samples.reply_bytes += reply_bytes;
   samples.total_latency += latency;
   samples.max_latency = std::max(samples.max_latency, latency);
 }
@@ -66,6 +77,7 @@ report::HotRow HkRecordMap::counted_row(const HotCommand& command, CountedRate r
           .label = command.label,
           .window = window_,
           .samples = entry == records_.end() ? report::Samples() : entry->second.row.samples,
+          .senders = entry == records_.end() ? report::Senders() : entry->second.senders.top(),
           .requests = rate.requests,
           .observed = rate.over,
           .hit_rate = ratio(command.unreported_hits, command.unreported_requests)};
@@ -76,6 +88,8 @@ report::HotRow HkRecordMap::sampled_row(const Record& record, Time now) const {
   row.window = window_;
   row.requests = row.samples.requests;
   row.share = sample_rate_;
+  row.senders = record.senders.top();
+  row.last_seen = record.last_sampled;
   // The time after a burst doesn't dilute its rate, but one shorter than a second counts as that.
   row.observed = std::max({record.last_sampled - record.from,
                            std::min(now - record.from, kEnoughTime), Duration(Millis(100))});
@@ -90,13 +104,14 @@ void HkRecordMap::report_news(HotCommand& command, CountedRate rate, report::Row
     queue.push(*std::exchange(command.brief_row, std::nullopt));
   }
   if (command.unreported_requests == 0 || command.last_seen < window_start_) return;
-  if (command.prewarmed && rate.requests <= command.policy.min_qps) {
-    command.last_news = command.last_seen;  // It is cached, but has yet to turn hot.
+  if (command.prewarmed && rate.requests <= command.min_qps_here) {
+    command.hot_since = command.last_news =
+        command.last_seen;  // It is cached, but has yet to turn hot.
     return;
   }
   // Until a window has told its rate, a command's row follows its count.
   const bool young =
-      window_start_ - command.last_news < kEnoughTime && rate.requests > command.policy.min_qps;
+      window_start_ - command.last_news < kEnoughTime && rate.requests > command.min_qps_here;
   if (young || command.state() != command.reported_state) {
     publish(command, counted_row(command, rate), queue);
   }
@@ -104,11 +119,11 @@ void HkRecordMap::report_news(HotCommand& command, CountedRate rate, report::Row
 
 void HkRecordMap::stamp(HotCommand& command, CountedRate rate, Time now, report::RowQueue& queue) {
   const bool still_hot =
-      rate.requests >= 0.9 * command.policy.min_qps && command.last_seen >= window_start_;
+      rate.requests >= 0.9 * command.min_qps_here && command.last_seen >= window_start_;
   const auto entry = records_.find(command.id);
   if (entry != records_.end() && entry->second.row.samples.requests >= kEnoughSamples) {
     report::HotRow row = sampled_row(entry->second, now);
-    if (still_hot || row.qps() > command.policy.min_qps) publish(command, std::move(row), queue);
+    if (still_hot || row.qps() > command.min_qps_here) publish(command, std::move(row), queue);
   } else if (still_hot && command.unreported_requests > 0) {
     publish(command, counted_row(command, rate), queue);
   }

@@ -5,14 +5,20 @@
 namespace heatsink::hot {
 
 // The sketch lets in what runs at about a third of min_qps. A low min_qps needs a longer look.
-void HksMap::Gate::tune(uint32_t min_qps) {
+// In a fleet, a hundredth of min_qps matters.
+void HksMap::Gate::tune(uint32_t min_qps, bool in_fleet) {
+  if (in_fleet) {
+    entry_count = std::clamp(min_qps / 128, std::min(min_qps, 4U), 200U);
+    slices = kSlices;
+    return;
+  }
   entry_count = std::clamp(min_qps / 32, std::min(min_qps, 2U), 200U);
   slices = std::clamp<size_t>(size_t{entry_count} * 32 / min_qps, 1, kSlices);
 }
 
-void HksMap::configure(size_t capacity, uint32_t min_qps, uint32_t lowest_min_qps) {
-  gates_[0].tune(min_qps);
-  gates_[1].tune(lowest_min_qps);
+void HksMap::configure(size_t capacity, uint32_t min_qps, uint32_t lowest_min_qps, bool in_fleet) {
+  gates_[0].tune(min_qps, in_fleet);
+  gates_[1].tune(lowest_min_qps, in_fleet);
   keep_hottest(capacity);
   capacity_ = capacity;
   candidates_.shrink_to_fit();

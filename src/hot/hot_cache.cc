@@ -17,6 +17,19 @@ uint64_t command_id(const command::Spec& spec, int db, bool cacheable, uint64_t 
          scramble(static_cast<uint64_t>(db) << 32 | spec.number << 1 | (cacheable ? 1U : 0U));
 }
 
+uint64_t fleet_id_of(const Access& access) {
+  const command::Call& call = access.call;
+  const uint64_t kind = hash_bytes(call.spec().name, static_cast<uint64_t>(access.lane.db));
+  return call.is_cacheable() ? hash_bytes(call.request().encoded_arguments(), kind)
+                             : hash_bytes(call.key(0), ~kind);
+}
+
+void share_min_qps(const Candidate& candidate) {
+  HotCommand& command = *candidate.hot;
+  command.min_qps_here =
+      command.policy.min_qps - std::min(command.policy.min_qps, candidate.elsewhere);
+}
+
 }  // namespace
 
 HotCache::HotCache(const config::Config& config, uint64_t seed, Locate locate, Time now)
@@ -35,8 +48,10 @@ void HotCache::configure(const config::Config& config) {
     policies_ = std::move(policies);
     demote_all();
   }
+  in_fleet_ = !config.fleet_redis.empty();
+  if (!in_fleet_) set_requests_elsewhere([](uint64_t /*fleet_id*/) { return 0; });
   hks_map_.configure(std::max(kFewestCandidates, kCandidatesPerEntry * config.cache_count),
-                     policies_.default_min_qps(), policies_.lowest_min_qps());
+                     policies_.default_min_qps(), policies_.lowest_min_qps(), in_fleet_);
   hkc_map_.set_limits(config.cache_count, config.cache_bytes);
   hk_record_map_.configure(config, hks_map_.capacity());
   elect();
@@ -58,6 +73,8 @@ Decision HotCache::look_up(const Access& access, Time now) {
   const uint64_t key_hash = hash_key(key);
   Candidate* candidate = hks_map_.count(
       identify(access, key_hash), [&] { return policies_.turns_hot_early(key, access.lane.db); });
+  if (in_fleet_ && candidate != nullptr && candidate->fleet_id == 0)
+    candidate->fleet_id = fleet_id_of(access);
   if (candidate == nullptr || (!candidate->hot && !passes_min_qps(*candidate, access))) {
     return {pass_by(access, key_hash, now)};
   }
@@ -74,9 +91,10 @@ Decision HotCache::look_up(const Access& access, Time now) {
 }
 
 bool HotCache::passes_min_qps(Candidate& candidate, const Access& access) const {
-  if (candidate.total <= policies_.lowest_min_qps()) return false;
+  const uint32_t total = candidate.total + candidate.elsewhere;
+  if (total <= policies_.lowest_min_qps()) return false;
   if (candidate.min_qps == 0) candidate.min_qps = policies_.of(access.call, access.lane.db).min_qps;
-  return candidate.total > candidate.min_qps;
+  return total > candidate.min_qps;
 }
 
 // For a request that the cache has no part in.
@@ -104,7 +122,8 @@ std::optional<PoolVector<uint32_t>> HotCache::find_hot_keys(const Access& access
     const uint64_t id = command_id(access.call.spec(), db, true, key_hash);
     const Candidate* known = hks_map_.find(id);
     if (known != nullptr && bytes < kMaxBytesByKey &&
-        (known->hot || known->total >= std::max(known->min_qps, policies_.lowest_min_qps()))) {
+        (known->hot || (in_fleet_ && known->fleet_id == 0) ||
+         known->total + known->elsewhere >= std::max(known->min_qps, policies_.lowest_min_qps()))) {
       if (!of_whole) of_whole = policies_.of(access.call, db);
       if (policies_.of(key, db).keeps_like(*of_whole)) {
         // Behind the client's own read it may need a fill, which its limit may not allow.
@@ -137,6 +156,7 @@ void HotCache::promote(Candidate& candidate, const Access& access, Time now) {
   const int db = access.lane.db;
   candidate.hot = std::make_unique<HotCommand>(candidate.id, access, policies_.of(call, db),
                                                locate_(call.key(0), db), now);
+  share_min_qps(candidate);
   ++counters_.hot_commands;
   for (const std::string& key : candidate.hot->keys)
     candidate.hot->key_hashes.push_back(hash_key(key));
@@ -197,7 +217,8 @@ void HotCache::demote_all() {
 }
 
 void HotCache::on_sample(uint64_t command_id, Duration latency, size_t reply_bytes) {
-  hk_record_map_.add_latency(command_id, latency);
+  counters_.latency.add(latency);
+  hk_record_map_.add_reply(command_id, latency, reply_bytes);
   const Candidate* candidate = hks_map_.find(command_id);
   if (candidate != nullptr && candidate->hot) candidate->hot->reply_bytes = reply_bytes;
 }
@@ -215,7 +236,7 @@ void HotCache::elect() {
   PoolVector<const Candidate*> running;
   for (Candidate& candidate : hks_map_.candidates()) {
     if (!candidate.hot) continue;
-    if (candidate.total <= candidate.hot->policy.min_qps && !candidate.hot->prewarmed) {
+    if (candidate.total <= candidate.hot->min_qps_here && !candidate.hot->prewarmed) {
       demote(candidate);
     } else if (candidate.hot->may_be_cached()) {
       running.push_back(&candidate);
@@ -255,7 +276,7 @@ std::vector<HotKey> HotCache::hot_keys(Time now) {
   advance(now);
   std::map<std::pair<std::string_view, int>, double> rates;
   for (const Candidate& candidate : hks_map_.candidates()) {
-    if (!candidate.hot || candidate.total <= candidate.hot->policy.min_qps) continue;
+    if (!candidate.hot || candidate.total <= candidate.hot->min_qps_here) continue;
     const CountedRate rate = rate_of(candidate, now);
     for (const std::string& key : candidate.hot->keys) {
       rates[{key, candidate.hot->db}] += rate.requests / to_seconds(rate.over);
@@ -266,6 +287,32 @@ std::vector<HotKey> HotCache::hot_keys(Time now) {
   for (const auto& [name, qps] : rates) keys.push_back({std::string(name.first), name.second, qps});
   std::ranges::stable_sort(keys, std::greater(), &HotKey::qps);
   return keys;
+}
+
+std::vector<WarmCommand> HotCache::warmest(size_t most, size_t divisor) {
+  std::vector<WarmCommand> warm;
+  for (const Candidate& candidate : hks_map_.candidates()) {
+    if (candidate.fleet_id == 0 || candidate.total == 0) continue;
+    const bool is_hot = candidate.hot && candidate.total > candidate.hot->min_qps_here;
+    if (!is_hot && candidate.total * divisor < policies_.lowest_min_qps()) continue;
+    warm.push_back(
+        {candidate.fleet_id, candidate.total, is_hot ? candidate.hot->label.get() : nullptr});
+  }
+  if (warm.size() <= most) return warm;
+  std::ranges::nth_element(warm, warm.begin() + static_cast<ptrdiff_t>(most), std::greater(),
+                           &WarmCommand::requests);
+  warm.resize(most);
+  return warm;
+}
+
+void HotCache::set_requests_elsewhere(const std::function<uint64_t(uint64_t)>& requests_of) {
+  for (Candidate& candidate : hks_map_.candidates()) {
+    if (candidate.fleet_id == 0) continue;
+    const auto requests =
+        static_cast<uint32_t>(std::min<uint64_t>(requests_of(candidate.fleet_id), INT32_MAX));
+    if (std::exchange(candidate.elsewhere, requests) != requests && candidate.hot)
+      share_min_qps(candidate);
+  }
 }
 
 report::CacheCounters HotCache::counters() const {

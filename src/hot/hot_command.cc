@@ -38,11 +38,14 @@ HotCommand::HotCommand(uint64_t command_id, const Access& access, const Policy& 
       db(access.lane.db),
       cacheable(access.call.is_cacheable()),
       policy(its_policy),
+      min_qps_here(policy.min_qps),
       arguments(cacheable ? access.call.request().encoded_arguments() : ""),
       keys(keys_to_keep(access.call)),
       label(std::make_shared<report::Label>(
           report::Label{command_text(access.call), printable(access.call.key(0), kShownKeyBytes),
                         db, std::move(backend)})),
+      request_bytes(access.call.request().bytes.size()),
+      hot_since(now),
       last_news(now) {}
 
 report::CacheState HotCommand::state() const {

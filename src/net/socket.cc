@@ -46,6 +46,12 @@ std::string name_of(int fd, int (*get)(int, sockaddr*, socklen_t*)) {
 
 std::string local_name(int fd) { return name_of(fd, getsockname); }
 
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
 std::string peer_name(int fd) {
   const std::string name = name_of(fd, getpeername);
   return name == ":0" ? local_name(fd) : name;  // A Unix socket's peer has no name.

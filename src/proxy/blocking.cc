@@ -11,6 +11,7 @@ namespace {
 
 // WAIT counts only up to the last thing that its own connection replicated. This is replicated, and
 // so is behind all the client's writes; it stores nothing, and no pattern subscriber hears it.
+// A master with no slot can be sent none.
 std::string replication_mark(const routing::Shards& shards, size_t shard) {
   constexpr std::string_view kChannel = "__heatsink__:wait";
   const std::optional<std::string> channel =
@@ -21,6 +22,9 @@ std::string replication_mark(const routing::Shards& shards, size_t shard) {
 constexpr std::string_view kWritesInDoubt =
     "-ERR WAIT cannot vouch for this client's writes: a backend connection was lost since the "
     "first of them\r\n";
+
+constexpr std::string_view kKeysWithoutSlot =
+    "-TRYAGAIN WAIT cannot vouch for a master that has taken keys and has no slot\r\n";
 
 void start_blocking(Client& client) {
   client.use_private_links();
@@ -57,18 +61,24 @@ Outcome wait_for_replicas(Client& client, const resp::Request& request) {
       fewest = std::ranges::min(fewest, replies[i], {}, resp::number_in);
     return SharedBytes::copy_of(fewest);
   };
+  const routing::Shards& shards = context.shards;
+  std::map<size_t, std::string> marks;
+  for (size_t shard = 0; shard < shards.size(); ++shard) {
+    if (std::string mark = replication_mark(shards, shard); !mark.empty()) {
+      marks[shard] = std::move(mark);
+    } else if (shards[shard].was_asked()) {
+      return client.answer(kKeysWithoutSlot);
+    }
+  }
   start_blocking(client);
   const routing::Path path = client.path();
-  std::map<size_t, std::string> marks;  // A master with no slot has none.
-  for (size_t shard = 0; shard < path.shards.size(); ++shard) {
-    if (std::string mark = replication_mark(path.shards, shard); !mark.empty())
-      marks[shard] = std::move(mark);
-  }
   routing::Gather& replies =
       routing::gather(2 * marks.size(), client.await(request), fewest_replicas);
   size_t part = 0;
   for (const auto& [shard, mark] : marks) {
-    path.send(shard, replies.part(part++)).append(mark);
+    backend::Waiter& marked = replies.part(part++);
+    path.send(shard, shards.is_cluster() ? shards.router().hide_redirect(marked) : marked)
+        .append(mark);
     path.send(shard, replies.part(part++)).append(request.bytes);
   }
   client.hold();

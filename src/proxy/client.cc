@@ -55,6 +55,14 @@ void Client::reset_session() {
   replies_.set_muted(false);
 }
 
+const hot::Sender& Client::sender() {
+  if (session_.sender.name) return session_.sender;
+  const bool is_named = session_.names && !session_.names->client.empty();
+  std::string name = is_named ? session_.names->client : net::peer_name(stream_.fd());
+  name = printable(is_named ? name : name.substr(0, name.rfind(':')));
+  return session_.sender = {hash_bytes(name, 0), std::make_shared<const std::string>(name)};
+}
+
 routing::Path Client::path() const {
   return {context_.shards, session_.lane, session_.links.get()};
 }

@@ -1,10 +1,8 @@
 #include "heatsink/proxy/connection_commands.h"
 
-#include <openssl/crypto.h>
-#include <openssl/sha.h>
-
 #include <climits>
 
+#include "heatsink/base/secret.h"
 #include "heatsink/proxy/local_commands.h"
 #include "heatsink/proxy/private_links.h"
 #include "heatsink/proxy/subscriptions.h"
@@ -13,16 +11,6 @@
 
 namespace heatsink::proxy {
 namespace {
-
-// Digests are compared so that the time taken gives away neither length nor content.
-bool is_same_secret(std::string_view given, std::string_view expected) {
-  const auto digest = [](std::string_view text) {
-    std::array<uint8_t, SHA256_DIGEST_LENGTH> bytes{};
-    SHA256(reinterpret_cast<const uint8_t*>(text.data()), text.size(), bytes.data());
-    return bytes;
-  };
-  return CRYPTO_memcmp(digest(given).data(), digest(expected).data(), SHA256_DIGEST_LENGTH) == 0;
-}
 
 // Returns an error reply, or nothing.
 std::string_view log_in(Client& client, std::string_view user, std::string_view given) {

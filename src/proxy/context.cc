@@ -1,18 +1,8 @@
 #include "heatsink/proxy/context.h"
 
-#include <random>
-
 #include "heatsink/proxy/client.h"
 
 namespace heatsink::proxy {
-namespace {
-
-uint64_t random_seed() {
-  std::random_device device;
-  return std::uniform_int_distribution<uint64_t>()(device);
-}
-
-}  // namespace
 
 Context::Context(net::Loop& event_loop, config::Config initial)
     : loop(event_loop),
@@ -25,13 +15,18 @@ Context::Context(net::Loop& event_loop, config::Config initial)
           loop.now()),
       shards(loop, *config, scripts, *this) {
   catalog.set_cacheable(config->cache_commands);
-  set_scan_limits();
+  take_up_settings();
 }
 
-void Context::set_scan_limits() {
+void Context::take_up_settings() {
   scan_space.max_bulk_bytes = config->proto_max_bulk_len;
   scan_space.max_request_bytes = config->max_request_bytes;
   scan_space.max_arguments = config->max_arguments;
+  if (config->fleet_redis.empty()) {
+    fleet.reset();
+  } else if (!fleet || !fleet->configure(*config)) {
+    fleet.emplace(loop, *config, cache, counters);
+  }
 }
 
 Context::~Context() = default;
@@ -72,7 +67,7 @@ void Context::reconfigure(config::Config next) {
   }
   cache.configure(next);
   config = std::make_shared<const config::Config>(std::move(next));
-  set_scan_limits();
+  take_up_settings();
 }
 
 Client* Context::find_client(uint64_t id) const {

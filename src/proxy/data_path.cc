@@ -73,6 +73,14 @@ hot::Access access_of(Client& client, const command::Call& call) {
           session.links ? hot::Via::kPrivate : hot::Via::kShared};
 }
 
+hot::Decision look_up(Client& client, const hot::Access& access) {
+  Context& context = client.context();
+  const hot::Decision decision = context.cache.look_up(access, context.loop.now());
+  if (decision.sampled)
+    context.cache.note_sender(decision, client.sender(), access.call.request().bytes.size());
+  return decision;
+}
+
 void begin_write(Client& client, const hot::Access& access, hot::WrittenKeys& keys) {
   History& history = client.history();
   if (history.first_write == hot::kNoTicket || history.told_of_doubt)
@@ -92,8 +100,7 @@ Outcome serve_data(Client& client, const command::Call& call) {
   access.may_go_key_by_key = call.spec().route == command::Route::kSplitValues &&
                              access.via == hot::Via::kShared && may_go_key_by_key(context, call);
 
-  const hot::Decision decision =
-      call.key_count() > 0 ? context.cache.look_up(access, context.loop.now()) : hot::Decision();
+  const hot::Decision decision = call.key_count() > 0 ? look_up(client, access) : hot::Decision();
   context.counters.hits += decision.spares_redis() ? 1 : 0;
   if (decision.action == Action::kHit && !decision.sampled) {
     client.replies().answer(resp::Reply::of(*decision.reply));  // The commonest hit needs no slot.

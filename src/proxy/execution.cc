@@ -144,8 +144,7 @@ std::string_view Execution::route(const command::Call& call, Step& step) {
   }
   hot::Access access = access_of(client_, call);
   if (access.via == hot::Via::kShared) access.via = hot::Via::kSharedTransaction;
-  if (call.key_count() > 0 && cache_.look_up(access, client_.context().loop.now()).action ==
-                                  hot::Decision::Action::kThrottle) {
+  if (call.key_count() > 0 && look_up(client_, access).action == hot::Decision::Action::kThrottle) {
     ++client_.context().counters.throttled;
     return kThrottled;
   }

@@ -67,6 +67,7 @@ std::string_view set_client_name(Client& client, std::string_view name) {
   if (!is_one_word(name))
     return "-ERR Client names cannot contain spaces, newlines or special characters.\r\n";
   client.session().edit_names().client = name;
+  client.session().sender = {};
   return {};
 }
 
@@ -91,6 +92,7 @@ void run_local(Client& client, const command::Call& call, resp::Writer& out) {
     case kEcho: out.bulk(args[1]); break;
     case kHotkeysEvict:
       out.integer(static_cast<int64_t>(client.context().cache.purge(args[2])));
+      if (client.context().fleet) client.context().fleet->evict(args[2]);
       break;
     case kHotkeysGet: list_hot_keys(client.context(), out); break;
     case kPing: ping(client, call, out); break;

@@ -29,7 +29,7 @@ void send_unless_throttled(Context& context, const hot::Access& access, bool all
 bool serve_hot_key(Client& client, const hot::Access& access, backend::Waiter& waiter) {
   using enum hot::Decision::Action;
   Context& context = client.context();
-  const hot::Decision decision = context.cache.look_up(access, context.loop.now());
+  const hot::Decision decision = look_up(client, access);
   if (decision.then_wait) client.hold();
   backend::Waiter& timed = decision.sampled ? time_reply(context.cache, decision, waiter) : waiter;
   if (decision.spares_redis() || decision.action == kFill) {

@@ -12,8 +12,8 @@ namespace {
 void publish(const routing::Path& path, const command::Call& call, backend::Waiter& waiter) {
   const routing::Place place = path.shards.placement().place_of_channel(call.request().args[1]);
   const bool needs_its_slot = routing::is_slot(place) && call.spec().name == "spublish";
-  path.send_call(needs_its_slot ? place : path.any_place(path.shards.shard_at(place)), call,
-                 waiter);
+  // Not the slot's owner: that can change between two messages.
+  path.send_call(needs_its_slot ? place : path.any_place(place % path.shards.size()), call, waiter);
 }
 
 }  // namespace

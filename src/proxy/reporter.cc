@@ -32,6 +32,7 @@ void Reporter::hand_over() {
   overflows[report::Overflow::kHksMap] = snapshot_.cache.candidates_dropped;
   overflows[report::Overflow::kHkRecordMap] = snapshot_.cache.records_dropped;
   overflows[report::Overflow::kLimitedKeys] = snapshot_.cache.limits_dropped;
+  snapshot_.fleet = context_.fleet ? context_.fleet->status() : nullptr;
   snapshot_.backends.resize(context_.shards.size());
   for (size_t shard = 0; shard < context_.shards.size(); ++shard) {
     context_.shards[shard].read_status(snapshot_.backends[shard]);

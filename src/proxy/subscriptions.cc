@@ -78,7 +78,8 @@ bool Subscriptions::Link::intercept(std::string_view message) {
   }
   if (message.front() == '>') {
     listening_ = true;
-    if (owner_.home_ == nullptr && kind != "ssubscribe" && kind != "sunsubscribe")
+    if (owner_.home_ == nullptr && kind != "ssubscribe" && kind != "sunsubscribe" &&
+        !lease->server().target().has_no_slots)
       owner_.home_ = this;
     if (--confirmations_due_.front() > 0) return true;
   } else if (confirmations_due_.size() > (owner_.changing_ ? 1 : 0)) {
@@ -125,7 +126,14 @@ Subscriptions::Link& Subscriptions::link_to(size_t shard) {
 
 void Subscriptions::repair() {
   if (changing_) return retry_.start_after(kRetryDelay);  // What to tell them isn't settled.
-  for (size_t shard = 0; shard < client_.context().shards.size(); ++shard) link_to(shard);
+  const routing::Shards& shards = client_.context().shards;
+  // Every new replica is an empty master first. Nothing is missed when that goes.
+  links_.remove_if([&](const Link& link) {
+    const backend::Server& server = link.lease->server();
+    return server.target().has_no_slots && &link != home_ && !shards.has(server) &&
+           count(kShardChannel) == 0;
+  });
+  for (size_t shard = 0; shard < shards.size(); ++shard) link_to(shard);
 }
 
 void Subscriptions::change(const command::Call& call) {
@@ -154,7 +162,8 @@ void Subscriptions::change_shard_channels(ChangeSlot& slot, bool adding) {
   routing::Gather& replies = routing::gather(slot.names.size(), slot, routing::first_reply);
   for (size_t i = 0; i < slot.names.size(); ++i) {
     link_to(shards.shard_at(shards.placement().place_of_channel(slot.names[i])))
-        .send(verb_for(kShardChannel, adding), {&slot.names[i], 1}, replies.part(i));
+        .send(verb_for(kShardChannel, adding), {&slot.names[i], 1},
+              shards.router().hide_redirect(replies.part(i)));
   }
 }
 

@@ -132,10 +132,12 @@ SentinelWatch::Master SentinelWatch::choose(const std::string& name, const Maste
   const bool all_answered = answers.size() == sentinels_.size();
   if (current.address.empty())
     return all_answered || (without_the_silent && !best.address.empty()) ? best : current;
-  // Epochs start again when the sentinels are set up anew, and then they all agree.
-  const bool unanimous = all_answered && std::ranges::all_of(answers, [&](const Master* answer) {
-                           return answer->address == best.address;
-                         });
+  // Epochs start again when the sentinels are set up anew, and then all that are alive agree.
+  const auto naming = [&](const net::Address& address) -> size_t {
+    return std::ranges::count(answers, address, &Master::address);
+  };
+  const bool unanimous = all_answered && naming(best.address) + naming({}) == answers.size() &&
+                         2 * naming(best.address) > answers.size();
   return !best.address.empty() && (best.epoch >= current.epoch || unanimous) ? best : current;
 }
 

@@ -26,6 +26,10 @@ Shards::Shards(net::Loop& loop, const config::Config& config, Scripts& scripts, 
 
 Shards::~Shards() {
   if (router_) router_->stop();
+  // Merging the replies that fail may look at any server, so all go before one is destroyed.
+  for (const backend::Servers* servers : {&servers_, &retired_}) {
+    for (const auto& server : *servers) server->cut_off("heatsink is shutting down");
+  }
 }
 
 void Shards::reconfigure(config::Config config) {
@@ -56,7 +60,8 @@ std::vector<backend::Target> Shards::targets() const {
   std::vector<backend::Target> all;
   if (cluster_) {
     for (const ClusterView::Node& node : cluster_->view().nodes) {
-      if (node.holds_keys()) all.emplace_back(config_, "", node.address);
+      if (node.holds_keys())
+        all.emplace_back(config_, "", node.address).has_no_slots = node.slots.empty();
     }
     if (all.empty())
       all.emplace_back(config_, "cluster", net::Address()).obstacle = cluster_->obstacle();
@@ -126,11 +131,23 @@ void Shards::follow_cluster() {
   } else if (moved.any()) {
     observer_.on_slots_moved(moved);
   }
-  // One that hands over in good order answers MOVED. One that is frozen would hold its slots up.
-  for (const auto& server : retired_) {
-    const auto node =
-        std::ranges::find(view.nodes, server->target().address, &ClusterView::Node::address);
-    if (node != view.nodes.end() && node->failed) server->cut_off("the cluster has failed it over");
+  cut_off_failed_nodes();
+}
+
+// One that hands over in good order answers MOVED. One that is frozen would hold its slots up, and
+// leave its subscribers silent.
+void Shards::cut_off_failed_nodes() {
+  const std::vector<net::Address> known = std::exchange(failed_nodes_, {});
+  for (const ClusterView::Node& node : cluster_->view().nodes) {
+    if (!node.failed) continue;
+    failed_nodes_.push_back(node.address);
+    for (const auto& server : retired_) {
+      if (server->target().address == node.address)
+        server->cut_off("the cluster has failed it over");
+    }
+    const std::optional<size_t> shard = shard_with(node.address);
+    if (shard && std::ranges::count(known, node.address) == 0)
+      servers_[*shard]->cut_off("the cluster says that it has failed");
   }
 }
 

@@ -9,6 +9,8 @@ namespace {
 constexpr Millis kRedirectPause{5};
 // More in a row means that the nodes disagree for now.
 constexpr uint32_t kRedirectsWithoutPause = 3;
+// A blocking command that is turned away later than this has been waiting.
+constexpr Millis kPromptRedirect{100};
 constexpr std::string_view kSlotIsMoving =
     "-TRYAGAIN The key's slot is moving between nodes, and the command has not run\r\n";
 
@@ -45,6 +47,14 @@ void SlotRouter::send(Parcel parcel, resp::Lane lane, Detour* detour, backend::W
   trip.is_private = true;
   trip.detour = detour->handle();
   dispatch(trip, destination(trip), detour);
+}
+
+backend::Waiter& SlotRouter::hide_redirect(backend::Waiter& waiter) {
+  return backend::when_answered([this, &waiter](const resp::Reply& reply) {
+    if (stopped_ || !is_redirect(reply.bytes)) return waiter.on_reply(reply);
+    shards_.doubt_topology();
+    waiter.on_reply({kSlotIsMoving});
+  });
 }
 
 bool SlotRouter::is_asking(const Trip& trip) const {
@@ -85,8 +95,10 @@ void SlotRouter::dispatch(Trip& trip, size_t shard, Detour* detour) {
     shards_.observer().on_changed(trip.key(i));
   for (const Parcel::Extent sha : parcel.scripts)
     scripts_.preload(path, shard, sha.in(parcel.bytes.view()));
-  if (is_asking(trip))
+  if (is_asking(trip)) {
+    shards_[shard].note_asked();
     path.connection(shard).send(backend::ignore_reply()).append("*1\r\n$6\r\nASKING\r\n");
+  }
   trip.sent_to = &shards_[shard];
   trip.replies_to_skip = parcel.replies_before_last;
   path.send(shard, trip).append(parcel.bytes);
@@ -116,6 +128,10 @@ void SlotRouter::on_error(Trip& trip, const resp::Reply& reply) {
   ++redirects_;
   if (trip.parcel.watched)
     return finish(trip, {resp::Writer(trip.lane.protocol).null_array().view()});
+  if (trip.parcel.blocks && loop_.now() - trip.sent_at > kPromptRedirect) {
+    if (trip.parcel.reads_from_now) return finish(trip, {kSlotIsMoving});
+    trip.refusals = 0;
+  }
   if (trip.refusals++ == 0) trip.give_up_at = loop_.now() + trip.sent_to->timeout();
   if (loop_.now() > trip.give_up_at) {
     shards_.observer().on_overflow(report::Overflow::kRedirects);
@@ -145,6 +161,7 @@ SlotRouter::Retry SlotRouter::heed(Trip& trip, std::string_view error) {
   if (parse_integer(take_until(words, " ")) != static_cast<int64_t>(trip.slot()))
     return Retry::kNever;
   const std::optional<size_t> shard = shards_.find_node(words, *trip.sent_to);
+  if (shard && &shards_[*shard] == trip.sent_to && trip.parcel.runs_script) return Retry::kNever;
   if (!shard || kind == "MOVED") shards_.doubt_topology();
   if (!shard) return Retry::kSoon;
   if (kind == "MOVED") {

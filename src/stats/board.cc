@@ -4,33 +4,69 @@
 
 namespace heatsink::stats {
 
+namespace {
+
+constexpr size_t kTrendPoints = 60;
+
+}  // namespace
+
 void Board::drain(report::Exchange& exchange) {
   if (!exchange.collect(incoming_, snapshot_)) return;
-  for (const report::HotRow& row : incoming_.rows()) rows_[row.id] = row;
+  for (const report::HotRow& row : incoming_.rows()) take(row);
   incoming_.clear();
-  // A row stands for the rest of its window and all of the next.
-  std::erase_if(rows_,
-                [this](const auto& row) { return row.second.window + 1 < snapshot_.window; });
-  if (rows_.size() > report::RowQueue::kCapacity) {
-    const std::vector<const report::HotRow*> ranked = hot_rows(rows_.size());
-    for (size_t i = report::RowQueue::kCapacity; i < ranked.size(); ++i) {
-      crowded_out_ += rows_.erase(uint64_t{ranked[i]->id});
+
+  size_t kept = 0;
+  for (const Listed* listed : hottest(SIZE_MAX)) {
+    // A row stands for the rest of its window and all of the next.
+    const bool has_cooled = listed->row.window + 1 < snapshot_.window;
+    if (!has_cooled && ++kept <= report::RowQueue::kCapacity) continue;
+    rows_crowded_out_ += has_cooled ? 0 : 1;
+    unlist(listed->row.id);
+  }
+
+  earlier_.push_back(snapshot_);
+  while (earlier_.size() > 2 && snapshot_.taken - earlier_[1].taken >= Seconds(1))
+    earlier_.pop_front();
+  if (timeline_.add(snapshot_)) {
+    for (auto& [id, listed] : listed_) {
+      if (listed.trend.size() == kTrendPoints) listed.trend.erase(listed.trend.begin());
+      listed.trend.push_back(listed.row.qps());
     }
   }
-
-  snapshot_.proxy.overflows[report::Overflow::kHotkeyRows] = incoming_.dropped() + crowded_out_;
-  earlier_.push_back(snapshot_);
-  while (earlier_.size() > 2 && snapshot_.taken - earlier_[1].taken >= Seconds(1)) {
-    earlier_.pop_front();
-  }
+  alerts_.update(*this);
 }
 
-std::vector<const report::HotRow*> Board::hot_rows(size_t limit) const {
-  std::vector<const report::HotRow*> ranked;
-  ranked.reserve(rows_.size());
-  for (const auto& [id, row] : rows_) ranked.push_back(&row);
-  std::ranges::sort(ranked, std::greater(),
-                    [](const report::HotRow* row) { return std::pair(row->qps(), row->id); });
+void Board::take(const report::HotRow& row) {
+  Listed& listed = listed_[row.id];
+  Episode& episode = listed.episode;
+  if (!episode.label) episode.start_ms = snapshot_.unix_ms_at(row.hot_since);
+  episode.label = row.label;
+  episode.end_ms = std::max(episode.start_ms, snapshot_.unix_ms_at(row.last_seen));
+  if (row.sustained_qps() > episode.peak_qps) {
+    episode.peak_qps = row.sustained_qps();
+    episode.senders_at_peak = row.senders;
+    episode.samples_at_peak = row.samples.requests;
+  }
+  listed.row = row;
+}
+
+void Board::unlist(uint64_t id) { episodes_.add(std::move(listed_.extract(id).mapped().episode)); }
+
+report::Overflows Board::overflows() const {
+  report::Overflows all = snapshot_.proxy.overflows;
+  all[report::Overflow::kHotkeyRows] = incoming_.dropped() + rows_crowded_out_;
+  all[report::Overflow::kEpisodes] = episodes_.dropped();
+  all[report::Overflow::kHttpConnections] = connections_crowded_out_;
+  return all;
+}
+
+std::vector<const Listed*> Board::hottest(size_t limit) const {
+  std::vector<const Listed*> ranked;
+  ranked.reserve(listed_.size());
+  for (const auto& [id, listed] : listed_) ranked.push_back(&listed);
+  std::ranges::sort(ranked, std::greater(), [](const Listed* listed) {
+    return std::pair(listed->row.qps(), listed->row.id);
+  });
   ranked.resize(std::min(limit, ranked.size()));
   return ranked;
 }

@@ -1,40 +1,13 @@
 #include "heatsink/stats/documents.h"
 
 #include <array>
-#include <cmath>
 
 #include "heatsink/config/settings.h"
 
 namespace heatsink::stats {
 namespace {
 
-constexpr std::array kCacheStates{"cached",   "write",   "uncacheable",
-                                  "excluded", "no_room", "churning"};
 constexpr std::array kBackendStates{"idle", "up", "down"};
-
-Json::Int64 whole(double number) { return std::llround(number); }
-
-// Rounded down, so that 1 means every one.
-double four_places(double share) { return std::floor(share * 1e4) / 1e4; }
-
-Json::Int64 microseconds(Duration duration) { return std::chrono::round<Micros>(duration).count(); }
-
-Json::Value describe(const report::HotRow& row) {
-  Json::Value item;
-  item["cmd"] = row.label->command;
-  item["key"] = row.label->key;
-  item["db"] = row.label->db;
-  item["backend"] = row.label->backend;
-  item["state"] = kCacheStates[static_cast<size_t>(row.state)];
-  item["qps"] = whole(row.qps());
-  item["hit_qps"] = whole(row.qps() * row.hit_rate);
-  item["hit_rate"] = four_places(row.hit_rate);
-  item["avg_latency_us"] =
-      microseconds(row.samples.total_latency / std::max<int64_t>(row.samples.timed, 1));
-  item["max_latency_us"] = microseconds(row.samples.max_latency);
-  item["reply_bytes"] = row.reply_bytes;
-  return item;
-}
 
 Json::Value describe(const report::BackendStatus& backend, double qps) {
   Json::Value item;
@@ -68,22 +41,61 @@ Json::Value describe(const report::CacheCounters& cache) {
   return item;
 }
 
+Json::Value describe(const report::FleetStatus& fleet) {
+  Json::Value item;
+  item["connected"] = fleet.connected;
+  item["last_error"] = fleet.last_error;
+  item["members"] = fleet.members.size();
+  item["reports_sent"] = fleet.reports_sent;
+  item["reports_received"] = fleet.reports_received;
+  item["reports_malformed"] = fleet.reports_malformed;
+  return item;
+}
+
+Json::Value describe(const Alert& alert) {
+  Json::Value item;
+  item["kind"] = Alert::kKindNames[alert.kind];
+  item["subject"] = alert.subject;
+  item["message"] = alert.message;
+  item["raised_ms"] = alert.raised_ms;
+  if (alert.resolved_ms != 0) item["resolved_ms"] = alert.resolved_ms;
+  return item;
+}
+
 }  // namespace
 
-Json::Value hotkeys_document(const Board& board, size_t limit) {
+Json::Value dated_document(const Board& board) {
   Json::Value document;
   document["updated_ms"] = board.snapshot().taken_unix_ms;
-  document["window_ms"] = board.snapshot().config->stats_window_ms;
-  Json::Value& list = document["hotkeys"] = Json::arrayValue;
-  for (const report::HotRow* row : board.hot_rows(limit)) list.append(describe(*row));
+  return document;
+}
+
+Json::Value alerts_document(const Board& board) {
+  Json::Value document = dated_document(board);
+  Json::Value& active = document["active"] = Json::arrayValue;
+  for (const auto& [id, alert] : board.alerts().active()) active.append(describe(alert));
+  Json::Value& resolved = document["resolved"] = Json::arrayValue;
+  const std::deque<Alert>& past = board.alerts().resolved();
+  for (auto alert = past.rbegin(); alert != past.rend(); ++alert) resolved.append(describe(*alert));
+  return document;
+}
+
+Json::Value timeline_document(const Board& board) {
+  Json::Value document = dated_document(board);
+  Json::Value& points = document["points"] = Json::arrayValue;
+  for (const Timeline::Point& point : board.timeline().points()) {
+    Json::Value& item = points.append(Json::objectValue);
+    item["at_ms"] = point.unix_ms;
+    item["qps"] = whole(point.qps);
+    item["hit_qps"] = whole(point.hit_qps);
+  }
   return document;
 }
 
 Json::Value stats_document(const Board& board) {
   const report::Snapshot& now = board.snapshot();
-  Json::Value document;
+  Json::Value document = dated_document(board);
   document["version"] = HEATSINK_VERSION;
-  document["updated_ms"] = now.taken_unix_ms;
   document["uptime_ms"] = std::chrono::floor<Millis>(now.taken - now.started).count();
   document["requests"] = now.proxy.requests;
   document["qps"] = whole(board.qps());
@@ -104,11 +116,12 @@ Json::Value stats_document(const Board& board) {
   document["redirects"] = now.proxy.redirects;
   document["topology_changes"] = now.proxy.topology_changes;
   for (size_t i = 0; i < report::kOverflowNames.size(); ++i) {
-    document["overflows"][std::string(report::kOverflowNames[i])] = now.proxy.overflows.counts[i];
+    document["overflows"][std::string(report::kOverflowNames[i])] = board.overflows().counts[i];
   }
   for (const report::BackendStatus& backend : now.backends) {
     document["backends"].append(describe(backend, board.backend_qps(backend)));
   }
+  if (now.fleet) document["fleet"] = describe(*now.fleet);
   document["config"] = config::to_json(*now.config);
   return document;
 }

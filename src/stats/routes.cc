@@ -2,8 +2,12 @@
 
 #include <json/writer.h>
 
+#include "heatsink/base/error.h"
 #include "heatsink/base/text.h"
 #include "heatsink/stats/documents.h"
+#include "heatsink/stats/hot_documents.h"
+#include "heatsink/stats/metrics.h"
+#include "page_files.h"
 
 namespace heatsink::stats {
 namespace {
@@ -11,7 +15,7 @@ namespace {
 // The reactor hands over every 300 ms.
 constexpr Seconds kStalledAfter{3};
 
-Response json_response(int status, const Json::Value& document) {
+Response json_response(const Json::Value& document, int status = 200) {
   Json::StreamWriterBuilder writer;
   writer["indentation"] = "  ";
   writer["enableYAMLCompatibility"] = true;  // Only drops the blank before each colon.
@@ -20,23 +24,72 @@ Response json_response(int status, const Json::Value& document) {
   return {status, Json::writeString(writer, document) + "\n"};
 }
 
-Response hotkeys(const Board& board, const Parameters& parameters) {
-  size_t limit = SIZE_MAX;
-  if (const auto given = parameters.find("limit"); given != parameters.end()) {
-    const std::optional<int64_t> number = parse_integer(given->second);
-    if (!number || *number < 0) return error_response(400, "limit must be a whole number");
-    limit = *number;
+// A request's parameters. Each reader throws Error.
+class Query {
+ public:
+  Query(const Parameters& given, std::initializer_list<std::string_view> known) : given_(given) {
+    for (const auto& [name, value] : given) {
+      if (std::ranges::count(known, name) == 0)
+        throw Error("this route has no parameter \"" + printable(name, 64) + '"');
+    }
   }
-  return json_response(200, hotkeys_document(board, limit));
+
+  size_t limit() const {
+    if (!given_.contains("limit")) return SIZE_MAX;
+    const int64_t number = parse_integer(given_.at("limit")).value_or(-1);
+    if (number < 0) throw Error("limit must be a whole number");
+    return number;
+  }
+
+  // Whether it is the other of its two values.
+  bool chooses(const std::string& name, std::string_view usual, std::string_view other) const {
+    if (!given_.contains(name) || given_.at(name) == usual) return false;
+    if (given_.at(name) != other) throw Error(concat({name, " must be ", usual, " or ", other}));
+    return true;
+  }
+
+ private:
+  const Parameters& given_;
+};
+
+Response hotkeys(const Board& board, const Query& query) {
+  const bool with_trends = query.chooses("trend", "false", "true");
+  if (!query.chooses("scope", "local", "fleet"))
+    return json_response(hotkeys_document(board, query.limit(), with_trends));
+  if (!board.snapshot().fleet)
+    throw Error("this instance is in no fleet; set fleet_redis and fleet_name");
+  return json_response(fleet_document(board, query.limit()));
 }
 
 Response healthz(const Board& board, Time now) {
-  if (now - board.snapshot().taken > kStalledAfter) {
+  if (now - board.snapshot().taken > kStalledAfter)
     return error_response(503, "the reactor has not turned for 3 s");
-  }
   Json::Value document;
   document["status"] = "ok";
-  return json_response(200, document);
+  return json_response(document);
+}
+
+Response route(const Board& board, std::string_view path, const Parameters& parameters, Time now) {
+  if (path == "/hotkeys") return hotkeys(board, Query(parameters, {"limit", "scope", "trend"}));
+  if (path == "/hotkeys/history")
+    return json_response(history_document(board, Query(parameters, {"limit"}).limit()));
+  const auto plain = [&](Response response) {
+    const Query none(parameters, {});
+    return response;
+  };
+  if (path == "/stats") return plain(json_response(stats_document(board)));
+  if (path == "/alerts") return plain(json_response(alerts_document(board)));
+  if (path == "/timeline") return plain(json_response(timeline_document(board)));
+  if (path == "/metrics")
+    return plain({200, metrics_text(board), "text/plain; version=0.0.4; charset=utf-8"});
+  // Health checkers and links add parameters of their own.
+  if (path == "/healthz") return healthz(board, now);
+  if (path == "/") return {200, kPageHtml, "text/html; charset=utf-8"};
+  if (path == "/page.css") return {200, kPageCss, "text/css; charset=utf-8"};
+  if (path == "/page.js") return {200, kPageJs, "text/javascript; charset=utf-8"};
+  return error_response(404,
+                        "no such route; try /, /hotkeys, /hotkeys/history, /alerts, /stats, "
+                        "/timeline, /metrics or /healthz");
 }
 
 }  // namespace
@@ -44,15 +97,16 @@ Response healthz(const Board& board, Time now) {
 Response error_response(int status, const std::string& message) {
   Json::Value document;
   document["error"] = message;
-  return json_response(status, document);
+  return json_response(document, status);
 }
 
 Response respond(const Board& board, std::string_view path, const Parameters& parameters,
                  Time now) {
-  if (path == "/hotkeys") return hotkeys(board, parameters);
-  if (path == "/stats") return json_response(200, stats_document(board));
-  if (path == "/healthz") return healthz(board, now);
-  return error_response(404, "no such route; try /hotkeys, /stats or /healthz");
+  try {
+    return route(board, path, parameters, now);
+  } catch (const Error& error) {
+    return error_response(400, error.what());
+  }
 }
 
 }  // namespace heatsink::stats

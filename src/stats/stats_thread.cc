@@ -1,19 +1,23 @@
 #include "heatsink/stats/stats_thread.h"
 
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
 #include <event2/listener.h>
+#include <glog/logging.h>
+#include <sys/resource.h>
 
 #include "heatsink/net/listener.h"
 #include "heatsink/net/socket.h"
-#include "heatsink/stats/routes.h"
+#include "heatsink/stats/access.h"
 
 namespace heatsink::stats {
 namespace {
 
 constexpr Millis kDrainPeriod{100};
 constexpr int kIdleSeconds = 10;
+constexpr int kNiceness = 19;  // Where cores are short, an HTTP flood must yield to the reactor.
 constexpr ev_ssize_t kMaxRequestBytes = 16384;
 
 void pause_accepting(evconnlistener* listener, void* /*http*/) {
@@ -25,13 +29,27 @@ void pause_accepting(evconnlistener* listener, void* /*http*/) {
       listener, &pause);
 }
 
+Caller caller_of(evhttp_request* request) {
+  const evkeyvalq* headers = evhttp_request_get_input_headers(request);
+  Caller caller;
+  if (const char* host = evhttp_find_header(headers, "Host")) caller.host = host;
+  if (const char* given = evhttp_find_header(headers, "Authorization"))
+    caller.authorization = given;
+  caller.local_address = net::local_name(
+      bufferevent_getfd(evhttp_connection_get_bufferevent(evhttp_request_get_connection(request))));
+  return caller;
+}
+
 Response answer(evhttp_request* request, const Board& board) {
+  const evhttp_uri* uri = evhttp_request_get_evhttp_uri(request);
+  const char* given_path = evhttp_uri_get_path(uri);
+  const std::string_view path = given_path != nullptr ? given_path : "";
+  if (auto refusal = refuse_caller(*board.snapshot().config, caller_of(request), path))
+    return *refusal;
   const evhttp_cmd_type method = evhttp_request_get_command(request);
   if (method != EVHTTP_REQ_GET && method != EVHTTP_REQ_HEAD) {
-    evhttp_add_header(evhttp_request_get_output_headers(request), "Allow", "GET, HEAD");
     return error_response(405, "the routes are read-only; use GET");
   }
-  const evhttp_uri* uri = evhttp_request_get_evhttp_uri(request);
   const char* query = evhttp_uri_get_query(uri);
   evkeyvalq pairs{};
   if (evhttp_parse_query_str(query != nullptr ? query : "", &pairs) != 0) {
@@ -42,8 +60,7 @@ Response answer(evhttp_request* request, const Board& board) {
     parameters[pair->key] = pair->value;
   }
   evhttp_clear_headers(&pairs);
-  const char* path = evhttp_uri_get_path(uri);
-  return respond(board, path != nullptr ? path : "", parameters, Clock::now());
+  return respond(board, path, parameters, Clock::now());
 }
 
 }  // namespace
@@ -63,12 +80,19 @@ StatsThread::StatsThread(const config::Config& config, report::Exchange& exchang
       http_.get(),
       [](evhttp_request* request, void* self) { static_cast<StatsThread*>(self)->serve(request); },
       this);
+  evhttp_set_bevcb(
+      http_.get(), [](event_base*, void* self) { return static_cast<StatsThread*>(self)->admit(); },
+      this);
+  LOG_IF(WARNING, config.http_password.empty() && !config.http_listen.resolve().is_local())
+      << "http_listen is beyond loopback and shows key names; set http_password";
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
 void StatsThread::run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "heatsink-stats");
+  setpriority(PRIO_PROCESS, gettid(), kNiceness);
   net::Event drain(loop_, [&] {
+    connections_.forget_closed();
     board_.drain(exchange_);
     if (stop.stop_requested()) loop_.stop();
   });
@@ -76,16 +100,27 @@ void StatsThread::run(const std::stop_token& stop) {
   loop_.run();
 }
 
+bufferevent* StatsThread::admit() {
+  bool crowded = false;
+  bufferevent* buffers = connections_.admit(loop_.base(), crowded);
+  if (crowded) board_.count_crowded_out_connection();
+  return buffers;
+}
+
 void StatsThread::serve(evhttp_request* request) {
   board_.drain(exchange_);
   const Response response = answer(request, board_);
   evkeyvalq* headers = evhttp_request_get_output_headers(request);
-  evhttp_add_header(headers, "Content-Type", "application/json");
+  evhttp_add_header(headers, "Content-Type", response.content_type);
+  evhttp_add_header(headers, "Content-Security-Policy", "default-src 'self'; img-src data:");
+  if (response.status == 401)
+    evhttp_add_header(headers, "WWW-Authenticate", R"(Basic realm="heatsink", charset="UTF-8")");
+  if (response.status == 405) evhttp_add_header(headers, "Allow", "GET, HEAD");
   evhttp_add_header(headers, "Cache-Control", "no-store");
   evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
   if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD) {
-    evbuffer_add(evhttp_request_get_output_buffer(request), response.json.data(),
-                 response.json.size());
+    evbuffer_add(evhttp_request_get_output_buffer(request), response.body.data(),
+                 response.body.size());
   }
   evhttp_send_reply(request, response.status, nullptr, nullptr);
 }

@@ -1,3 +1,4 @@
+import http.client
 import itertools
 import os
 import select
@@ -11,7 +12,7 @@ from servers import wait_for
 EAGER = {"min_qps": 3, "expire_ms": 600_000}
 
 SANITIZED = bool(os.environ.get("HEATSINK_SANITIZE"))
-not_sanitized = pytest.mark.skipif(SANITIZED, reason="a sanitizer has its own allocator")
+not_sanitized = pytest.mark.skipif(SANITIZED, reason="a sanitizer would get in the way")
 
 
 def key_on(proxy, shard, prefix="k"):
@@ -55,6 +56,16 @@ def hot_row(proxy, client, command, **expected):
         rows = proxy.get("/hotkeys")["hotkeys"]
         return next((row for row in rows if expected.items() <= row.items()), None)
     return wait_for(row, f"a row with {expected}")
+
+
+def fetch(proxy, route, headers=None):
+    """The status and the body."""
+    connection = http.client.HTTPConnection("127.0.0.1", proxy.http_port, timeout=30)
+    connection.request("GET", route, headers=headers or {})
+    with connection.getresponse() as response:
+        answer = response.status, response.read().decode()
+    connection.close()
+    return answer
 
 
 def wait_in_flight(proxy, count):

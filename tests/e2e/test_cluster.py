@@ -103,9 +103,10 @@ def test_a_script_runs_on_whichever_node_has_its_key(client):
 
 def test_a_scripts_error_is_not_taken_for_a_redirect(cluster, client, redis):
     script = "redis.call('incr', KEYS[1]) return redis.error_reply(ARGV[1])"
-    errors = [f"MOVED 1 {cluster.nodes[0].address}", f"ASK 1 {redis.address}", "TRYAGAIN later"]
+    errors = [f"MOVED 1 {cluster.nodes[0].address}", f"ASK 1 {redis.address}", "TRYAGAIN later",
+              f"MOVED {cluster.slot_of('k')} {cluster.owner(cluster.slot_of('k')).address}"]
     assert [client.call("EVAL", script, 1, "k", error) for error in errors] == errors
-    assert client.call("GET", "k") == b"3"
+    assert client.call("GET", "k") == b"4"
 
 
 def test_a_redirect_never_leads_outside_the_cluster(keep, start, cluster, redis):

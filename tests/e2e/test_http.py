@@ -14,7 +14,8 @@ def test_hotkeys_describes_a_hot_command(keep, start, redis):
     client.pipeline([("SELECT", 2), ("SET", "stock:42", 100)])
     row = hot_row(proxy, client, ("get", "stock:42"), hit_rate=1)
     measured = {name: row.pop(name) for name in ["qps", "hit_qps", "avg_latency_us",
-                                                 "max_latency_us"]}
+                                                 "max_latency_us", "bytes_per_second",
+                                                 "hot_since_ms", "top_clients"]}
     assert row == {"cmd": "GET stock:42", "key": "stock:42", "db": 2, "backend": redis.address,
                    "state": "cached", "hit_rate": 1, "reply_bytes": 9}
     assert measured["qps"] == measured["hit_qps"] > 100
@@ -68,7 +69,8 @@ def test_stats_counts_and_shows_the_settings_in_force(keep, start, redis):
 
 @pytest.mark.parametrize("route, body, status", [
     ("/nope", None, 404), ("/hotkeys?limit=x", None, 400), ("/hotkeys?limit", None, 400),
-    ("/stats", b"x", 405)])
+    ("/hotkeys?scope=fleet", None, 400), ("/hotkeys?scope=%ff", None, 400),
+    ("/alerts?%ff=1", None, 400), ("/stats", b"x", 405)])
 def test_a_bad_request_gets_a_json_error(start, redis, route, body, status):
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with pytest.raises(urllib.error.HTTPError) as refusal:

@@ -171,3 +171,14 @@ def test_a_password_is_asked_for_as_redis_asks(keep, start, redis):
     for line in ["GET k", "PING", "SELECT 1", "NOPE", "GET", "AUTH no", "AUTH you pw", "GET k",
                  "AUTH default pw", "GET k", "AUTH no", "GET k", "AUTH pw"]:
         assert ours.call_raw(*line.split()) == theirs.call_raw(*line.split()), line
+
+
+def test_a_second_signal_ends_it_cleanly_in_the_middle_of_a_merge(keep, start, shards):
+    proxy = start(shards, timeout_ms=600_000)
+    shards[2].freeze()
+    keep(proxy.connect()).send("INFO")
+    wait_for(lambda: proxy.stats()["backends"][2]["in_flight"])
+    proxy.process.terminate()
+    wait_for(lambda: "shutting down" in proxy.log())
+    proxy.process.terminate()
+    assert proxy.process.wait() == 0

@@ -181,3 +181,68 @@ def test_a_planned_failover_gives_no_error(keep, start, cluster):
     client.pipeline(("GET", n) for n in range(100))
     wait_tracking(proxy)
     assert cached(client, replica, "GET", "k") == replica.call("GET", "k")
+
+
+def test_a_blocked_client_follows_every_move_unless_it_would_skip_entries(keep, start, cluster):
+    proxy = start(cluster.nodes, mode="cluster", timeout_ms=1000)
+    popper, reader, slot = keep(proxy.connect()), keep(proxy.connect()), cluster.slot_of("t")
+    popper.send("BLPOP", "{t}q", 0)
+    reader.send("XREAD", "BLOCK", 0, "STREAMS", "{t}s", "$")
+    for blocked in "21":
+        wait_for(lambda: cluster.owner(slot).info("clients")["blocked_clients"] == blocked)
+        assert is_silent(popper, 1.1)
+        cluster.move_on(slot)
+    assert reader.read().startswith("TRYAGAIN")
+    proxy.call("RPUSH", "{t}q", "x")
+    assert popper.read() == [b"{t}q", b"x"]
+
+
+def test_no_command_passes_a_redirect_on(keep, start, cluster):
+    proxy = start(cluster.nodes, mode="cluster")
+    for command in [("SSUBSCRIBE", "{0}c"), ("WAIT", 0, 0)] * 2:
+        cluster.move_on(cluster.slot_of("0"))
+        assert not str(proxy.call(*command)).startswith("MOVED")
+        wait_for(lambda: not isinstance(proxy.call(*command), ReplyError))
+
+
+def test_a_channel_keeps_its_node_when_its_slot_moves(keep, start, cluster):
+    proxy = start(cluster.nodes, mode="cluster")
+    for _ in range(3):
+        proxy.call("PUBLISH", "c", "x")
+        cluster.move_on(cluster.slot_of("c"))
+        proxy.call("GET", "c")
+    assert sorted(node.calls("publish") for node in cluster.nodes) == [0, 0, 3]
+
+
+def test_wait_does_not_vouch_for_a_master_that_is_importing_its_first_slot(keep, start, cluster):
+    empty, slot = cluster.add_master(), cluster.slot_of("k")
+    client = keep(start(cluster.nodes, mode="cluster").connect())
+    assert client.call("WAIT", 0, 0) == 0
+    cluster.begin_move(slot, cluster.owner(slot), empty)
+    assert client.call("SET", "k", 1) == "OK"
+    assert client.call("WAIT", 0, 0).startswith("TRYAGAIN")
+
+
+def test_a_node_that_joins_costs_a_scan_no_key_and_closes_no_subscriber(keep, start, cluster):
+    proxy = start(cluster.nodes, mode="cluster")
+    client, subscriber = keep(proxy.connect()), keep(proxy.connect())
+    subscriber.call("SUBSCRIBE", "c")
+    client.pipeline(("SET", n, 1) for n in range(1000))
+    cursor, found = client.call("SCAN", 0, "COUNT", 100)
+    joined = cluster.add_master()
+    wait_for(lambda: joined.call("PUBSUB", "NUMSUB", "c")[1])
+    while cursor != b"0":
+        cursor, more = client.call("SCAN", cursor, "COUNT", 100)
+        found += more
+    assert len(set(found)) == 1000
+    joined.call("CLUSTER", "REPLICATE", cluster.ids[cluster.nodes[0]])
+    wait_for(lambda: len(proxy.stats()["backends"]) == 3)
+    client.call("PUBLISH", "c", "x")
+    assert subscriber.read() == [b"message", b"c", b"x"]
+
+
+def test_a_frozen_node_with_no_replica_leaves_no_subscriber_silent(keep, start, cluster):
+    subscriber = keep(start(cluster.nodes, mode="cluster").connect())
+    subscriber.call("SUBSCRIBE", "c")
+    cluster.nodes[0].freeze()
+    assert subscriber.read_to_end() == b""

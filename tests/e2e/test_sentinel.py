@@ -84,3 +84,17 @@ def test_what_keeps_a_master_from_being_found_is_named(keep, start, redis):
     redis.call("REPLICAOF", "127.0.0.1", redis.take_port())
     assert proxy.reload(backends=["main"])
     assert "it is not a master" in proxy.call("GET", "k")
+
+
+def test_sentinels_that_are_set_up_anew_are_believed_though_one_is_down(keep, start):
+    group = keep(Sentinels())
+    wait_for(lambda: group.sentinels[0].ask("FAILOVER", "main") == "OK")
+    proxy = start(["main"], **group.settings())
+    wait_for(lambda: proxy.stats()["backends"][0]["address"] == group.servers[1].address)
+    group.sentinels[0].kill()
+    fresh = keep(Redis())
+    for sentinel in group.sentinels[1:]:
+        sentinel.ask("REMOVE", "main")
+    for sentinel in group.sentinels[1:]:
+        sentinel.ask("MONITOR", "main", "127.0.0.1", fresh.port, 2)
+    wait_for(lambda: proxy.stats()["backends"][0]["address"] == fresh.address)

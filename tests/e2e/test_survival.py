@@ -85,6 +85,7 @@ def test_five_thousand_idle_clients_take_under_a_kilobyte_each(keep, proxy):
     assert each < 1000
 
 
+@not_sanitized  # UBSan needs a pipe to check a pointer.
 def test_no_descriptors_left(proxy):
     proxy.stats()
     most = proxy.descriptors() + 10

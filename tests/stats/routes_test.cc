@@ -22,7 +22,7 @@ class Routes : public ::testing::Test {
 
   Json::Value hotkeys(const Parameters& parameters = {}) const {
     Json::Value document;
-    std::istringstream(respond(board, "/hotkeys", parameters, Time()).json) >> document;
+    std::istringstream(respond(board, "/hotkeys", parameters, Time()).body) >> document;
     return document["hotkeys"];
   }
 

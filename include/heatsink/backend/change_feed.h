@@ -30,6 +30,7 @@ class ChangeFeed final : private Listener {
   // Has Redis track the keys that the next command on `shared` reads.
   Coverage track_next(Connection& shared);
 
+  bool is_enabled() const { return enabled_; }
   bool is_on() const { return state_ == State::kOn; }
   // Empty unless the server refuses.
   const std::string& refusal() const { return refusal_; }

@@ -28,6 +28,7 @@ class Connection final : private net::Stream::Owner {
   // Returns where to write the one request that `waiter` waits for. Connects if need be.
   net::OutputQueue& send(Waiter& waiter) {
     if (waiters_.empty()) start_waiting();
+    waiter.sent_at = now();
     waiters_.push(waiter);
     ++in_flight_;
     ++requests_;

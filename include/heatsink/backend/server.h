@@ -54,6 +54,9 @@ class Server {
   bool is_down() const {
     return status_.state == report::BackendState::kDown || !target_.obstacle.empty();
   }
+  // Whether a cluster's ASK has ever led to it.
+  bool was_asked() const { return was_asked_; }
+  void note_asked() { was_asked_ = true; }
   const Target& target() const { return target_; }
   // Its name and, if that isn't its address, the address too.
   const std::string& description() const { return description_; }
@@ -78,6 +81,7 @@ class Server {
   }
   void on_working();
   void on_failure(const std::string& reason);
+  void on_round_trip(Duration taken) { status_.latency.add(taken); }
   void on_timeout() { ++status_.timeouts; }
   void on_unanswered(size_t requests) { status_.unanswered += requests; }
   void on_disconnected(bool carried_requests);
@@ -92,6 +96,7 @@ class Server {
   template <typename Visit>
   void for_each_connection(Visit visit) const;
   bool is_in_touch() const;
+  void check_health();
   void end(std::unique_ptr<Connection> connection);
 
   net::Loop& loop_;
@@ -99,8 +104,10 @@ class Server {
   std::string description_;
   Observer& observer_;
   bool in_touch_ = false;
+  bool was_asked_ = false;
   size_t scripts_out_ = 0;
   Time script_progress_;
+  Time last_in_order_;            // Or last checked.
   report::BackendStatus status_;  // Less what the connections count for themselves.
   std::vector<std::unique_ptr<Connection>> lanes_;
   std::unordered_map<const Connection*, std::unique_ptr<Connection>, std::hash<const Connection*>,

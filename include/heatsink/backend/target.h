@@ -14,10 +14,11 @@ struct Target {
         address(std::move(at)),
         user(config.backend_user),
         password(config.backend_password),
-        tls(config.tls_for_backends),
+        tls(config.backend_tls ? config.tls_for_backends : nullptr),
         tls_name(config.backend_tls_server_name.empty() ? address.host
                                                         : config.backend_tls_server_name),
         timeout(Millis(config.timeout_ms)),
+        health_check_period(Millis(config.health_check_ms)),
         max_private_connections(config.max_private_connections),
         max_reply_bytes(config.client_output_buffer_limit),
         max_reply_nesting(config.max_reply_nesting) {}
@@ -33,11 +34,13 @@ struct Target {
   net::Address address;
   std::string obstacle;  // If there is one, every request fails with it.
   bool must_be_master = false;
+  bool has_no_slots = false;  // In a cluster: it has just joined, or is importing its first.
   std::string user;
   std::string password;
   net::TlsContext tls;
   std::string tls_name;
   Duration timeout;
+  Duration health_check_period;
   size_t max_private_connections;
   size_t max_reply_bytes;
   size_t max_reply_nesting;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "heatsink/base/fifo.h"
+#include "heatsink/base/time.h"
 #include "heatsink/resp/reply.h"
 
 namespace heatsink::backend {
@@ -13,7 +14,8 @@ class Waiter {
   virtual void on_skipped_error(std::string_view /*error*/) {}
 
   Waiter* next_waiter = nullptr;  // For whichever queue it stands in.
-  size_t replies_to_skip = 0;     // If it sent several requests, and wants only the last's reply.
+  Time sent_at;
+  size_t replies_to_skip = 0;  // If it sent several requests, and wants only the last's reply.
 
  protected:
   ~Waiter() = default;

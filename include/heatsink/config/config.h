@@ -34,6 +34,8 @@ struct Config {
   net::Address listen{"127.0.0.1:7379", "127.0.0.1", 7379};
   net::Address http_listen{"127.0.0.1:7380", "127.0.0.1", 7380};
   std::string password;
+  std::string http_password;
+  std::vector<std::string> http_hosts;
   bool protected_mode = true;
   bool allow_admin = false;
   bool reuse_port = false;
@@ -69,6 +71,7 @@ struct Config {
   std::string hash_tag = "{}";
   bool allow_rehash = false;
   int64_t timeout_ms = 5000;
+  int64_t health_check_ms = 1000;
   std::string backend_user;
   std::string backend_password;
   std::vector<net::Address> sentinels;
@@ -88,6 +91,14 @@ struct Config {
   std::vector<std::string> cache_commands;  // In lower case.
   int64_t stats_window_ms = 5000;
   double stats_sample_rate = 0.1;
+  int64_t alert_qps = 10'000;
+  int64_t alert_surge_factor = 3;
+
+  net::Address fleet_redis;
+  std::string fleet_name;
+  std::string fleet_user;
+  std::string fleet_password;
+  bool fleet_tls = false;
 
   // The position of the backend with this name or, failing that, this address.
   std::optional<size_t> find_backend(std::string_view called) const {

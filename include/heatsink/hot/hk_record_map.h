@@ -5,6 +5,7 @@
 #include "heatsink/base/pool.h"
 #include "heatsink/config/config.h"
 #include "heatsink/hot/hot_command.h"
+#include "heatsink/hot/top_senders.h"
 #include "heatsink/report/row_queue.h"
 
 namespace heatsink::hot {
@@ -22,7 +23,7 @@ class HkRecordMap {
 
   void configure(const config::Config& config, size_t capacity);
 
-  // Returns whether this request is a sample, whose latency add_latency() should be told.
+  // Returns whether this request is a sample, of which the next two should be told more.
   bool observe(HotCommand& command, bool hit, Time now) {
     ++command.unreported_requests;
     command.unreported_hits += hit ? 1 : 0;
@@ -30,7 +31,8 @@ class HkRecordMap {
     random_ = random_ * 6364136223846793005U + 1442695040888963407U;
     return random_ >> 32 < sample_below_ && add_sample(command, hit, now);
   }
-  void add_latency(uint64_t command_id, Duration latency);
+  void add_sender(uint64_t command_id, const Sender& sender, size_t request_bytes);
+  void add_reply(uint64_t command_id, Duration latency, size_t reply_bytes);
 
   // Makes a row at once if the command is newly hot or has changed state.
   void report_news(HotCommand& command, CountedRate rate, report::RowQueue& queue);
@@ -46,6 +48,7 @@ class HkRecordMap {
  private:
   struct Record {
     report::HotRow row;
+    TopSenders senders;
     uint32_t min_qps = 0;
     Time from;
     Time last_sampled;

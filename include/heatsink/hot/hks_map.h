@@ -21,6 +21,8 @@ struct Candidate {
   uint32_t total = 0;               // Of the slices: about the last second.
   uint32_t min_qps = 0;             // Its own, once the rules have had to be asked.
   std::array<uint32_t, kSlices> slices{};
+  uint64_t fleet_id = 0;   // Unlike `id`, the same in every instance.
+  uint32_t elsewhere = 0;  // The other members' count.
 };
 
 // Counts commands by their hash, in bounded memory. A sketch stands in front, so that a cold
@@ -30,7 +32,7 @@ class HksMap {
   // `on_drop` is called on a hot command just before it is pushed out.
   explicit HksMap(std::function<void(HotCommand&)> on_drop) : on_drop_(std::move(on_drop)) {}
 
-  void configure(size_t capacity, uint32_t min_qps, uint32_t lowest_min_qps);
+  void configure(size_t capacity, uint32_t min_qps, uint32_t lowest_min_qps, bool in_fleet);
 
   // Null if the command is cold. The pointer lasts until a command is next counted or added.
   // `is_early()` says whether a rule gives the command a lower min_qps.
@@ -76,7 +78,7 @@ class HksMap {
     size_t slices = 1;         // And within how many slices.
     size_t age = 0;
 
-    void tune(uint32_t min_qps);
+    void tune(uint32_t min_qps, bool in_fleet);
   };
 
   Candidate& insert(uint64_t id, uint32_t count);

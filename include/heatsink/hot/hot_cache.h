@@ -27,6 +27,13 @@ struct HotKey {
   double qps;
 };
 
+// A command that may be hot across a fleet.
+struct WarmCommand {
+  uint64_t fleet_id;
+  uint32_t requests;
+  const report::Label* label;  // Null unless it is hot.
+};
+
 class HotCache {
  public:
   // Names the backend that a key lives on, for /hotkeys.
@@ -78,6 +85,10 @@ class HotCache {
   // The counts stay, so each hot command is taken in afresh with its next request.
   void demote_all();
 
+  // Follows a decision that says `sampled`.
+  void note_sender(const Decision& decision, const Sender& sender, size_t request_bytes) {
+    hk_record_map_.add_sender(decision.command->id, sender, request_bytes);
+  }
   // The reply to a request whose decision said `sampled` is ready.
   void on_sample(uint64_t command_id, Duration latency, size_t reply_bytes);
 
@@ -88,6 +99,11 @@ class HotCache {
   void report(Time now, report::RowQueue& curr_queue);
   // The keys of the hot commands, each with the sum of their rates, hottest first.
   std::vector<HotKey> hot_keys(Time now);
+  // For a fleet: the most frequent commands that come at least min_qps / `divisor` times a second.
+  std::vector<WarmCommand> warmest(size_t most, size_t divisor);
+  // What the other members see counts towards min_qps here.
+  void set_requests_elsewhere(const std::function<uint64_t(uint64_t fleet_id)>& requests_of);
+
   uint64_t window() const { return hk_record_map_.window(); }
   report::CacheCounters counters() const;
 
@@ -110,6 +126,7 @@ class HotCache {
   HksMap hks_map_;
   HkcMap hkc_map_;
   HkRecordMap hk_record_map_;
+  bool in_fleet_ = false;
   Time slice_end_;
   uint64_t slices_passed_ = 0;
 };

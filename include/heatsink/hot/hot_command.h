@@ -42,12 +42,14 @@ struct HotCommand {
   int db;
   bool cacheable;
   Policy policy;
+  uint32_t min_qps_here;  // The policy's, less what the rest of the fleet sees.
   bool prewarmed = false;
   // If it is cacheable, its encoded arguments and each of its keys once; otherwise the first key.
   std::string arguments;
   std::vector<std::string> keys;
   std::vector<uint64_t> key_hashes;
   std::shared_ptr<const report::Label> label;
+  size_t request_bytes;
   size_t reply_bytes = 0;  // Of the last reply that was seen.
 
   // HkcMap's.
@@ -62,6 +64,7 @@ struct HotCommand {
   // HkRecordMap's.
   uint64_t unreported_requests = 0;
   uint64_t unreported_hits = 0;
+  Time hot_since;
   Time last_seen;
   Time last_news;                           // When it turned hot, or last changed state.
   std::optional<report::HotRow> brief_row;  // Its last row, if that covered less than a second.

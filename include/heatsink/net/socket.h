@@ -13,6 +13,8 @@ Fd open_socket(const Endpoint& endpoint);
 std::string peer_name(int fd);
 std::string local_name(int fd);
 
+std::string host_name();
+
 // With `shared`, other processes of this user may listen there too. Throws Error.
 Fd listen_on(const Address& address, bool shared);
 

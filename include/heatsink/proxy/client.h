@@ -36,6 +36,8 @@ class Client final : private net::Stream::Owner {
   History& history() { return history_; }
   Session& session() { return session_; }
   void reset_session();
+  // Its name or else its host, so that a pool of connections counts as one.
+  const hot::Sender& sender();
   bool needs_auth() const { return !session_.authenticated && !context_.config->password.empty(); }
 
   routing::Path path() const;

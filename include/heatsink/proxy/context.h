@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "heatsink/command/catalog.h"
+#include "heatsink/fleet/member.h"
 #include "heatsink/hot/hot_cache.h"
 #include "heatsink/net/loop.h"
 #include "heatsink/resp/request_scanner.h"
@@ -44,13 +45,14 @@ struct Context final : private routing::Shards::Observer {
   hot::Ticket last_break = 0;
 
   hot::HotCache cache;
+  std::optional<fleet::Member> fleet;
   routing::Scripts scripts;
   // As these two go, what is in flight fails, which uses all of the above.
   routing::Shards shards;
   std::map<uint64_t, std::unique_ptr<Client>> clients;
 
  private:
-  void set_scan_limits();
+  void take_up_settings();
 
   void on_changed(std::optional<std::string_view> key) override;
   void on_disconnected() override;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "heatsink/hot/access.h"
+#include "heatsink/hot/top_senders.h"
 #include "heatsink/resp/reply.h"
 #include "heatsink/routing/place.h"
 
@@ -45,6 +46,7 @@ struct Session {
   bool blocked = false;  // Its one request in flight may take any time.
   std::optional<Watch> watch;
   Errand errand;
+  hot::Sender sender;  // Empty until one of its requests is sampled.
 
   std::unique_ptr<Names> names;
   std::unique_ptr<Transaction> transaction;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -28,7 +29,15 @@ struct Samples {
   int64_t timed = 0;  // Those whose replies have come.
   Duration total_latency{};
   Duration max_latency{};
+  uint64_t request_bytes = 0;
+  uint64_t reply_bytes = 0;
 };
+
+struct SenderCount {
+  std::shared_ptr<const std::string> name;  // A client's own or else its address. Null if unused.
+  uint64_t samples = 0;
+};
+using Senders = std::array<SenderCount, 5>;  // The most frequent first.
 
 // One hot command, over part or all of one stats window.
 struct HotRow {
@@ -37,7 +46,11 @@ struct HotRow {
   uint64_t window = 0;  // The number of the window that it was observed in.
   CacheState state = CacheState::kCached;
   uint64_t reply_bytes = 0;
+  uint64_t request_bytes = 0;
+  Time hot_since;
+  Time last_seen;
   Samples samples;
+  Senders senders;
   // The rate is `requests` / `share` / `observed`, where `share` of all requests were counted.
   uint64_t requests = 0;
   double share = 1;
@@ -45,6 +58,16 @@ struct HotRow {
   double hit_rate = 0;
 
   double qps() const { return static_cast<double>(requests) / share / to_seconds(observed); }
+  // A burst that is shorter than about a second counts as that.
+  double sustained_qps() const { return qps() * std::min(1.0, to_seconds(observed) / 0.9); }
+  double bytes_per_second() const {
+    const auto mean = [](uint64_t sum, uint64_t count, uint64_t otherwise) {
+      return count > 0 ? static_cast<double>(sum) / static_cast<double>(count)
+                       : static_cast<double>(otherwise);
+    };
+    return qps() * (mean(samples.request_bytes, samples.requests, request_bytes) +
+                    mean(samples.reply_bytes, samples.timed, reply_bytes));
+  }
 };
 
 }  // namespace heatsink::report

@@ -25,12 +25,19 @@ enum class Overflow : uint8_t {
   kHkRecordMap,
   kLimitedKeys,
   kHotkeyRows,
+  kEpisodes,
+  kHttpConnections,
+  kFleet,
 };
 
-constexpr auto kOverflowNames = std::to_array<std::string_view>(
-    {"clients", "request_size", "arguments", "before_auth", "client_input", "client_output",
-     "client_memory", "transaction", "private_connections", "reply_size", "reply_nesting",
-     "redirects", "scripts", "hks_map", "hk_record_map", "limited_keys", "hotkey_rows"});
+constexpr auto kOverflowNames =
+    std::to_array<std::string_view>({"clients",          "request_size",  "arguments",
+                                     "before_auth",      "client_input",  "client_output",
+                                     "client_memory",    "transaction",   "private_connections",
+                                     "reply_size",       "reply_nesting", "redirects",
+                                     "scripts",          "hks_map",       "hk_record_map",
+                                     "limited_keys",     "hotkey_rows",   "episodes",
+                                     "http_connections", "fleet"});
 
 struct Overflows {
   uint64_t& operator[](Overflow which) { return counts[static_cast<size_t>(which)]; }

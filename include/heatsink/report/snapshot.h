@@ -7,6 +7,8 @@
 
 #include "heatsink/base/time.h"
 #include "heatsink/config/config.h"
+#include "heatsink/report/fleet_status.h"
+#include "heatsink/report/histogram.h"
 #include "heatsink/report/overflows.h"
 
 namespace heatsink::report {
@@ -41,6 +43,7 @@ struct CacheCounters {
   uint64_t candidates_dropped = 0;
   uint64_t records_dropped = 0;
   uint64_t limits_dropped = 0;
+  Histogram latency;
 };
 
 enum class BackendState : uint8_t { kIdle, kUp, kDown };
@@ -51,6 +54,7 @@ struct BackendStatus {
   BackendState state = BackendState::kIdle;
   std::string last_error;
   bool tracking = false;
+  bool lacks_tracking = false;
   std::string tracking_error;
   uint64_t connections = 0;
   uint64_t lent = 0;
@@ -59,6 +63,7 @@ struct BackendStatus {
   uint64_t unanswered = 0;
   uint64_t timeouts = 0;
   uint64_t connects = 0;
+  Histogram latency;
 };
 
 // The reactor's state at one moment.
@@ -71,6 +76,11 @@ struct Snapshot {
   ProxyCounters proxy;
   CacheCounters cache;
   std::vector<BackendStatus> backends;
+  std::shared_ptr<const FleetStatus> fleet;  // Null outside one.
+
+  int64_t unix_ms_at(Time time) const {
+    return taken_unix_ms + std::chrono::round<Millis>(time - taken).count();
+  }
 };
 
 }  // namespace heatsink::report

@@ -38,6 +38,9 @@ class Shards {
 
   size_t size() const { return servers_.size(); }
   backend::Server& operator[](size_t shard) const { return *servers_[shard]; }
+  bool has(const backend::Server& server) const {
+    return std::ranges::count(servers_, &server, &std::unique_ptr<backend::Server>::get) > 0;
+  }
   const Placement& placement() const { return placement_; }
   size_t shard_at(Place place) const {
     return is_slot(place) ? slot_owners_[place - kFirstSlot] : place;
@@ -68,6 +71,7 @@ class Shards {
   bool adopt_servers();
   void follow_sentinels();
   void follow_cluster();
+  void cut_off_failed_nodes();
   std::optional<size_t> shard_with(const net::Address& address) const;
 
   net::Loop& loop_;
@@ -77,6 +81,7 @@ class Shards {
   bool located_ = false;
   uint64_t generation_ = 0;
   std::vector<uint16_t> slot_owners_;
+  std::vector<net::Address> failed_nodes_;
   std::unique_ptr<ClusterWatch> cluster_;
   std::unique_ptr<SlotRouter> router_;
   std::unique_ptr<SentinelWatch> sentinels_;

@@ -25,6 +25,8 @@ class SlotRouter {
 
   // Along a detour it stands in no queue, so its client must have nothing else out.
   void send(Parcel parcel, resp::Lane lane, Detour* detour, backend::Waiter& waiter);
+  // For a request that can't be sent again: its client gets TRYAGAIN, not a node's address.
+  backend::Waiter& hide_redirect(backend::Waiter& waiter);
   // Fails what isn't in flight, and follows no more redirects.
   void stop();
 

@@ -5,31 +5,53 @@
 #include <vector>
 
 #include "heatsink/report/exchange.h"
+#include "heatsink/stats/alerts.h"
+#include "heatsink/stats/episodes.h"
+#include "heatsink/stats/timeline.h"
 
 namespace heatsink::stats {
 
-// What the stats thread knows: the latest snapshot, and the latest row of each hot command.
+// A command that is on /hotkeys.
+struct Listed {
+  report::HotRow row;  // Its latest.
+  Episode episode;
+  std::vector<double> trend;  // Its rate at each of the last seconds.
+};
+
+// What the stats thread knows: the latest snapshot, the hot commands, and the recent past.
 class Board {
  public:
   // Takes whatever the reactor has handed over.
   void drain(report::Exchange& exchange);
 
   const report::Snapshot& snapshot() const { return snapshot_; }
+  // The snapshot's, and this thread's own.
+  report::Overflows overflows() const;
+  void count_crowded_out_connection() { ++connections_crowded_out_; }
   // Hottest first.
-  std::vector<const report::HotRow*> hot_rows(size_t limit) const;
+  std::vector<const Listed*> hottest(size_t limit) const;
+  const Timeline& timeline() const { return timeline_; }
+  const Episodes& past_episodes() const { return episodes_; }
+  const Alerts& alerts() const { return alerts_; }
 
   // Requests a second, over about the last second.
   double qps() const;
   double backend_qps(const report::BackendStatus& backend) const;
 
  private:
+  void take(const report::HotRow& row);
+  void unlist(uint64_t id);
   double rate_since_earliest(uint64_t now, uint64_t then) const;
 
   report::RowQueue incoming_;
   report::Snapshot snapshot_;
   std::deque<report::Snapshot> earlier_;
-  std::unordered_map<uint64_t, report::HotRow> rows_;
-  uint64_t crowded_out_ = 0;
+  std::unordered_map<uint64_t, Listed> listed_;
+  Timeline timeline_;
+  Episodes episodes_;
+  Alerts alerts_;
+  uint64_t rows_crowded_out_ = 0;
+  uint64_t connections_crowded_out_ = 0;
 };
 
 }  // namespace heatsink::stats

@@ -3,11 +3,20 @@
 
 #include <json/value.h>
 
+#include <cmath>
+
 #include "heatsink/stats/board.h"
 
 namespace heatsink::stats {
 
-Json::Value hotkeys_document(const Board& board, size_t limit);
 Json::Value stats_document(const Board& board);
+Json::Value alerts_document(const Board& board);
+Json::Value timeline_document(const Board& board);
+
+// What every document starts as.
+Json::Value dated_document(const Board& board);
+inline Json::Int64 whole(double number) { return std::llround(number); }
+// Rounded down, so that 1 means every one.
+inline double four_places(double share) { return std::floor(share * 1e4) / 1e4; }
 
 }  // namespace heatsink::stats

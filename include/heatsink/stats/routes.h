@@ -10,7 +10,8 @@ namespace heatsink::stats {
 
 struct Response {
   int status;
-  std::string json;
+  std::string body;
+  const char* content_type = "application/json";
 };
 
 using Parameters = std::map<std::string, std::string>;

@@ -8,6 +8,7 @@
 #include "heatsink/net/address.h"
 #include "heatsink/net/loop.h"
 #include "heatsink/stats/board.h"
+#include "heatsink/stats/connection_limit.h"
 
 struct evhttp;
 struct evhttp_request;
@@ -21,11 +22,13 @@ class StatsThread {
 
  private:
   void run(const std::stop_token& stop);
+  bufferevent* admit();
   void serve(evhttp_request* request);
 
   report::Exchange& exchange_;
   Board board_;
   net::Loop loop_;
+  ConnectionLimit connections_;
   std::unique_ptr<evhttp, void (*)(evhttp*)> http_;
   std::jthread thread_;  // Last, so that it ends before the rest is destroyed.
 };

@@ -1,0 +1,54 @@
+# Alerting rules for heatsink's /metrics. List this file under `rule_files` in prometheus.yml.
+# They take each Prometheus job for one group of instances.
+groups:
+  - name: heatsink
+    rules:
+      - alert: HeatsinkHotCommand
+        expr: >
+          sum by (job, cmd, db, backend) (heatsink_hot_command_requests_per_second)
+          > on (job) group_left min by (job) (heatsink_alert_requests_per_second)
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.cmd }} takes {{ $value | humanize }} requests a second, on {{ $labels.backend }}'
+
+      - record: job:heatsink_requests:rate1m
+        expr: sum by (job) (rate(heatsink_requests_total[1m]))
+
+      - alert: HeatsinkTrafficSurge
+        expr: >
+          job:heatsink_requests:rate1m > 1000
+          and job:heatsink_requests:rate1m > 3 * quantile_over_time(0.5, job:heatsink_requests:rate1m[30m])
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Traffic is at {{ $value | humanize }} requests a second, over three times the usual'
+
+      - alert: HeatsinkWeeklyGrowth
+        expr: >
+          avg_over_time(job:heatsink_requests:rate1m[1d])
+          / (avg_over_time(job:heatsink_requests:rate1m[1d] offset 1w) > 100) > 1.5
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: 'The last day had {{ $value | humanize }} times the traffic of a week before'
+
+      - alert: HeatsinkBackendDown
+        expr: heatsink_backend_up == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.backend }} is down, as {{ $labels.instance }} sees it'
+
+      - alert: HeatsinkBackendNotTracking
+        expr: heatsink_backend_lacks_tracking == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.backend }} is not reporting outside writes to {{ $labels.instance }}'
+
+      - alert: HeatsinkFleetDown
+        expr: heatsink_fleet_up == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} cannot reach the Redis of its fleet'

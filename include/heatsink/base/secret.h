@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string_view>
+
+namespace heatsink {
+
+// The time that it takes gives away neither the length nor the content of `expected`.
+bool is_same_secret(std::string_view given, std::string_view expected);
+
+}  // namespace heatsink

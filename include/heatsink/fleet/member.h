@@ -1,0 +1,50 @@
+#pragma once
+
+#include "heatsink/backend/server.h"
+#include "heatsink/fleet/tally.h"
+#include "heatsink/hot/hot_cache.h"
+
+// Instances pool their counts through one pub/sub channel, so that a command that is hot in sum is
+// hot on each. What arrives can only make a client's own command count as hot, or drop a reply:
+// none of it is ever sent to a backend.
+namespace heatsink::fleet {
+
+// This instance's part in a fleet.
+class Member final : private backend::Listener {
+ public:
+  Member(net::Loop& loop, const config::Config& config, hot::HotCache& cache,
+         report::ProxyCounters& counters);
+  Member(const Member&) = delete;
+  Member& operator=(const Member&) = delete;
+  ~Member() = default;
+
+  // Returns false, and changes nothing, if these settings are for another fleet.
+  bool configure(const config::Config& config);
+  // Has the other members drop the key's replies.
+  void evict(std::string_view key);
+  std::shared_ptr<const report::FleetStatus> status() const;
+
+ private:
+  void tick();
+  Message own_report();
+  void publish(const Message& message, std::string_view on_failure);
+  bool intercept(std::string_view message) override;
+  void on_lost(bool /*with_requests*/) override { subscribed_ = false; }
+  backend::Connection& connection() { return server_.control(resp::Protocol::kResp3); }
+
+  hot::HotCache& cache_;
+  report::ProxyCounters& counters_;
+  uint64_t id_;
+  std::string name_;
+  std::string channel_;
+  Tally tally_;
+  report::FleetStatus status_;  // Less what the tally knows.
+  bool subscribed_ = false;
+  bool had_counts_ = false;
+  uint64_t ticks_ = 0;
+  std::array<uint64_t, 4> request_totals_{};  // At each tick of the last second.
+  net::Event timer_;
+  backend::Server server_;  // Last, since what it owes fails as it goes.
+};
+
+}  // namespace heatsink::fleet

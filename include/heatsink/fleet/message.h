@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "heatsink/report/hot_row.h"
+
+namespace heatsink::fleet {
+
+constexpr size_t kMaxCounts = 64;
+constexpr size_t kMaxLabels = 16;
+
+// What members tell each other. docs/fleet.md has the format.
+struct Message {
+  struct Count {
+    uint64_t command;
+    uint32_t requests;  // In the sender's last second.
+  };
+  struct Labelled {
+    uint64_t command;
+    report::Label label;
+  };
+
+  uint64_t member = 0;
+  std::optional<std::string> evicted_key;  // If there is one, the rest is empty.
+  std::string name;
+  uint32_t qps = 0;
+  std::vector<Count> counts;
+  std::vector<Labelled> labels;
+};
+
+std::string encode(const Message& message);
+// Nothing if it is malformed, too large, or of another version. Its texts are made printable.
+std::optional<Message> decode(std::string_view bytes);
+
+}  // namespace heatsink::fleet

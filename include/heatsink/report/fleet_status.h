@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "heatsink/report/hot_row.h"
+
+namespace heatsink::report {
+
+struct FleetMember {
+  std::string name;
+  bool is_self = false;
+  uint64_t qps = 0;
+  Time last_heard;
+};
+
+// A command that is hot in sum.
+struct FleetRow {
+  std::shared_ptr<const Label> label;
+  uint64_t qps = 0;
+  uint32_t members = 0;
+};
+
+struct FleetStatus {
+  bool connected = false;
+  std::string last_error;
+  uint64_t reports_sent = 0;
+  uint64_t reports_received = 0;
+  uint64_t reports_malformed = 0;
+  std::vector<FleetMember> members;
+  std::vector<FleetRow> rows;
+};
+
+}  // namespace heatsink::report

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <deque>
+
+#include "heatsink/report/hot_row.h"
+
+namespace heatsink::stats {
+
+// One spell of being hot.
+struct Episode {
+  std::shared_ptr<const report::Label> label;
+  int64_t start_ms = 0;
+  int64_t end_ms = 0;  // So far, if it isn't over.
+  double peak_qps = 0;
+  report::Senders senders_at_peak;
+  uint64_t samples_at_peak = 0;
+};
+
+// The episodes that are over, in the order that they ended. When it is full, the slightest of the
+// older half goes, so that a night of small ones doesn't push out the one that mattered.
+class Episodes {
+ public:
+  static constexpr size_t kCapacity = 1000;
+
+  void add(Episode episode) {
+    all_.push_back(std::move(episode));
+    if (all_.size() <= kCapacity) return;
+    all_.erase(std::ranges::min_element(all_.begin(), all_.begin() + kCapacity / 2, {},
+                                        &Episode::peak_qps));
+    ++dropped_;
+  }
+
+  const std::deque<Episode>& all() const { return all_; }
+  uint64_t dropped() const { return dropped_; }
+
+ private:
+  std::deque<Episode> all_;
+  uint64_t dropped_ = 0;
+};
+
+}  // namespace heatsink::stats

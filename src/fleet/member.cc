@@ -1,0 +1,144 @@
+#include "heatsink/fleet/member.h"
+
+#include <glog/logging.h>
+
+#include "heatsink/net/socket.h"
+#include "heatsink/resp/encode.h"
+
+namespace heatsink::fleet {
+namespace {
+
+constexpr Millis kReportPeriod{250};
+constexpr size_t kMostReportsOut = 8;
+constexpr size_t kMostEvictionsOut = 1024;
+
+backend::Target target_of(const config::Config& config) {
+  backend::Target target(config, "", config.fleet_redis);
+  target.kind = "the fleet's Redis";
+  target.user = config.fleet_user;
+  target.password = config.fleet_password;
+  target.tls = config.fleet_tls ? config.tls_for_backends : nullptr;
+  return target;
+}
+
+std::string channel_of(const config::Config& config) {
+  return "__heatsink__:fleet:" + config.fleet_name;
+}
+
+}  // namespace
+
+Member::Member(net::Loop& loop, const config::Config& config, hot::HotCache& cache,
+               report::ProxyCounters& counters)
+    : cache_(cache),
+      counters_(counters),
+      id_(random_seed()),
+      name_(net::host_name() + ' ' +
+            (config.listen.empty() ? config.tls_listen : config.listen).text),
+      channel_(channel_of(config)),
+      tally_(id_),
+      timer_(loop, [this] { tick(); }),
+      server_(loop, target_of(config), backend::no_observer()) {
+  request_totals_.fill(counters.requests);
+  connection().set_listener(this);
+  timer_.start_every(kReportPeriod);
+  tick();
+}
+
+bool Member::configure(const config::Config& config) {
+  if (channel_ != channel_of(config) || !server_.target().is_like(target_of(config))) return false;
+  server_.update(target_of(config));
+  return true;
+}
+
+void Member::tick() {
+  const Time now = server_.loop().now();
+  tally_.expire(now);
+  cache_.set_requests_elsewhere(
+      [this](uint64_t command) { return tally_.requests_elsewhere(command); });
+  if (!std::exchange(subscribed_, true)) {
+    const auto on_answer = [this](const resp::Reply& reply) {
+      status_.connected = subscribed_ = !resp::is_error(reply.bytes);
+      if (!subscribed_) status_.last_error = printable(resp::first_line(reply.bytes), 512);
+    };
+    connection()
+        .send(backend::when_answered(on_answer))
+        .append(resp::command({"SUBSCRIBE", channel_}));
+  }
+  Message report = own_report();
+  // With nothing to tell, once a second shows that we are there.
+  const bool has_news = std::exchange(had_counts_, !report.counts.empty()) || had_counts_;
+  if ((ticks_++ % request_totals_.size() == 0 || has_news) &&
+      connection().in_flight() < kMostReportsOut) {
+    ++status_.reports_sent;
+    publish(report, "");
+  }
+  tally_.add(std::move(report), now);
+}
+
+Message Member::own_report() {
+  uint64_t& a_second_ago = request_totals_[ticks_ % request_totals_.size()];
+  Message report{.member = id_,
+                 .name = name_,
+                 .qps = static_cast<uint32_t>(counters_.requests - a_second_ago)};
+  a_second_ago = counters_.requests;
+  // Were every member to leave out that much, the sum would be short by a quarter of min_qps.
+  const size_t divisor = 4 * std::max<size_t>(tally_.member_count(), 1);
+  for (const hot::WarmCommand& warm : cache_.warmest(kMaxCounts, divisor)) {
+    report.counts.push_back({warm.fleet_id, warm.requests});
+    if (warm.label != nullptr && report.labels.size() < kMaxLabels &&
+        tally_.needs_label(warm.fleet_id, server_.loop().now())) {
+      report.labels.push_back({warm.fleet_id, *warm.label});
+    }
+  }
+  return report;
+}
+
+void Member::evict(std::string_view key) {
+  if (key.size() > command::kMaxCachedBytes) return;  // No one has it.
+  if (connection().in_flight() >= kMostEvictionsOut) {
+    ++counters_.overflows[report::Overflow::kFleet];
+    return;
+  }
+  publish({id_, std::string(key)}, "HOTKEYS EVICT may not have reached the other members: ");
+}
+
+void Member::publish(const Message& message, std::string_view on_failure) {
+  const auto on_answer = [this, on_failure](const resp::Reply& reply) {
+    status_.connected = subscribed_ && !resp::is_error(reply.bytes);
+    if (!resp::is_error(reply.bytes)) return;
+    status_.last_error = printable(resp::first_line(reply.bytes), 512);
+    if (on_failure.empty()) return;
+    LOG_EVERY_T(WARNING, 1) << on_failure << status_.last_error;
+  };
+  connection()
+      .send(backend::when_answered(on_answer))
+      .append(resp::command({"PUBLISH", channel_, encode(message)}));
+}
+
+bool Member::intercept(std::string_view message) {
+  constexpr std::string_view kStart = ">3\r\n$7\r\nmessage\r\n";
+  if (!message.starts_with(kStart)) return false;
+  std::string_view rest = message.substr(kStart.size());
+  resp::take_value(rest);
+  std::optional<Message> received = decode(resp::text_in(rest));
+  if (!received) {
+    ++status_.reports_malformed;
+  } else if (received->member == id_) {
+    return true;
+  } else if (received->evicted_key) {
+    cache_.purge(*received->evicted_key);
+  } else {
+    ++status_.reports_received;
+    if (!tally_.add(std::move(*received), server_.loop().now()))
+      ++counters_.overflows[report::Overflow::kFleet];
+  }
+  return true;
+}
+
+std::shared_ptr<const report::FleetStatus> Member::status() const {
+  auto status = std::make_shared<report::FleetStatus>(status_);
+  tally_.describe(*status);
+  return status;
+}
+
+}  // namespace heatsink::fleet

@@ -1,0 +1,111 @@
+#include "heatsink/fleet/message.h"
+
+#include <bit>
+#include <cstring>
+
+#include "heatsink/base/text.h"
+#include "heatsink/command/call.h"
+
+namespace heatsink::fleet {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr uint8_t kVersion = 1;
+constexpr uint8_t kReport = 'R';
+constexpr uint8_t kEviction = 'E';
+constexpr size_t kShownBytes = 256;
+constexpr size_t kMaxTextBytes = 512;
+
+template <typename Number>
+void put(std::string& out, Number number) {
+  out.append(reinterpret_cast<const char*>(&number), sizeof number);
+}
+
+void put_text(std::string& out, std::string_view text) {
+  put<uint16_t>(out, text.size());
+  out += text;
+}
+
+// Once something is missing or too large, all that follows reads as zero.
+class Reader {
+ public:
+  explicit Reader(std::string_view bytes) : rest_(bytes) {}
+
+  template <typename Number>
+  Number number(size_t most = SIZE_MAX) {
+    Number value = 0;
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
+    sound_ = sound_ && value <= most;
+    return sound_ ? value : 0;
+  }
+  std::string_view bytes(size_t most) { return take(number<uint16_t>(most)); }
+  std::string text() { return printable(bytes(kMaxTextBytes), kMaxTextBytes); }
+  bool is_at_end() const { return sound_ && rest_.empty(); }
+
+ private:
+  std::string_view take(size_t size) {
+    sound_ = sound_ && size <= rest_.size();
+    const std::string_view taken = rest_.substr(0, sound_ ? size : 0);
+    rest_.remove_prefix(taken.size());
+    return taken;
+  }
+
+  std::string_view rest_;
+  bool sound_ = true;
+};
+
+}  // namespace
+
+std::string encode(const Message& message) {
+  std::string out;
+  put(out, kVersion);
+  put(out, message.evicted_key ? kEviction : kReport);
+  put(out, message.member);
+  if (message.evicted_key) {
+    put_text(out, *message.evicted_key);
+    return out;
+  }
+  put_text(out, printable(message.name, kShownBytes));
+  put(out, message.qps);
+  put<uint8_t>(out, message.counts.size());
+  for (const Message::Count& count : message.counts) {
+    put(out, count.command);
+    put(out, count.requests);
+  }
+  put<uint8_t>(out, message.labels.size());
+  for (const auto& [command, label] : message.labels) {
+    put(out, command);
+    put<uint32_t>(out, label.db);
+    for (const std::string* text : {&label.command, &label.key, &label.backend})
+      put_text(out, printable(*text, kShownBytes));
+  }
+  return out;
+}
+
+std::optional<Message> decode(std::string_view bytes) {
+  Reader in(bytes);
+  if (in.number<uint8_t>() != kVersion) return std::nullopt;
+  const auto kind = in.number<uint8_t>();
+  Message message{in.number<uint64_t>()};
+  if (kind == kEviction) {
+    message.evicted_key = in.bytes(command::kMaxCachedBytes);
+  } else if (kind == kReport) {
+    message.name = in.text();
+    message.qps = in.number<uint32_t>();
+    message.counts.resize(in.number<uint8_t>(kMaxCounts));
+    for (Message::Count& count : message.counts)
+      count = {in.number<uint64_t>(), in.number<uint32_t>()};
+    message.labels.resize(in.number<uint8_t>(kMaxLabels));
+    for (auto& [command, label] : message.labels) {
+      command = in.number<uint64_t>();
+      label.db = static_cast<int>(in.number<uint32_t>(INT32_MAX));
+      for (std::string* text : {&label.command, &label.key, &label.backend}) *text = in.text();
+    }
+  } else {
+    return std::nullopt;
+  }
+  return in.is_at_end() ? std::optional(std::move(message)) : std::nullopt;
+}
+
+}  // namespace heatsink::fleet

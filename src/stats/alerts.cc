@@ -1,0 +1,109 @@
+#include "heatsink/stats/alerts.h"
+
+#include <glog/logging.h>
+
+#include <cmath>
+
+#include "heatsink/base/text.h"
+#include "heatsink/stats/board.h"
+
+namespace heatsink::stats {
+namespace {
+
+constexpr size_t kMostCommandAlerts = 100;
+constexpr size_t kResolvedKept = 200;
+// An alert ends at this share of the rate that raises it.
+constexpr double kCalmShare = 0.7;
+constexpr size_t kBaselineSeconds = 300;
+constexpr size_t kFewestBaselineSeconds = 30;
+constexpr size_t kSurgeSeconds = 3;
+
+std::string rate_text(double qps) { return std::to_string(std::llround(qps)); }
+
+}  // namespace
+
+void Alerts::update(const Board& board) {
+  const report::Snapshot& now = board.snapshot();
+  Conditions found;
+  find_hot_commands(board, found);
+  find_surge(board, found);
+  find_faults(board, found);
+
+  std::erase_if(since_, [&](const auto& entry) { return !found.contains(entry.first); });
+  for (const auto& [id, alert] : active_) {
+    if (found.contains(id)) continue;
+    LOG(INFO) << "resolved " << Alert::kKindNames[alert.kind] << ": " << alert.subject;
+    resolved_.emplace_back(alert).resolved_ms = now.taken_unix_ms;
+    if (resolved_.size() > kResolvedKept) resolved_.pop_front();
+  }
+  std::erase_if(active_, [&](const auto& entry) { return !found.contains(entry.first); });
+
+  for (const auto& [id, condition] : found) {
+    const Time since = since_.try_emplace(id, now.taken).first->second;
+    if (now.taken - since < condition.must_last || active_.contains(id)) continue;
+    active_[id] = {id.first, id.second, condition.message, now.taken_unix_ms};
+    LOG(WARNING) << "alert " << Alert::kKindNames[id.first] << ": " << condition.message;
+  }
+}
+
+void Alerts::find_hot_commands(const Board& board, Conditions& found) const {
+  const auto alert_qps = static_cast<double>(board.snapshot().config->alert_qps);
+  size_t count = std::ranges::count(active_, Alert::kHotCommand,
+                                    [](const auto& entry) { return entry.first.first; });
+  const auto consider = [&](const report::Label& label, double qps, std::string_view where) {
+    if (qps <= kCalmShare * alert_qps) return;
+    const Id id{Alert::kHotCommand,
+                label.db == 0 ? label.command
+                              : concat({label.command, " (db ", std::to_string(label.db), ")"})};
+    if (!active_.contains(id) && (qps <= alert_qps || count++ >= kMostCommandAlerts)) return;
+    found.try_emplace(id, Condition{concat({id.second, " takes ", rate_text(qps),
+                                            " requests a second", where, ", on ", label.backend})});
+  };
+  for (const Listed* listed : board.hottest(SIZE_MAX))
+    consider(*listed->row.label, listed->row.sustained_qps(), "");
+  if (const auto& fleet = board.snapshot().fleet) {
+    for (const report::FleetRow& row : fleet->rows)
+      consider(*row.label, static_cast<double>(row.qps), " across the fleet");
+  }
+}
+
+// The baseline is a median, so a surge becomes the new normal only after half of that time.
+void Alerts::find_surge(const Board& board, Conditions& found) const {
+  const std::deque<Timeline::Point>& points = board.timeline().points();
+  if (points.size() < kFewestBaselineSeconds) return;
+  std::vector<double> rates;
+  for (size_t i = points.size() - std::min(points.size(), kBaselineSeconds); i < points.size(); ++i)
+    rates.push_back(points[i].qps);
+  const auto [least, most] = std::ranges::minmax(std::span(rates).last(kSurgeSeconds));
+  const auto middle = rates.begin() + std::ssize(rates) / 2;
+  std::ranges::nth_element(rates, middle);
+
+  const config::Config& config = *board.snapshot().config;
+  const double limit = std::max(*middle * static_cast<double>(config.alert_surge_factor),
+                                *middle + static_cast<double>(config.min_qps));
+  const Id id{Alert::kTrafficSurge, "all traffic"};
+  if (active_.contains(id) ? most > *middle + kCalmShare * (limit - *middle) : least > limit) {
+    found[id] = {concat({"traffic is at ", rate_text(points.back().qps),
+                         " requests a second, against a usual ", rate_text(*middle)})};
+  }
+}
+
+void Alerts::find_faults(const Board& board, Conditions& found) {
+  for (const report::BackendStatus& backend : board.snapshot().backends) {
+    if (backend.state == report::BackendState::kDown) {
+      found[{Alert::kBackendDown, backend.name}] = {
+          concat({backend.name, " is down: ", backend.last_error}), Seconds(1)};
+    } else if (backend.lacks_tracking) {
+      found[{Alert::kBackendNotTracking, backend.name}] = {
+          concat({backend.name, " is not reporting outside writes",
+                  backend.tracking_error.empty() ? "" : ": ", backend.tracking_error}),
+          Seconds(2)};
+    }
+  }
+  if (const auto& fleet = board.snapshot().fleet; fleet && !fleet->connected) {
+    found[{Alert::kFleetDown, board.snapshot().config->fleet_redis.text}] = {
+        "counts are not being pooled: " + fleet->last_error, Seconds(2)};
+  }
+}
+
+}  // namespace heatsink::stats

@@ -1,0 +1,112 @@
+#include "heatsink/stats/hot_documents.h"
+
+#include "heatsink/stats/documents.h"
+
+namespace heatsink::stats {
+namespace {
+
+constexpr std::array kCacheStates{"cached",   "write",   "uncacheable",
+                                  "excluded", "no_room", "churning"};
+
+Json::Int64 microseconds(Duration duration) { return std::chrono::round<Micros>(duration).count(); }
+
+Json::Value describe(const report::Label& label) {
+  Json::Value item;
+  item["cmd"] = label.command;
+  item["key"] = label.key;
+  item["db"] = label.db;
+  item["backend"] = label.backend;
+  return item;
+}
+
+Json::Value describe(const report::Senders& senders, uint64_t samples, double qps) {
+  Json::Value list(Json::arrayValue);
+  for (const report::SenderCount& sender : senders) {
+    if (!sender.name) continue;
+    const double share = static_cast<double>(sender.samples) / static_cast<double>(samples);
+    Json::Value& item = list.append(Json::objectValue);
+    item["client"] = *sender.name;
+    item["share"] = four_places(share);
+    item["qps"] = whole(share * qps);
+  }
+  return list;
+}
+
+Json::Value describe(const Listed& listed, bool with_trend) {
+  const report::HotRow& row = listed.row;
+  Json::Value item = describe(*row.label);
+  item["state"] = kCacheStates[static_cast<size_t>(row.state)];
+  item["qps"] = whole(row.qps());
+  item["hit_qps"] = whole(row.qps() * row.hit_rate);
+  item["hit_rate"] = four_places(row.hit_rate);
+  item["avg_latency_us"] =
+      microseconds(row.samples.total_latency / std::max<int64_t>(row.samples.timed, 1));
+  item["max_latency_us"] = microseconds(row.samples.max_latency);
+  item["reply_bytes"] = row.reply_bytes;
+  item["bytes_per_second"] = whole(row.bytes_per_second());
+  item["hot_since_ms"] = listed.episode.start_ms;
+  item["top_clients"] = describe(row.senders, row.samples.requests, row.qps());
+  if (!with_trend) return item;
+  Json::Value& trend = item["trend"] = Json::arrayValue;
+  for (const double qps : listed.trend) trend.append(whole(qps));
+  return item;
+}
+
+Json::Value describe(const Episode& episode, bool is_over) {
+  Json::Value item = describe(*episode.label);
+  item["start_ms"] = episode.start_ms;
+  item["end_ms"] = is_over ? Json::Value(episode.end_ms) : Json::Value();
+  item["peak_qps"] = whole(episode.peak_qps);
+  item["top_clients"] =
+      describe(episode.senders_at_peak, episode.samples_at_peak, episode.peak_qps);
+  return item;
+}
+
+}  // namespace
+
+Json::Value hotkeys_document(const Board& board, size_t limit, bool with_trends) {
+  Json::Value document = dated_document(board);
+  document["window_ms"] = board.snapshot().config->stats_window_ms;
+  Json::Value& list = document["hotkeys"] = Json::arrayValue;
+  for (const Listed* listed : board.hottest(limit)) list.append(describe(*listed, with_trends));
+  return document;
+}
+
+Json::Value fleet_document(const Board& board, size_t limit) {
+  const report::Snapshot& now = board.snapshot();
+  report::FleetStatus fleet = *now.fleet;
+  std::ranges::sort(fleet.rows, std::greater(), &report::FleetRow::qps);
+  std::ranges::sort(fleet.members, {}, &report::FleetMember::name);
+  fleet.rows.resize(std::min(limit, fleet.rows.size()));
+
+  Json::Value document = dated_document(board);
+  document["fleet_name"] = now.config->fleet_name;
+  document["connected"] = fleet.connected;
+  Json::Value& rows = document["hotkeys"] = Json::arrayValue;
+  for (const report::FleetRow& row : fleet.rows) {
+    Json::Value& item = rows.append(describe(*row.label));
+    item["qps"] = row.qps;
+    item["members"] = row.members;
+  }
+  Json::Value& members = document["members"] = Json::arrayValue;
+  for (const report::FleetMember& member : fleet.members) {
+    Json::Value& item = members.append(Json::objectValue);
+    item["name"] = member.name;
+    item["self"] = member.is_self;
+    item["qps"] = member.qps;
+    item["last_heard_ms"] = now.unix_ms_at(member.last_heard);
+  }
+  return document;
+}
+
+Json::Value history_document(const Board& board, size_t limit) {
+  Json::Value document = dated_document(board);
+  Json::Value& list = document["episodes"] = Json::arrayValue;
+  for (const Listed* listed : board.hottest(limit)) list.append(describe(listed->episode, false));
+  const std::deque<Episode>& past = board.past_episodes().all();
+  for (auto episode = past.rbegin(); episode != past.rend() && list.size() < limit; ++episode)
+    list.append(describe(*episode, true));
+  return document;
+}
+
+}  // namespace heatsink::stats

@@ -1,0 +1,176 @@
+#include "heatsink/stats/metrics.h"
+
+#include <set>
+#include <sstream>
+
+#include "heatsink/base/text.h"
+
+namespace heatsink::stats {
+namespace {
+
+constexpr size_t kHotCommandsInMetrics = 20;
+
+// The value is printable already, so it has no line break.
+std::string label(std::string_view name, std::string_view value) {
+  std::string text = concat({name, "=\""});
+  for (const char c : value) text += c == '\\' || c == '"' ? std::string{'\\', c} : std::string{c};
+  return text + '"';
+}
+
+class Exposition {
+ public:
+  Exposition() { out_.precision(15); }
+
+  // A name that ends in _total is a counter's.
+  Exposition& family(std::string_view name, std::string_view help, std::string_view type = "") {
+    name_ = concat({"heatsink_", name});
+    if (type.empty()) type = name.ends_with("_total") ? "counter" : "gauge";
+    out_ << "# HELP " << name_ << ' ' << help << "\n# TYPE " << name_ << ' ' << type << '\n';
+    return *this;
+  }
+
+  template <typename Number>
+  void sample(Number value, const std::string& labels = "", std::string_view suffix = "") {
+    out_ << name_ << suffix << (labels.empty() ? "" : '{' + labels + '}') << ' ' << value << '\n';
+  }
+
+  void sample(const report::Histogram& histogram, const std::string& labels = "") {
+    uint64_t count = 0;
+    for (size_t i = 0; i < histogram.buckets.size(); ++i) {
+      const std::string bound =
+          i + 1 < histogram.buckets.size() ? std::to_string(to_seconds(Micros(1 << i))) : "+Inf";
+      sample(count += histogram.buckets[i],
+             concat({labels, labels.empty() ? "" : ",", label("le", bound)}), "_bucket");
+    }
+    sample(to_seconds(histogram.sum), labels, "_sum");
+    sample(count, labels, "_count");
+  }
+
+  std::string text() const { return out_.str(); }
+
+ private:
+  std::ostringstream out_;
+  std::string name_;
+};
+
+void write_proxy(const Board& board, Exposition& out) {
+  const report::Snapshot& now = board.snapshot();
+  out.family("build_info", "Its version.").sample(1, label("version", HEATSINK_VERSION));
+  out.family("uptime_seconds", "Stands still if the reactor does.")
+      .sample(to_seconds(now.taken - now.started));
+  out.family("requests_total", "Commands from clients.").sample(now.proxy.requests);
+  out.family("errors_total", "Error replies.").sample(now.proxy.errors);
+  out.family("protocol_errors_total", "Malformed requests.").sample(now.proxy.protocol_errors);
+  out.family("throttled_total", "Refusals under limit_qps.").sample(now.proxy.throttled);
+  out.family("clients", "Clients connected.").sample(now.proxy.clients);
+  out.family("clients_accepted_total", "Connections accepted.").sample(now.proxy.clients_accepted);
+  out.family("redirects_total", "A cluster's MOVED, ASK and TRYAGAIN.").sample(now.proxy.redirects);
+  out.family("topology_changes_total", "Times that backends were found or replaced.")
+      .sample(now.proxy.topology_changes);
+  out.family("reloads_total", "SIGHUPs, by outcome.")
+      .sample(now.proxy.reloads, label("outcome", "applied"));
+  out.sample(now.proxy.reloads_refused, label("outcome", "refused"));
+  out.family("overflows_total", "Times that a limit was reached.");
+  const report::Overflows overflows = board.overflows();
+  for (size_t i = 0; i < overflows.counts.size(); ++i)
+    out.sample(overflows.counts[i], label("limit", report::kOverflowNames[i]));
+  out.family("alerts", "Alerts that are active.");
+  for (size_t kind = 0; kind < Alert::kKindNames.size(); ++kind) {
+    out.sample(
+        std::ranges::count_if(board.alerts().active(),
+                              [kind](const auto& entry) { return entry.second.kind == kind; }),
+        label("kind", Alert::kKindNames[kind]));
+  }
+}
+
+void write_cache(const report::Snapshot& now, Exposition& out) {
+  out.family("hits_total", "Requests that the cache kept from Redis.").sample(now.proxy.hits);
+  out.family("mget_key_hits_total", "Keys of MGETs answered from the cache.")
+      .sample(now.proxy.mget_key_hits);
+  out.family("cache_coalesced_total", "Hits that waited for another's fill.")
+      .sample(now.cache.coalesced);
+  out.family("cache_fills_total", "Requests sent to get a reply.").sample(now.cache.fills);
+  out.family("cache_backup_reqs_total", "Requests sent to renew a reply.")
+      .sample(now.cache.backup_reqs);
+  out.family("cache_invalidations_total", "Replies and fills lost to a change.")
+      .sample(now.cache.invalidations);
+  out.family("cache_stale_replies_total", "Replies served under stale_ms.")
+      .sample(now.cache.stale_replies);
+  out.family("cache_entries", "Commands in the cache.").sample(now.cache.entries);
+  out.family("cache_bytes", "Memory of their replies.").sample(now.cache.bytes);
+  out.family("hot_commands", "Commands that are hot.").sample(now.cache.hot_commands);
+  out.family("hot_latency_seconds", "From look-up to reply, of the sampled hot requests.",
+             "histogram")
+      .sample(now.cache.latency);
+}
+
+void write_backends(const report::Snapshot& now, Exposition& out) {
+  using Backend = report::BackendStatus;
+  const auto each = [&](std::string_view name, std::string_view help, auto value,
+                        std::string_view type = "") {
+    out.family(name, help, type);
+    for (const Backend& backend : now.backends)
+      out.sample(std::invoke(value, backend), label("backend", backend.name));
+  };
+  each("backend_up", "0 from a failure until its next reply.",
+       [](const Backend& backend) { return backend.state != report::BackendState::kDown; });
+  each("backend_tracking", "Whether it reports outside writes.", &Backend::tracking);
+  each("backend_lacks_tracking", "Whether it is in use, should report them, and doesn't.",
+       &Backend::lacks_tracking);
+  each("backend_requests_total", "Requests sent to it.", &Backend::requests);
+  each("backend_in_flight", "Requests that it has yet to answer.", &Backend::in_flight);
+  each("backend_unanswered_total", "Requests that failed for want of its reply.",
+       &Backend::unanswered);
+  each("backend_timeouts_total", "Connections closed for its silence.", &Backend::timeouts);
+  each("backend_connections", "Connections open to it.", &Backend::connections);
+  each("backend_private_connections", "Those lent to one client.", &Backend::lent);
+  each("backend_connects_total", "Connections made to it.", &Backend::connects);
+  each("backend_latency_seconds", "Round trips on its shared connections.", &Backend::latency,
+       "histogram");
+}
+
+void write_hot_commands(const Board& board, Exposition& out) {
+  std::map<std::string, const report::HotRow*> rows;  // Two long commands may be shown alike.
+  for (const Listed* listed : board.hottest(kHotCommandsInMetrics)) {
+    const report::Label& shown = *listed->row.label;
+    rows.try_emplace(
+        concat({label("cmd", shown.command), ",", label("key", shown.key), ",",
+                label("db", std::to_string(shown.db)), ",", label("backend", shown.backend)}),
+        &listed->row);
+  }
+  const auto each = [&](std::string_view name, std::string_view help, auto value) {
+    out.family(name, help);
+    for (const auto& [labels, row] : rows) out.sample(std::invoke(value, *row), labels);
+  };
+  each("hot_command_requests_per_second", "Of each of the 20 hottest commands.",
+       &report::HotRow::qps);
+  each("hot_command_bytes_per_second", "Its requests and replies.",
+       &report::HotRow::bytes_per_second);
+  each("hot_command_hit_ratio", "Its share that never reached Redis.", &report::HotRow::hit_rate);
+  out.family("alert_requests_per_second", "The setting alert_qps.")
+      .sample(board.snapshot().config->alert_qps);
+}
+
+void write_fleet(const report::FleetStatus& fleet, Exposition& out) {
+  out.family("fleet_up", "Whether the fleet's Redis answers.").sample(fleet.connected);
+  out.family("fleet_members", "Members heard from, this one included.")
+      .sample(fleet.members.size());
+  out.family("fleet_reports_total", "Reports, by what became of them.")
+      .sample(fleet.reports_sent, label("outcome", "sent"));
+  out.sample(fleet.reports_received, label("outcome", "received"));
+  out.sample(fleet.reports_malformed, label("outcome", "malformed"));
+}
+
+}  // namespace
+
+std::string metrics_text(const Board& board) {
+  Exposition out;
+  write_proxy(board, out);
+  write_cache(board.snapshot(), out);
+  write_backends(board.snapshot(), out);
+  write_hot_commands(board, out);
+  if (board.snapshot().fleet) write_fleet(*board.snapshot().fleet, out);
+  return out.text();
+}
+
+}  // namespace heatsink::stats

@@ -1,0 +1,70 @@
+rule_files: [../../conf/prometheus-rules.yml]
+evaluation_interval: 5m
+
+tests:
+  - name: a command is hot in sum
+    interval: 1m
+    input_series:
+      - {series: 'heatsink_alert_requests_per_second{job="h",instance="a"}', values: 10000x20}
+      - series: heatsink_hot_command_requests_per_second{job="h",instance="a",cmd="GET k",db="0",backend="s1"}
+        values: 6000x20
+      - series: heatsink_hot_command_requests_per_second{job="h",instance="b",cmd="GET k",db="0",backend="s1"}
+        values: 3000x7 6000x12
+    alert_rule_test:
+      - {eval_time: 5m, alertname: HeatsinkHotCommand, exp_alerts: []}
+      - eval_time: 10m
+        alertname: HeatsinkHotCommand
+        exp_alerts:
+          - exp_labels: {severity: warning, job: h, cmd: GET k, db: "0", backend: s1}
+            exp_annotations: {summary: "GET k takes 12k requests a second, on s1"}
+
+  - name: traffic goes from 1,000 to 5,000 a second, and stays
+    interval: 1m
+    input_series:
+      - {series: 'heatsink_requests_total{job="h",instance="a"}', values: 0+60000x40 2700000+300000x60}
+    alert_rule_test:
+      - {eval_time: 40m, alertname: HeatsinkTrafficSurge, exp_alerts: []}
+      - eval_time: 50m
+        alertname: HeatsinkTrafficSurge
+        exp_alerts:
+          - exp_labels: {severity: warning, job: h}
+            exp_annotations: {summary: "Traffic is at 5k requests a second, over three times the usual"}
+      - {eval_time: 90m, alertname: HeatsinkTrafficSurge, exp_alerts: []}
+
+  - name: traffic doubles after eight days
+    interval: 1m
+    input_series:
+      - series: heatsink_requests_total{job="h",instance="a"}
+        values: 0+60000x11520 691320000+120000x1800
+    alert_rule_test:
+      - {eval_time: 8d, alertname: HeatsinkWeeklyGrowth, exp_alerts: []}
+      - eval_time: 9d2h
+        alertname: HeatsinkWeeklyGrowth
+        exp_alerts:
+          - exp_labels: {severity: info, job: h}
+            exp_annotations: {summary: "The last day had 2 times the traffic of a week before"}
+
+  - name: faults
+    interval: 1m
+    input_series:
+      - {series: 'heatsink_backend_up{instance="a",backend="s1"}', values: 1x7 0x10 1x10}
+      - {series: 'heatsink_backend_lacks_tracking{instance="a",backend="s2"}', values: 1x20}
+      - {series: 'heatsink_fleet_up{instance="a"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: HeatsinkBackendDown, exp_alerts: []}
+      - eval_time: 15m
+        alertname: HeatsinkBackendDown
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, backend: s1}
+            exp_annotations: {summary: "s1 is down, as a sees it"}
+      - {eval_time: 25m, alertname: HeatsinkBackendDown, exp_alerts: []}
+      - eval_time: 15m
+        alertname: HeatsinkBackendNotTracking
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, backend: s2}
+            exp_annotations: {summary: "s2 is not reporting outside writes to a"}
+      - eval_time: 15m
+        alertname: HeatsinkFleetDown
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a cannot reach the Redis of its fleet"}
