@@ -65,7 +65,9 @@ Everything is still running. In another terminal, try:
   redis-cli -p {proxy.port} GET stock:42
   redis-benchmark -p {proxy.port} -n 1000000 -P 16 -q GET stock:7
   curl {proxy.url('/hotkeys')}
-  curl {proxy.url('/stats')}
+  curl {proxy.url('/metrics')}
+
+The live page is at {proxy.url('/')}
 
 To tune min_qps, expire_ms or cache_count, edit {proxy.conf} and then:
 

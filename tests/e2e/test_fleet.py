@@ -1,10 +1,9 @@
 """Instances pool their counts, so a command that is hot in sum is cached on each."""
 
-import itertools
-import struct
 import time
 
 import pytest
+from fleet_reports import counts_in, report
 from helpers import EAGER, Workers, cached, hot_row
 from servers import Redis, wait_for
 
@@ -20,24 +19,6 @@ def hub(keep):
 def join(start, redis, hub):
     return lambda **settings: start([redis], **{"fleet_redis": hub, "fleet_name": "shop",
                                                 **settings})
-
-
-def text(data):
-    return struct.pack("<H", len(data)) + data
-
-
-def report(member, counts, labels=()):
-    """As docs/fleet.md describes it."""
-    return b"".join([
-        struct.pack("<BcQ", 1, b"R", member), text(b"member-%d 10.0.0.1:7379" % member),
-        struct.pack("<IB", 5000, len(counts)), *(struct.pack("<QI", *count) for count in counts),
-        bytes([len(labels)]), *(struct.pack("<QI", number, 0) + text(label) * 3
-                                for number, label in labels)])
-
-
-def counts_in(message):
-    at = 12 + struct.unpack_from("<H", message, 10)[0] + 4
-    return list(struct.iter_unpack("<QI", message[at + 1:at + 1 + 12 * message[at]]))
 
 
 def reading(keep, proxy, most_per_second):
@@ -75,26 +56,27 @@ def test_three_instances_cache_what_none_would_alone(keep, start, join, redis, h
 def test_eighty_reads_a_second_on_each_of_a_hundred_members(keep, join, hub):
     proxy, listener, others = join(), keep(hub.connect()), keep(hub.connect())
     listener.call("SUBSCRIBE", CHANNEL)
-    with Workers(reading(keep, proxy, 80)):
-        (command, _), = wait_for(lambda: counts_in(listener.read()[2]))
+    counts = []
+
+    def report_all():
+        others.pipeline(("PUBLISH", CHANNEL, report(n, counts)) for n in range(99))
+        time.sleep(0.25)
+
+    with Workers(reading(keep, proxy, 80), report_all):
+        (command, _), = next(filter(None, map(counts_in, iter(lambda: listener.read()[2], None))))
         listener.close()
         assert proxy.stats()["hits"] == 0
-
-        def report_all():
-            others.pipeline(("PUBLISH", CHANNEL, report(n, [(command, 80)])) for n in range(99))
-            time.sleep(0.25)
-
-        with Workers(report_all):
-            wait_for(lambda: proxy.stats()["hits"])
-            row, = wait_for(lambda: proxy.get("/hotkeys?scope=fleet")["hotkeys"])
-            assert row["members"] == 100 and 99 * 80 < row["qps"] < 101 * 80
+        counts.append((command, 80))
+        wait_for(lambda: proxy.stats()["hits"])
+        row, = wait_for(lambda: proxy.get("/hotkeys?scope=fleet")["hotkeys"])
+        assert row["members"] == 100 and 99 * 80 < row["qps"] < 101 * 80
     wait_members(proxy, 1)
 
 
 def test_evict_reaches_every_member(keep, join, redis):
     members = [join(consistency="eventual", **EAGER) for _ in range(3)]
     clients = [keep(proxy.connect()) for proxy in members]
-    for proxy, client in zip(members, clients):
+    for proxy in members:
         wait_members(proxy, 3)
     for client in clients:
         cached(client, redis, "GET", b"\xff k")
@@ -129,11 +111,11 @@ def test_members_past_the_limit_are_counted_and_dropped(keep, join, hub):
 @pytest.mark.parametrize("fault, cure", [("kill", "start"), ("freeze", "thaw")])
 def test_losing_the_fleets_redis_leaves_serving_as_it_was(keep, join, redis, hub, fault, cure):
     proxy, _ = join(timeout_ms=1000, **EAGER), join(timeout_ms=1000)
-    client, values = keep(proxy.connect()), itertools.count(1)
+    client = keep(proxy.connect())
     wait_members(proxy, 2)
     getattr(hub, fault)()
     wait_for(lambda: [a["kind"] for a in proxy.get("/alerts")["active"]] == ["fleet_down"])
-    assert client.call("INCR", "k") == next(values)
+    assert client.call("INCR", "k") == 1
     assert cached(client, redis, "GET", "k") == b"1"
     hot_row(proxy, client, ("GET", "k"), state="cached")
     assert client.call("HOTKEYS", "EVICT", "k") in (0, 1)
