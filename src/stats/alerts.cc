@@ -56,7 +56,7 @@ void Alerts::find_hot_commands(const Board& board, Conditions& found) const {
                 label.db == 0 ? label.command
                               : concat({label.command, " (db ", std::to_string(label.db), ")"})};
     if (!active_.contains(id) && (qps <= alert_qps || count++ >= kMostCommandAlerts)) return;
-    found.try_emplace(id, Condition{concat({id.second, " takes ", rate_text(qps),
+    found.try_emplace(id, Condition{concat({id.second, " reached ", rate_text(qps),
                                             " requests a second", where, ", on ", label.backend})});
   };
   for (const Listed* listed : board.hottest(SIZE_MAX))
@@ -83,7 +83,7 @@ void Alerts::find_surge(const Board& board, Conditions& found) const {
                                 *middle + static_cast<double>(config.min_qps));
   const Id id{Alert::kTrafficSurge, "all traffic"};
   if (active_.contains(id) ? most > *middle + kCalmShare * (limit - *middle) : least > limit) {
-    found[id] = {concat({"traffic is at ", rate_text(points.back().qps),
+    found[id] = {concat({"traffic reached ", rate_text(points.back().qps),
                          " requests a second, against a usual ", rate_text(*middle)})};
   }
 }
