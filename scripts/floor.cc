@@ -45,9 +45,8 @@ void send_all(int fd, std::string_view bytes) {
 class Floor {
  public:
   Floor(int listener, int backend, size_t value_size)
-      : listener_(listener),
-        backend_(backend),
-        reply_("$" + std::to_string(value_size) + "\r\n" + std::string(value_size, 'x') + "\r\n") {
+      : listener_(listener), backend_(backend), reply_("$") {
+    reply_ += std::to_string(value_size) + "\r\n" + std::string(value_size, 'x') + "\r\n";
     watch(listener_);
     if (backend_ >= 0) watch(backend_);
   }

@@ -264,7 +264,7 @@ void Simulation::answer(Message& message, bool failed) {
     stale = cache_.land(*message.fill, {bytes, nullptr, failed}, now_);
     if (stale) std::memcpy(message.values.data(), stale.data() + 1, sizeof message.values);
     waiters = message.fill->waiters;
-    slowest_fill_ = std::max(slowest_fill_, now_ - message.fill->sent);
+    if (!failed) slowest_fill_ = std::max(slowest_fill_, now_ - message.fill->sent);
   }
   for (Request* request : waiters) {
     cache_.end_write(request->written);
