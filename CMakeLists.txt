@@ -17,6 +17,8 @@ if(HEATSINK_SANITIZE)
   add_compile_options(-fsanitize=${HEATSINK_SANITIZE} -fno-sanitize-recover=all -g1)
   add_compile_definitions(HEATSINK_SANITIZE _GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${HEATSINK_SANITIZE})
+elseif(NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)  # The request path crosses six modules.
 endif()
 
 find_package(Threads REQUIRED)

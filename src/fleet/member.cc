@@ -25,6 +25,16 @@ std::string channel_of(const config::Config& config) {
   return "__heatsink__:fleet:" + config.fleet_name;
 }
 
+// Those that are hot here anyway get only half the places, if others need the rest to be found.
+void keep_most_telling(std::vector<hot::WarmCommand>& commands) {
+  const auto half = commands.begin() + kMaxCounts / 2;
+  std::ranges::nth_element(commands, half, std::greater(), &hot::WarmCommand::requests);
+  std::ranges::nth_element(
+      half, commands.begin() + kMaxCounts, commands.end(), std::greater(),
+      [](const hot::WarmCommand& warm) { return std::pair(!warm.is_hot_alone, warm.requests); });
+  commands.resize(kMaxCounts);
+}
+
 }  // namespace
 
 Member::Member(net::Loop& loop, const config::Config& config, hot::HotCache& cache,
@@ -83,7 +93,12 @@ Message Member::own_report() {
   a_second_ago = counters_.requests;
   // Were every member to leave out that much, the sum would be short by a quarter of min_qps.
   const size_t divisor = 4 * std::max<size_t>(tally_.member_count(), 1);
-  for (const hot::WarmCommand& warm : cache_.warmest(kMaxCounts, divisor)) {
+  std::vector<hot::WarmCommand> commands = cache_.warm_commands(divisor);
+  if (commands.size() > kMaxCounts) {
+    ++counters_.overflows[report::Overflow::kFleet];
+    keep_most_telling(commands);
+  }
+  for (const hot::WarmCommand& warm : commands) {
     report.counts.push_back({warm.fleet_id, warm.requests});
     if (warm.label != nullptr && report.labels.size() < kMaxLabels &&
         tally_.needs_label(warm.fleet_id, server_.loop().now())) {

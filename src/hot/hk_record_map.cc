@@ -26,7 +26,10 @@ void publish(HotCommand& command, report::HotRow row, report::RowQueue& queue) {
 }  // namespace
 
 void HkRecordMap::configure(const config::Config& config, size_t capacity) {
-  if (config.stats_sample_rate != sample_rate_) records_.clear();  // They would be scaled wrongly.
+  if (config.stats_sample_rate != sample_rate_) {
+    records_.clear();  // They would be scaled wrongly.
+    closed_.clear();
+  }
   capacity_ = capacity;
   sample_rate_ = config.stats_sample_rate;
   sample_below_ = static_cast<uint64_t>(sample_rate_ * 0x1p32);
@@ -72,12 +75,13 @@ void HkRecordMap::add_reply(uint64_t command_id, Duration latency, size_t reply_
 }
 
 report::HotRow HkRecordMap::counted_row(const HotCommand& command, CountedRate rate) const {
-  const auto entry = records_.find(command.id);
+  const Records& records = closing_ ? closed_ : records_;
+  const auto entry = records.find(command.id);
   return {.id = command.id,
           .label = command.label,
           .window = window_,
-          .samples = entry == records_.end() ? report::Samples() : entry->second.row.samples,
-          .senders = entry == records_.end() ? report::Senders() : entry->second.senders.top(),
+          .samples = entry == records.end() ? report::Samples() : entry->second.row.samples,
+          .senders = entry == records.end() ? report::Senders() : entry->second.senders.top(),
           .requests = rate.requests,
           .observed = rate.over,
           .hit_rate = ratio(command.unreported_hits, command.unreported_requests)};
@@ -117,29 +121,37 @@ void HkRecordMap::report_news(HotCommand& command, CountedRate rate, report::Row
   }
 }
 
+void HkRecordMap::begin_closing() {
+  closing_ = true;
+  closed_.swap(records_);
+}
+
 void HkRecordMap::stamp(HotCommand& command, CountedRate rate, Time now, report::RowQueue& queue) {
   const bool still_hot =
       rate.requests >= 0.9 * command.min_qps_here && command.last_seen >= window_start_;
-  const auto entry = records_.find(command.id);
-  if (entry != records_.end() && entry->second.row.samples.requests >= kEnoughSamples) {
+  const auto entry = closed_.find(command.id);
+  if (entry != closed_.end() && entry->second.row.samples.requests >= kEnoughSamples) {
     report::HotRow row = sampled_row(entry->second, now);
     if (still_hot || row.qps() > command.min_qps_here) publish(command, std::move(row), queue);
   } else if (still_hot && command.unreported_requests > 0) {
     publish(command, counted_row(command, rate), queue);
   }
-  if (entry != records_.end()) records_.erase(entry);
+  if (entry != closed_.end()) closed_.erase(entry);
 }
 
-void HkRecordMap::next_window(Time now, report::RowQueue& queue) {
-  // What is left cooled during the window.
-  for (const auto& [id, record] : records_) {
+bool HkRecordMap::go_on_closing(Time now, report::RowQueue& queue) {
+  if (!closed_.empty()) {
+    // What is left cooled during the window.
+    const Record& record = closed_.begin()->second;
     report::HotRow row = sampled_row(record, now);
     if (row.requests >= kEnoughSamples && row.qps() > record.min_qps) queue.push(std::move(row));
+    closed_.erase(closed_.begin());
+    return true;
   }
-  records_.clear();
   // Keeps in step when a timer is late, and skips windows only after a stall.
   window_start_ += (now - window_start_) / window_length_ * window_length_;
   ++window_;
+  return closing_ = false;
 }
 
 }  // namespace heatsink::hot

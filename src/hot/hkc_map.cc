@@ -17,11 +17,6 @@ size_t footprint(const CachedReply& reply) {
   return reply.bytes ? SharedBytes::footprint(reply.bytes.size()) : 0;
 }
 
-size_t expected_footprint(const HotCommand& command) {
-  return std::max(footprint(command.replies[0]) + footprint(command.replies[1]),
-                  SharedBytes::footprint(command.reply_bytes));
-}
-
 bool is_fresh(const CachedReply& reply, Time now) { return reply.bytes && now < reply.fresh_until; }
 
 bool may_serve_stale(const HotCommand& command, const CachedReply& reply, Time now) {
@@ -62,19 +57,9 @@ void HkcMap::evict(HotCommand& command) {
   }
 }
 
-void HkcMap::elect(std::span<HotCommand* const> ranked) {
-  PoolVector<HotCommand*> winners;
-  size_t bytes = 0;
-  for (HotCommand* command : ranked) {
-    const size_t needed = expected_footprint(*command);
-    if (winners.size() < max_count_ && bytes + needed <= max_bytes_) {
-      winners.push_back(command);
-      bytes += needed;
-    } else {
-      evict(*command);
-    }
-  }
-  for (HotCommand* command : winners) admit_if_room(*command);
+size_t HkcMap::expected_bytes(const HotCommand& command) {
+  return std::max(footprint(command.replies[0]) + footprint(command.replies[1]),
+                  SharedBytes::footprint(command.reply_bytes));
 }
 
 Decision HkcMap::look_up(HotCommand& command, const Access& access, Time now) {

@@ -54,18 +54,19 @@ void HksMap::keep_hottest(size_t count) {
 
 void HksMap::add_to_index(Candidate& candidate) {
   size_t slot = candidate.id & mask_;
-  while (index_[slot] != nullptr) slot = (slot + 1) & mask_;
-  index_[slot] = &candidate;
+  while (index_[slot] != 0) slot = (slot + 1) & mask_;
+  index_[slot] = tag_of(candidate.id) | (&candidate - candidates_.data() + 1);
 }
 
 void HksMap::rebuild_index() {
-  index_.assign(mask_ + 1, nullptr);
+  index_.assign(mask_ + 1, 0);
   for (Candidate& candidate : candidates_) add_to_index(candidate);
 }
 
 void HksMap::next_slice() {
   slice_ = (slice_ + 1) % kSlices;
   for (Candidate& candidate : candidates_) {
+    candidate.last_second = candidate.total;
     candidate.total -= std::exchange(candidate.slices[slice_], 0);
   }
   for (Gate& gate : gates_) {

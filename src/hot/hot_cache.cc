@@ -39,6 +39,7 @@ HotCache::HotCache(const config::Config& config, uint64_t seed, Locate locate, T
       hks_map_([this](HotCommand& command) { release(command); }),
       hkc_map_(counters_, limiter_),
       hk_record_map_(seed, now),
+      election_(hks_map_, hkc_map_, [this](Candidate& candidate) { demote(candidate); }),
       slice_end_(now + kSliceLength) {
   configure(config);
 }
@@ -54,7 +55,7 @@ void HotCache::configure(const config::Config& config) {
                      policies_.default_min_qps(), policies_.lowest_min_qps(), in_fleet_);
   hkc_map_.set_limits(config.cache_count, config.cache_bytes);
   hk_record_map_.configure(config, hks_map_.capacity());
-  elect();
+  election_.call();
 }
 
 // A cacheable command is told apart by all its arguments, any other by its first key.
@@ -116,10 +117,16 @@ std::optional<PoolVector<uint32_t>> HotCache::find_hot_keys(const Access& access
   PoolVector<uint32_t> found;
   std::optional<Policy> of_whole;
   size_t bytes = 0;
-  for (size_t i = 0; i < access.call.key_count(); ++i) {
+  const uint64_t kind = command_id(access.call.spec(), db, true, 0);
+  PoolVector<uint64_t> key_hashes(access.call.key_count());
+  for (size_t i = 0; i < key_hashes.size(); ++i) {
+    key_hashes[i] = hash_key(access.call.key(i));
+    hks_map_.prefetch(key_hashes[i] ^ kind);
+  }
+  for (size_t i = 0; i < key_hashes.size(); ++i) {
     const std::string_view key = access.call.key(i);
-    const uint64_t key_hash = hash_key(key);
-    const uint64_t id = command_id(access.call.spec(), db, true, key_hash);
+    const uint64_t key_hash = key_hashes[i];
+    const uint64_t id = key_hash ^ kind;
     const Candidate* known = hks_map_.find(id);
     if (known != nullptr && bytes < kMaxBytesByKey &&
         (known->hot || (in_fleet_ && known->fleet_id == 0) ||
@@ -226,28 +233,9 @@ void HotCache::on_sample(uint64_t command_id, Duration latency, size_t reply_byt
 void HotCache::advance(Time now) {
   slice_end_ = std::max(slice_end_, now - Seconds(2));  // After a long stall.
   for (; slice_end_ <= now; slice_end_ += kSliceLength) {
-    // Just before a slice is forgotten, the counts cover a whole second.
-    if (++slices_passed_ % kSlices == 0) elect();
+    if (++slices_passed_ % kSlices == 0) election_.call();
     hks_map_.next_slice();
   }
-}
-
-void HotCache::elect() {
-  PoolVector<const Candidate*> running;
-  for (Candidate& candidate : hks_map_.candidates()) {
-    if (!candidate.hot) continue;
-    if (candidate.total <= candidate.hot->min_qps_here && !candidate.hot->prewarmed) {
-      demote(candidate);
-    } else if (candidate.hot->may_be_cached()) {
-      running.push_back(&candidate);
-    }
-  }
-  std::ranges::sort(running, std::greater(), [](const Candidate* candidate) {
-    return std::tuple(candidate->hot->prewarmed, candidate->total, candidate->hot->admitted);
-  });
-  PoolVector<HotCommand*> ranked;
-  for (const Candidate* candidate : running) ranked.push_back(candidate->hot.get());
-  hkc_map_.elect(ranked);
 }
 
 CountedRate HotCache::rate_of(const Candidate& candidate, Time now) const {
@@ -257,19 +245,28 @@ CountedRate HotCache::rate_of(const Candidate& candidate, Time now) const {
   return {candidate.total, std::max<Duration>(over, kSliceLength)};
 }
 
-void HotCache::report(Time now, report::RowQueue& curr_queue) {
+bool HotCache::report_some(Time now, report::RowQueue& curr_queue) {
   advance(now);
-  const bool closing = window_is_over(now);
-  for (const Candidate& candidate : hks_map_.candidates()) {
+  if (reported_ == 0 && !hk_record_map_.is_closing() && window_is_over(now))
+    hk_record_map_.begin_closing();
+  const std::span<const Candidate> all = hks_map_.candidates();
+  size_t spent = 0;
+  for (; reported_ < all.size() && spent < kStepCost; ++reported_) {
+    const Candidate& candidate = all[reported_];
+    spent += candidate.hot ? kHotCommandCost : 1;
     if (!candidate.hot) continue;
-    if (closing) {
+    if (hk_record_map_.is_closing()) {
       hk_record_map_.stamp(*candidate.hot, rate_of(candidate, now), now, curr_queue);
     } else {
       hk_record_map_.report_news(*candidate.hot, rate_of(candidate, now), curr_queue);
     }
   }
-  if (closing) hk_record_map_.next_window(now, curr_queue);
+  while (spent < kStepCost && hk_record_map_.is_closing() &&
+         hk_record_map_.go_on_closing(now, curr_queue))
+    spent += kHotCommandCost;
   curr_queue.trim();
+  if (spent < kStepCost) reported_ = 0;
+  return spent >= kStepCost;
 }
 
 std::vector<HotKey> HotCache::hot_keys(Time now) {
@@ -289,19 +286,16 @@ std::vector<HotKey> HotCache::hot_keys(Time now) {
   return keys;
 }
 
-std::vector<WarmCommand> HotCache::warmest(size_t most, size_t divisor) {
+std::vector<WarmCommand> HotCache::warm_commands(size_t divisor) {
   std::vector<WarmCommand> warm;
   for (const Candidate& candidate : hks_map_.candidates()) {
     if (candidate.fleet_id == 0 || candidate.total == 0) continue;
     const bool is_hot = candidate.hot && candidate.total > candidate.hot->min_qps_here;
     if (!is_hot && candidate.total * divisor < policies_.lowest_min_qps()) continue;
-    warm.push_back(
-        {candidate.fleet_id, candidate.total, is_hot ? candidate.hot->label.get() : nullptr});
+    warm.push_back({candidate.fleet_id, candidate.total,
+                    is_hot && candidate.total > candidate.hot->policy.min_qps,
+                    is_hot ? candidate.hot->label.get() : nullptr});
   }
-  if (warm.size() <= most) return warm;
-  std::ranges::nth_element(warm, warm.begin() + static_cast<ptrdiff_t>(most), std::greater(),
-                           &WarmCommand::requests);
-  warm.resize(most);
   return warm;
 }
 

@@ -44,6 +44,15 @@ class Stopwatch final : public backend::Waiter, public Pooled {
   Time started_ = Clock::now();
 };
 
+Outcome answer_hit(Client& client, const hot::Decision& decision) {
+  const Time started = decision.sampled ? Clock::now() : Time();
+  client.replies().answer(resp::Reply::of(*decision.reply));
+  if (decision.sampled)
+    client.context().cache.on_sample(decision.command->id, Clock::now() - started,
+                                     decision.reply->size());
+  return Outcome::kTaken;
+}
+
 backend::Waiter& await_reply(Client& client, const hot::Decision& decision,
                              const hot::Access& access) {
   hot::HotCache& cache = client.context().cache;
@@ -102,10 +111,7 @@ Outcome serve_data(Client& client, const command::Call& call) {
 
   const hot::Decision decision = call.key_count() > 0 ? look_up(client, access) : hot::Decision();
   context.counters.hits += decision.spares_redis() ? 1 : 0;
-  if (decision.action == Action::kHit && !decision.sampled) {
-    client.replies().answer(resp::Reply::of(*decision.reply));  // The commonest hit needs no slot.
-    return Outcome::kTaken;
-  }
+  if (decision.action == Action::kHit) return answer_hit(client, decision);
   if (in_cluster && decision.reply == nullptr && decision.action != Action::kWait)
     KeyGuard::note_sent(client, call);
   switch (decision.action) {

@@ -16,7 +16,7 @@ constexpr int64_t kMostBeingRefused = 512;
 
 Proxy::Proxy(net::Loop& loop, config::Config config, report::Exchange& exchange)
     : context_(loop, std::move(config)),
-      reporter_(context_, exchange),
+      upkeep_(context_, exchange),
       prewarmer_(context_),
       ticker_(loop, [this] { tick(); }),
       drain_deadline_(loop, [this] { shut_down(); }) {
@@ -45,10 +45,9 @@ void Proxy::accept(net::Fd fd, bool with_tls) {
 }
 
 void Proxy::tick() {
-  context_.cache.advance(context_.loop.now());
   context_.shards.sweep(context_.cache.counters().entries > 0);
   context_.scan_space.shrink();
-  reporter_.tick();
+  upkeep_.tick();
 }
 
 void Proxy::reload(config::Source& source) {
@@ -63,7 +62,7 @@ void Proxy::reload(config::Source& source) {
     ++context_.counters.reloads_refused;
     LOG(ERROR) << "reload refused, and nothing changed: " << error.what();
   }
-  reporter_.hand_over();
+  upkeep_.hand_over_now();
 }
 
 void Proxy::shut_down() {

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "heatsink/base/pool.h"
+#include "heatsink/resp/short_line.h"
 
 namespace heatsink::resp {
 namespace {
@@ -38,13 +39,13 @@ Step skip_counted(const char* at, const char* end) {
     if (length > kMaxLength) return kBroken;
   }
   if (end - at < 2) return {};
-  if (at == digits || std::memcmp(at, "\r\n", 2) != 0) return kBroken;
+  if (at == digits || !is_crlf(at)) return kBroken;
   at += 2;
 
   const auto count = static_cast<uint64_t>(length);
   if (type == '$' || type == '=' || type == '!') {
     if (end - at < length + 2) return {};
-    return std::memcmp(at + length, "\r\n", 2) == 0 ? Step{at + length + 2} : kBroken;
+    return is_crlf(at + length) ? Step{at + length + 2} : kBroken;
   }
   if (type == '%') return {at, 2 * count};
   if (type == '|') return {at, 2 * count + 1};  // Attributes, then the value that they describe.
@@ -75,11 +76,26 @@ Step skip_value(const char* at, const char* end) {
 }  // namespace
 
 size_t ReplyScanner::scan(std::string_view input) {
+  const char* const next =
+      missing_values_ == 1 && checked_bytes_ == 0
+          ? end_of_bulk(read_short_line('$', input.begin(), input.end()), input.end())
+          : nullptr;
+  if (next == nullptr) return scan_any(input);
+  aggregates_ = 0;
+  return next - input.begin();
+}
+
+[[gnu::noinline]] size_t ReplyScanner::scan_any(std::string_view input) {
   const char* const end = input.data() + input.size();
   const char* at = input.data() + checked_bytes_;
   uint64_t missing = missing_values_;
   size_t aggregates = checked_bytes_ == 0 ? 0 : aggregates_;
   while (missing > 0 && at < end) {
+    if (const char* next = end_of_bulk(read_short_line('$', at, end), end)) {
+      at = next;
+      --missing;
+      continue;
+    }
     const Step step = skip_value(at, end);
     if (step.malformed) return kMalformed;
     if (step.next == nullptr) break;

@@ -1,11 +1,11 @@
 #include "heatsink/resp/request_scanner.h"
 
 #include <climits>
-#include <cstring>
 
 #include "heatsink/base/text.h"
 #include "heatsink/resp/encode.h"
 #include "heatsink/resp/inline_command.h"
+#include "heatsink/resp/short_line.h"
 
 namespace heatsink::resp {
 namespace {
@@ -44,17 +44,30 @@ LengthLine read_any_length(std::string_view input) {
   return {LengthLine::kNumber, *number, input.data() + end + 2};
 }
 
-// Most lengths have one or two digits.
-inline LengthLine read_length(const char* at, const char* end) {
-  if (end - at >= 5 && at[0] != '\0') {
-    const unsigned first = at[1] - '0';
-    const unsigned second = at[2] - '0';
-    if (first < 10 && at[2] == '\r') return {LengthLine::kNumber, first, at + 4};
-    if (first - 1 < 9 && second < 10 && at[3] == '\r') {
-      return {LengthLine::kNumber, first * 10 + second, at + 5};
-    }
+LengthLine read_length(char type, const char* at, const char* end) {
+  const ShortLine line = read_short_line(type, at, end);
+  if (line.next == nullptr) return read_any_length({at, end});
+  return {LengthLine::kNumber, static_cast<int64_t>(line.number), line.next};
+}
+
+// The usual request: whole, well formed, and of a few short arguments. Returns 0 for any other.
+size_t scan_usual(std::string_view input, ScanSpace& space) {
+  const ShortLine count = read_short_line('*', input.begin(), input.end());
+  if (count.next == nullptr || count.number > space.few_args.size()) return 0;
+  const std::span<std::string_view> args(space.few_args.data(), count.number);
+  const char* at = count.next;
+  for (std::string_view& arg : args) {
+    const ShortLine line = read_short_line('$', at, input.end());
+    at = end_of_bulk(line, input.end());
+    if (at == nullptr) return 0;
+    arg = {line.next, line.number};
   }
-  return read_any_length({at, end});
+  if (std::ssize(args) > space.max_arguments ||
+      at - input.begin() > std::min(space.max_bulk_bytes, space.max_request_bytes)) {
+    return 0;
+  }
+  space.request = {{input.begin(), at}, args};
+  return at - input.begin();
 }
 
 [[gnu::cold]] Result malformed(ScanSpace& space, std::string_view reason,
@@ -128,6 +141,12 @@ void ScanSpace::shrink() {
 }
 
 Result RequestScanner::scan(std::string_view input, ScanSpace& space, bool authenticated) {
+  const size_t size = authenticated && checked_bytes_ == 0 ? scan_usual(input, space) : 0;
+  return size > 0 ? Result{Status::kComplete, size} : scan_any(input, space, authenticated);
+}
+
+[[gnu::noinline]] Result RequestScanner::scan_any(std::string_view input, ScanSpace& space,
+                                                  bool authenticated) {
   if (input.front() != '*') return scan_inline(input, space);
   if (checked_bytes_ > 0) {
     // Other clients have used `space` since: finish checking, then collect the arguments anew.
@@ -145,7 +164,7 @@ Result RequestScanner::scan_array(std::string_view input, ScanSpace& space, bool
   bool well_formed = true;
 
   if (checked_bytes_ == 0) {
-    const LengthLine count = read_length(at, end);
+    const LengthLine count = read_length('*', at, end);
     if (count.kind == LengthLine::kUnfinished) return {Status::kIncomplete};
     if (count.kind != LengthLine::kNumber ||
         count.number > (authenticated ? space.max_arguments : kMaxArgsBeforeAuth)) {
@@ -159,7 +178,7 @@ Result RequestScanner::scan_array(std::string_view input, ScanSpace& space, bool
   const uint64_t max_bulk = authenticated ? space.max_bulk_bytes : kMaxBulkBytesBeforeAuth;
   space.args.clear();
   for (; missing > 0; --missing) {
-    const LengthLine bulk = read_length(at, end);
+    const LengthLine bulk = read_length('$', at, end);
     if (bulk.kind == LengthLine::kUnfinished) break;
     if (bulk.kind != LengthLine::kNumber || *at != '$' ||
         static_cast<uint64_t>(bulk.number) > max_bulk) {
@@ -172,7 +191,7 @@ Result RequestScanner::scan_array(std::string_view input, ScanSpace& space, bool
     }
     space.args.emplace_back(bulk.next, bulk.number);
     at = bulk.next + bulk.number + 2;
-    well_formed &= bulk.next[-1] == '\n' && std::memcmp(at - 2, "\r\n", 2) == 0;
+    well_formed &= bulk.next[-1] == '\n' && is_crlf(at - 2);
   }
 
   const size_t size = at - input.data();

@@ -9,6 +9,8 @@ namespace heatsink::routing {
 namespace {
 
 constexpr Millis kSentinelPeriod{500};
+// By then the majority has made the other master a replica of theirs.
+constexpr Seconds kOutvotedFor{10};
 
 }  // namespace
 
@@ -108,6 +110,7 @@ void SentinelWatch::decide(bool without_the_silent) {
   bool changed = false;
   for (auto& [name, master] : masters_) {
     const Master chosen = choose(name, master, without_the_silent);
+    if (is_too_soon(name, master, chosen)) continue;
     LOG_IF(INFO, chosen.address != master.address)
         << "master " << name << " is at " << chosen.address.text;
     LOG_IF(WARNING, chosen.obstacle != master.obstacle && master.obstacle.empty())
@@ -116,6 +119,18 @@ void SentinelWatch::decide(bool without_the_silent) {
     master = chosen;
   }
   if (changed) on_news_();
+}
+
+// A sentinel that is down may be the only one that knows of a failover so far.
+bool SentinelWatch::is_too_soon(const std::string& name, const Master& current,
+                                const Master& chosen) {
+  const bool any_is_down = std::ranges::any_of(
+      sentinels_, [](const Sentinel& sentinel) { return sentinel.server.is_down(); });
+  if (chosen.epoch < current.epoch && any_is_down)
+    return loop_.now() - outvoted_since_.try_emplace(name, loop_.now()).first->second <
+           kOutvotedFor;
+  outvoted_since_.erase(name);
+  return false;
 }
 
 SentinelWatch::Master SentinelWatch::choose(const std::string& name, const Master& current,

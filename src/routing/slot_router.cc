@@ -95,14 +95,25 @@ void SlotRouter::dispatch(Trip& trip, size_t shard, Detour* detour) {
     shards_.observer().on_changed(trip.key(i));
   for (const Parcel::Extent sha : parcel.scripts)
     scripts_.preload(path, shard, sha.in(parcel.bytes.view()));
+  trip.may_have_waited = parcel.reads_from_now && parcel.replies_before_last == 0;
+  if (trip.may_have_waited && !is_asking(trip)) probe(trip, path.connection(shard));
   if (is_asking(trip)) {
-    shards_[shard].note_asked();
+    if (parcel.writes) shards_[shard].note_imported_write();
     path.connection(shard).send(backend::ignore_reply()).append("*1\r\n$6\r\nASKING\r\n");
   }
   trip.sent_to = &shards_[shard];
   trip.replies_to_skip = parcel.replies_before_last;
   path.send(shard, trip).append(parcel.bytes);
   if (parcel.runs_script) path.fence(shard);
+}
+
+// If a command just ahead of it is turned away too, it never began to wait.
+void SlotRouter::probe(Trip& trip, backend::Connection& connection) {
+  if (trip.parcel.keys.empty()) return;
+  const auto on_answer = [&trip](const resp::Reply& reply) {
+    trip.may_have_waited = !is_redirect(reply.bytes);
+  };
+  connection.send(backend::when_answered(on_answer)).append(resp::command({"EXISTS", trip.key(0)}));
 }
 
 void SlotRouter::on_reply(Trip& trip, const resp::Reply& reply) {
@@ -128,10 +139,8 @@ void SlotRouter::on_error(Trip& trip, const resp::Reply& reply) {
   ++redirects_;
   if (trip.parcel.watched)
     return finish(trip, {resp::Writer(trip.lane.protocol).null_array().view()});
-  if (trip.parcel.blocks && loop_.now() - trip.sent_at > kPromptRedirect) {
-    if (trip.parcel.reads_from_now) return finish(trip, {kSlotIsMoving});
-    trip.refusals = 0;
-  }
+  if (trip.may_have_waited) return finish(trip, {kSlotIsMoving});
+  if (trip.parcel.blocks && loop_.now() - trip.sent_at > kPromptRedirect) trip.refusals = 0;
   if (trip.refusals++ == 0) trip.give_up_at = loop_.now() + trip.sent_to->timeout();
   if (loop_.now() > trip.give_up_at) {
     shards_.observer().on_overflow(report::Overflow::kRedirects);
@@ -161,7 +170,9 @@ SlotRouter::Retry SlotRouter::heed(Trip& trip, std::string_view error) {
   if (parse_integer(take_until(words, " ")) != static_cast<int64_t>(trip.slot()))
     return Retry::kNever;
   const std::optional<size_t> shard = shards_.find_node(words, *trip.sent_to);
-  if (shard && &shards_[*shard] == trip.sent_to && trip.parcel.runs_script) return Retry::kNever;
+  const bool names_host = !words.starts_with(':') && !words.starts_with('?');
+  if (trip.parcel.runs_script && names_host && shard && &shards_[*shard] == trip.sent_to)
+    return Retry::kNever;
   if (!shard || kind == "MOVED") shards_.doubt_topology();
   if (!shard) return Retry::kSoon;
   if (kind == "MOVED") {

@@ -11,6 +11,8 @@ namespace heatsink::stats {
 namespace {
 
 constexpr size_t kMostCommandAlerts = 100;
+// Less than a fleet's reports keep of a command, so that it has one subject whoever names it.
+constexpr size_t kSubjectBytes = 200;
 constexpr size_t kResolvedKept = 200;
 // An alert ends at this share of the rate that raises it.
 constexpr double kCalmShare = 0.7;
@@ -52,9 +54,10 @@ void Alerts::find_hot_commands(const Board& board, Conditions& found) const {
                                     [](const auto& entry) { return entry.first.first; });
   const auto consider = [&](const report::Label& label, double qps, std::string_view where) {
     if (qps <= kCalmShare * alert_qps) return;
-    const Id id{Alert::kHotCommand,
-                label.db == 0 ? label.command
-                              : concat({label.command, " (db ", std::to_string(label.db), ")"})};
+    const std::string command = printable(label.command, kSubjectBytes);
+    const Id id{
+        Alert::kHotCommand,
+        label.db == 0 ? command : concat({command, " (db ", std::to_string(label.db), ")"})};
     if (!active_.contains(id) && (qps <= alert_qps || count++ >= kMostCommandAlerts)) return;
     found.try_emplace(id, Condition{concat({id.second, " reached ", rate_text(qps),
                                             " requests a second", where, ", on ", label.backend})});

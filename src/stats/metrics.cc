@@ -70,6 +70,9 @@ void write_proxy(const Board& board, Exposition& out) {
   out.family("reloads_total", "SIGHUPs, by outcome.")
       .sample(now.proxy.reloads, label("outcome", "applied"));
   out.sample(now.proxy.reloads_refused, label("outcome", "refused"));
+  out.family("upkeep_seconds", "Steps of the election and the hand-over, for which clients wait.",
+             "histogram")
+      .sample(now.upkeep);
   out.family("overflows_total", "Times that a limit was reached.");
   const report::Overflows overflows = board.overflows();
   for (size_t i = 0; i < overflows.counts.size(); ++i)

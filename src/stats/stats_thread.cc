@@ -52,10 +52,9 @@ Response answer(evhttp_request* request, const Board& board) {
   }
   const char* query = evhttp_uri_get_query(uri);
   evkeyvalq pairs{};
-  if (evhttp_parse_query_str(query != nullptr ? query : "", &pairs) != 0) {
-    return error_response(400, "the query must look like name=value&name=value");
-  }
   Parameters parameters;
+  // One that isn't all pairs counts as one name, which the route may refuse.
+  if (query != nullptr && evhttp_parse_query_str(query, &pairs) != 0) parameters[query] = "";
   for (const evkeyval* pair = pairs.tqh_first; pair != nullptr; pair = pair->next.tqe_next) {
     parameters[pair->key] = pair->value;
   }

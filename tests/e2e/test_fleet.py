@@ -73,6 +73,28 @@ def test_eighty_reads_a_second_on_each_of_a_hundred_members(keep, join, hub):
     wait_members(proxy, 1)
 
 
+def test_commands_that_are_hot_anyway_leave_room_for_one_that_is_hot_in_sum(keep, join):
+    members = [join(min_qps=60) for _ in range(2)]
+    clients = [keep(proxy.connect()) for proxy in members]
+
+    def step():
+        for client in clients:
+            client.pipeline([("GET", n) for n in range(70)] * 20 + [("GET", "k")] * 5)
+        time.sleep(0.1)
+
+    with Workers(step):
+        wait_for(lambda: all(b"k" in sum(proxy.call("HOTKEYS", "GET"), []) for proxy in members))
+    assert members[0].stats()["overflows"]["fleet"] > 0
+
+
+def test_a_long_command_raises_one_alert_whichever_member_names_it(keep, join):
+    members = [join(min_qps=20, alert_qps=50) for _ in range(2)]
+    clients, command = [keep(proxy.connect()) for proxy in members], ("HMGET", *["f" * 99] * 4)
+    with Workers(lambda: [client.pipeline([command] * 100) for client in clients]):
+        wait_for(lambda: members[0].stats()["fleet"]["reports_received"] > 20)
+        assert [proxy.log().count("alert hot_command") for proxy in members] == [1, 1]
+
+
 def test_evict_reaches_every_member(keep, join, redis):
     members = [join(consistency="eventual", **EAGER) for _ in range(3)]
     clients = [keep(proxy.connect()) for proxy in members]

@@ -24,7 +24,7 @@ def test_with_a_password_every_route_but_healthz_needs_it(start, redis, password
         assert {fetch(proxy, route, headers)[0] for headers in refused} == {401}
     for route in ROUTES:
         assert fetch(proxy, route, basic(f"me:{password}") | {"Host": "any.example"})[0] == 200
-    assert fetch(proxy, "/healthz")[0] == 200
+    assert fetch(proxy, "/healthz?probe")[0] == 200
     assert "http_password" not in fetch(proxy, "/stats", basic(f":{password}"))[1]
 
 

@@ -197,6 +197,17 @@ def test_a_blocked_client_follows_every_move_unless_it_would_skip_entries(keep, 
     assert popper.read() == [b"{t}q", b"x"]
 
 
+def test_xread_from_now_is_sent_again_only_if_it_never_began_to_wait(keep, start, cluster):
+    proxy, slot = start(cluster.nodes, mode="cluster"), cluster.slot_of("s")
+    reader = keep(proxy.connect())
+    reader.call("GET", "s")
+    cluster.move_on(slot)
+    reader.send("XREAD", "BLOCK", 0, "STREAMS", "s", "$")
+    wait_for(lambda: cluster.owner(slot).info("clients")["blocked_clients"] == "1")
+    cluster.move_on(slot)
+    assert reader.read().startswith("TRYAGAIN")
+
+
 def test_no_command_passes_a_redirect_on(keep, start, cluster):
     proxy = start(cluster.nodes, mode="cluster")
     for command in [("SSUBSCRIBE", "{0}c"), ("WAIT", 0, 0)] * 2:
@@ -217,8 +228,8 @@ def test_a_channel_keeps_its_node_when_its_slot_moves(keep, start, cluster):
 def test_wait_does_not_vouch_for_a_master_that_is_importing_its_first_slot(keep, start, cluster):
     empty, slot = cluster.add_master(), cluster.slot_of("k")
     client = keep(start(cluster.nodes, mode="cluster").connect())
-    assert client.call("WAIT", 0, 0) == 0
     cluster.begin_move(slot, cluster.owner(slot), empty)
+    assert client.pipeline([("GET", "k"), ("WAIT", 0, 0)]) == [None, 0]
     assert client.call("SET", "k", 1) == "OK"
     assert client.call("WAIT", 0, 0).startswith("TRYAGAIN")
 

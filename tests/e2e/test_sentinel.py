@@ -98,3 +98,15 @@ def test_sentinels_that_are_set_up_anew_are_believed_though_one_is_down(keep, st
     for sentinel in group.sentinels[1:]:
         sentinel.ask("MONITOR", "main", "127.0.0.1", fresh.port, 2)
     wait_for(lambda: proxy.stats()["backends"][0]["address"] == fresh.address)
+
+
+def test_losing_the_one_sentinel_that_knows_does_not_bring_the_old_master_back(keep, start):
+    group = keep(Sentinels(sentinels=1))
+    wait_for(lambda: group.sentinels[0].ask("FAILOVER", "main") == "OK")
+    new, bygone = wait_promoted(group, group.sentinels[0], group.servers[0]), keep(Redis())
+    behind = [keep(Sentinel({"main": bygone}, 2, group.PASSWORD)) for _ in range(2)]
+    proxy = start(["main"], **group.settings() | {"sentinels": [*behind, *group.sentinels]})
+    wait_for(lambda: proxy.stats()["backends"][0]["address"] == new.address)
+    group.sentinels[0].kill()
+    wait_for(lambda: f"sentinel {group.sentinels[0].address} is down" in proxy.log())
+    assert proxy.stats()["backends"][0]["address"] == new.address

@@ -28,12 +28,24 @@ class CacheFixture : public ::testing::Test {
   void configure(Edit edit) {
     edit(settings);
     cache.configure(settings);
+    pass_time_to(now);
+  }
+  void pass_time_to(Time time) {
+    cache.advance(time);
+    while (cache.elect_some()) {
+    }
+  }
+  void report(report::RowQueue& queue) {
+    pass_time_to(now);
+    while (cache.report_some(now, queue)) {
+    }
   }
 
   // Launches a flight if the cache asks for one, and keeps the reply of a hit in `hit`.
   Action request(const std::string& line, const Reader& reader) {
     const testing::ParsedCommand parsed(line);
     const Access access{parsed.call(), reader.lane, ++ticket, reader.id, reader.oldest_unanswered};
+    pass_time_to(now);
     const Decision decision = cache.look_up(access, now);
     hit = decision.reply != nullptr ? decision.reply->view() : "";
     if (decision.action == Action::kFill || decision.action == Action::kHitAndRenew) {
@@ -69,7 +81,7 @@ class CacheFixture : public ::testing::Test {
   // The latest row of each command, by its text.
   std::map<std::string, report::HotRow> rows() {
     report::RowQueue queue;
-    cache.report(now, queue);
+    report(queue);
     std::map<std::string, report::HotRow> by_text;
     for (const report::HotRow& row : queue.rows()) by_text[row.label->command] = row;
     return by_text;

@@ -120,7 +120,7 @@ TEST_F(Caching, CacheBytesHoldsAndGoesToTheHottest) {
 
 TEST_F(Caching, ACommandThatCoolsGivesEverythingBack) {
   cache_reply("MGET a b a", "*0\r\n");
-  cache.advance(now + Seconds(2));
+  pass_time_to(now + Seconds(2));
   EXPECT_EQ(cache.counters().entries, 0);
   EXPECT_EQ(cache.counters().bytes, 0);
   EXPECT_EQ(cache.counters().hot_commands, 0);

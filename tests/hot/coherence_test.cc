@@ -42,7 +42,7 @@ TEST_F(Coherence, AFlightFromBeforeACommandCooledIsNotStoredOnceItIsHotAgain) {
   warm("GET k");
   request("GET k");
   now += Seconds(3);
-  cache.advance(now);
+  pass_time_to(now);
   write("SET k new");
   warm("GET k");
   ASSERT_EQ(request("GET k"), Action::kFill);

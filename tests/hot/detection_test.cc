@@ -37,7 +37,7 @@ class Detection : public CacheFixture {
     for (int ms = 1; ms <= length.count(); ++ms) {
       for (int i = qps * (ms - 1) / 1000; i < qps * ms / 1000; ++i) get(1);
       now += Millis(1);
-      if (ms % 300 == 0 || cache.window_is_over(now)) cache.report(now, queue);
+      if (ms % 300 == 0 || cache.window_is_over(now)) report(queue);
     }
     return {queue.rows().begin(), queue.rows().end()};
   }

@@ -101,6 +101,7 @@ void Simulation::run() {
   settle();
   for (const Client& client : clients_) require(client.pending.empty(), "a request got no reply");
   cache_.advance(now_ + Seconds(3));
+  require(!cache_.elect_some(), "an election did not end");
   const report::CacheCounters left = cache_.counters();
   require(left.bytes + left.entries + left.hot_commands == 0, "something was left in the cache");
 }
@@ -120,6 +121,7 @@ void Simulation::step() {
   } else if (roll < 990) {
     now_ += Millis(chance(1) ? 2000 : random_() % 12);
     if (chance(50)) expire_keys();
+    cache_.elect_some();
   } else if (roll < 991) {
     lose(any_connection());
   } else if (roll < 997) {

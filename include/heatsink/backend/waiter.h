@@ -15,7 +15,7 @@ class Waiter {
 
   Waiter* next_waiter = nullptr;  // For whichever queue it stands in.
   Time sent_at;
-  size_t replies_to_skip = 0;  // If it sent several requests, and wants only the last's reply.
+  uint32_t replies_to_skip = 0;  // If it sent several requests, and wants only the last's reply.
 
  protected:
   ~Waiter() = default;

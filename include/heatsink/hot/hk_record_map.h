@@ -37,10 +37,13 @@ class HkRecordMap {
   // Makes a row at once if the command is newly hot or has changed state.
   void report_news(HotCommand& command, CountedRate rate, report::RowQueue& queue);
 
-  // To close a window, stamp each command that is hot, then call next_window().
+  // To close a window: begin, stamp each command that is hot, and go on until that returns false.
+  // What is sampled meanwhile is the next window's.
   bool window_is_over(Time now) const { return now - window_start_ >= window_length_; }
+  bool is_closing() const { return closing_; }
+  void begin_closing();
   void stamp(HotCommand& command, CountedRate rate, Time now, report::RowQueue& queue);
-  void next_window(Time now, report::RowQueue& queue);
+  bool go_on_closing(Time now, report::RowQueue& queue);
 
   uint64_t window() const { return window_; }
   uint64_t dropped() const { return dropped_; }
@@ -58,9 +61,11 @@ class HkRecordMap {
   report::HotRow counted_row(const HotCommand& command, CountedRate rate) const;
   report::HotRow sampled_row(const Record& record, Time now) const;
 
-  std::unordered_map<uint64_t, Record, std::hash<uint64_t>, std::equal_to<>,
-                     PoolAllocator<std::pair<const uint64_t, Record>>>
-      records_;
+  using Records = std::unordered_map<uint64_t, Record, std::hash<uint64_t>, std::equal_to<>,
+                                     PoolAllocator<std::pair<const uint64_t, Record>>>;
+  Records records_;
+  Records closed_;
+  bool closing_ = false;
   size_t capacity_ = 0;
   double sample_rate_ = 0;
   uint64_t sample_below_ = 0;

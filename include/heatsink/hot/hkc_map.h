@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -31,8 +30,8 @@ class HkcMap {
   }
   void admit_if_room(HotCommand& command);
   void evict(HotCommand& command);
-  // Admits from the front of `ranked` while the limits allow, and evicts the rest.
-  void elect(std::span<HotCommand* const> ranked);
+  bool fits(size_t count, size_t bytes) const { return count <= max_count_ && bytes <= max_bytes_; }
+  static size_t expected_bytes(const HotCommand& command);
 
   // `command` is admitted, and is what `access` asks for.
   Decision look_up(HotCommand& command, const Access& access, Time now);

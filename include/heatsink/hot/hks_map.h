@@ -13,6 +13,9 @@ namespace heatsink::hot {
 
 constexpr size_t kSlices = 10;
 constexpr Millis kSliceLength{100};
+// Whatever walks all the candidates does so in steps of this cost, at which a plain one costs 1.
+constexpr size_t kStepCost = 4096;
+constexpr size_t kHotCommandCost = 32;
 
 // A command that is frequent enough to be counted exactly.
 struct Candidate {
@@ -21,7 +24,9 @@ struct Candidate {
   uint32_t total = 0;               // Of the slices: about the last second.
   uint32_t min_qps = 0;             // Its own, once the rules have had to be asked.
   std::array<uint32_t, kSlices> slices{};
-  uint64_t fleet_id = 0;   // Unlike `id`, the same in every instance.
+  uint64_t fleet_id = 0;  // Unlike `id`, the same in every instance.
+  uint32_t last_second =
+      0;                   // The total when a slice was last forgotten, which is of a whole second.
   uint32_t elsewhere = 0;  // The other members' count.
 };
 
@@ -50,10 +55,18 @@ class HksMap {
   }
 
   Candidate* find(uint64_t id) {
-    for (size_t slot = id & mask_; index_[slot] != nullptr; slot = (slot + 1) & mask_) {
-      if (index_[slot]->id == id) return index_[slot];
+    for (size_t slot = id & mask_; index_[slot] != 0; slot = (slot + 1) & mask_) {
+      if ((index_[slot] & ~kPositionMask) != tag_of(id)) continue;
+      Candidate& candidate = candidates_[(index_[slot] & kPositionMask) - 1];
+      if (candidate.id == id) return &candidate;
     }
     return nullptr;
+  }
+
+  // Starts to fetch the memory that count() will need.
+  void prefetch(uint64_t id) const {
+    __builtin_prefetch(&index_[id & mask_]);
+    gates_[0].sketch.prefetch(id);
   }
 
   Candidate& find_or_add(uint64_t id) {
@@ -81,6 +94,9 @@ class HksMap {
     void tune(uint32_t min_qps, bool in_fleet);
   };
 
+  static constexpr uint32_t kPositionMask = (1 << 20) - 1;
+  static uint32_t tag_of(uint64_t id) { return static_cast<uint32_t>(id) & ~kPositionMask; }
+
   Candidate& insert(uint64_t id, uint32_t count);
   void keep_hottest(size_t count);
   void add_to_index(Candidate& candidate);
@@ -89,7 +105,9 @@ class HksMap {
   std::function<void(HotCommand&)> on_drop_;
   std::array<Gate, 2> gates_;
   std::vector<Candidate> candidates_;
-  std::vector<Candidate*> index_;  // Open addressing.
+  // Open addressing. Each has a position, from 1, and a tag that spares a cold command the look
+  // there.
+  std::vector<uint32_t> index_;
   size_t mask_ = 0;
   size_t capacity_ = 0;
   size_t slice_ = 0;

@@ -9,6 +9,7 @@
 #include <functional>
 #include <string>
 
+#include "heatsink/hot/election.h"
 #include "heatsink/hot/hk_record_map.h"
 #include "heatsink/hot/hkc_map.h"
 #include "heatsink/hot/hks_map.h"
@@ -31,6 +32,7 @@ struct HotKey {
 struct WarmCommand {
   uint64_t fleet_id;
   uint32_t requests;
+  bool is_hot_alone;
   const report::Label* label;  // Null unless it is hot.
 };
 
@@ -95,12 +97,14 @@ class HotCache {
   // Moves time on. Call it at least once a slice.
   void advance(Time now);
   bool window_is_over(Time now) const { return hk_record_map_.window_is_over(now); }
-  // Adds the rows that are due.
-  void report(Time now, report::RowQueue& curr_queue);
+  // These two take one short step, and return whether more is to be done. The first carries out the
+  // election that advance() calls once a second; the second adds the rows that are due.
+  bool elect_some() { return election_.step(); }
+  bool report_some(Time now, report::RowQueue& curr_queue);
   // The keys of the hot commands, each with the sum of their rates, hottest first.
   std::vector<HotKey> hot_keys(Time now);
-  // For a fleet: the most frequent commands that come at least min_qps / `divisor` times a second.
-  std::vector<WarmCommand> warmest(size_t most, size_t divisor);
+  // For a fleet: the commands that are hot, or come at least min_qps / `divisor` times a second.
+  std::vector<WarmCommand> warm_commands(size_t divisor);
   // What the other members see counts towards min_qps here.
   void set_requests_elsewhere(const std::function<uint64_t(uint64_t fleet_id)>& requests_of);
 
@@ -115,7 +119,6 @@ class HotCache {
   void release(HotCommand& command);
   void demote(Candidate& candidate);
   Decision::Action pass_by(const Access& access, uint64_t first_key_hash, Time now);
-  void elect();
   CountedRate rate_of(const Candidate& candidate, Time now) const;
 
   uint64_t seed_;
@@ -126,6 +129,8 @@ class HotCache {
   HksMap hks_map_;
   HkcMap hkc_map_;
   HkRecordMap hk_record_map_;
+  Election election_;
+  size_t reported_ = 0;  // Candidates, in this round.
   bool in_fleet_ = false;
   Time slice_end_;
   uint64_t slices_passed_ = 0;

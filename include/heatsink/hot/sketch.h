@@ -24,6 +24,8 @@ class Sketch {
     return std::min(left, right) >= std::min<uint64_t>(times + noise, kMaxCount);
   }
 
+  void prefetch(uint64_t hash) const { __builtin_prefetch(&lines_[(hash >> 32) % kLines]); }
+
   void clear() {
     if (added_ > 0) std::ranges::fill(lines_, Line());
     added_ = 0;

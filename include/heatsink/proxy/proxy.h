@@ -8,7 +8,7 @@
 #include "heatsink/net/listener.h"
 #include "heatsink/proxy/client.h"
 #include "heatsink/proxy/prewarmer.h"
-#include "heatsink/proxy/reporter.h"
+#include "heatsink/proxy/upkeep.h"
 
 namespace heatsink::proxy {
 
@@ -29,7 +29,7 @@ class Proxy {
   void tick();
 
   Context context_;
-  Reporter reporter_;
+  Upkeep upkeep_;
   Prewarmer prewarmer_;
   std::list<net::Listener> listeners_;  // Gone once we are shutting down.
   net::Event ticker_;

@@ -29,13 +29,15 @@ class ReplySlot : public backend::Waiter, public Pooled {
  private:
   friend class ReplyQueue;
 
+  uint32_t request_bytes_ : 31 = 0;
+  bool muted_ : 1 = false;
   ReplyQueue* queue_ = nullptr;
   ReplySlot* next_slot_ = nullptr;
   SharedBytes early_reply_;  // It came before those ahead of it.
   hot::Ticket ticket_ = 0;
-  size_t request_bytes_ = 0;
-  bool muted_ = false;
 };
+static_assert(sizeof(ReplySlot) <= 64,
+              "thousands are in flight, and should stay in the CPU's cache");
 
 // Gives a reply that is known already, once a backend has answered, whatever that says.
 class FixedSlot final : public ReplySlot {

@@ -75,6 +75,7 @@ struct Snapshot {
   std::shared_ptr<const config::Config> config;
   ProxyCounters proxy;
   CacheCounters cache;
+  Histogram upkeep;
   std::vector<BackendStatus> backends;
   std::shared_ptr<const FleetStatus> fleet;  // Null outside one.
 

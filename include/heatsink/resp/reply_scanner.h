@@ -25,6 +25,8 @@ class ReplyScanner {
   size_t forget_checked() { return std::exchange(checked_bytes_, 0); }
 
  private:
+  size_t scan_any(std::string_view input);
+
   size_t checked_bytes_ = 0;
   uint64_t missing_values_ = 1;
   size_t aggregates_ = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,7 @@ struct ScanSpace {
   Request request;
   std::string error;
   Limit exceeded = Limit::kNone;  // If the error is about one.
+  std::array<std::string_view, 64> few_args;
   std::vector<std::string_view> args;
   std::string rewritten;
 
@@ -45,6 +47,7 @@ class RequestScanner {
   Result scan(std::string_view input, ScanSpace& space, bool authenticated = true);
 
  private:
+  Result scan_any(std::string_view input, ScanSpace& space, bool authenticated);
   Result scan_array(std::string_view input, ScanSpace& space, bool authenticated);
 
   // How far an incomplete request has been checked.

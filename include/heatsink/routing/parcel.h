@@ -30,6 +30,7 @@ struct Parcel {
     const command::Route route = call.spec().route;
     if (route == kEvalSha) scripts.push_back(extent_of(request.args[1]));
     runs_script |= route == kEval || route == kEvalSha || route == kFunctionCall;
+    writes |= call.spec().changes_keys();
     blocks |= call.blocks();
     reads_from_now |=
         call.blocks() && std::ranges::count(request.args, "$") > 0 && call.spec().name == "xread";
@@ -41,6 +42,7 @@ struct Parcel {
   PoolVector<Extent> scripts;  // Their SHAs.
   size_t replies_before_last = 0;
   bool runs_script = false;
+  bool writes = false;
   bool blocks = false;
   bool reads_from_now = false;  // XREAD with $, which would skip what came while it waited.
   bool watched = false;         // Its WATCH holds on one node only, so it can't be sent to another.

@@ -45,11 +45,13 @@ class SentinelWatch {
 
   void ask_all();
   void decide(bool without_the_silent);
+  bool is_too_soon(const std::string& name, const Master& current, const Master& chosen);
   Master choose(const std::string& name, const Master& current, bool without_the_silent) const;
 
   net::Loop& loop_;
   std::function<void()> on_news_;
   std::map<std::string, Master> masters_;
+  std::map<std::string, Time> outvoted_since_;
   net::Event timer_;
   net::Event announced_;
   net::Event answered_;

@@ -52,6 +52,7 @@ class SlotRouter {
     std::optional<size_t> asked_shard;  // If the last reply was an ASK.
     uint64_t asked_generation = 0;
     uint32_t refusals = 0;
+    bool may_have_waited = false;  // Set only if it reads from now.
     Time give_up_at;
     Trip* next = nullptr;
   };
@@ -71,6 +72,7 @@ class SlotRouter {
   void enter(Trip& trip);
   void pump(Slot& slot);
   void dispatch(Trip& trip, size_t shard, Detour* detour);
+  static void probe(Trip& trip, backend::Connection& connection);
   void on_reply(Trip& trip, const resp::Reply& reply);
   void on_error(Trip& trip, const resp::Reply& reply);
   Retry heed(Trip& trip, std::string_view error);

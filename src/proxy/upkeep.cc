@@ -1,4 +1,4 @@
-#include "heatsink/proxy/reporter.h"
+#include "heatsink/proxy/upkeep.h"
 
 namespace heatsink::proxy {
 namespace {
@@ -7,20 +7,37 @@ constexpr int kTicksPerHandOver = 3;
 
 }  // namespace
 
-Reporter::Reporter(Context& context, report::Exchange& exchange)
-    : context_(context), exchange_(exchange) {
+Upkeep::Upkeep(Context& context, report::Exchange& exchange)
+    : context_(context), exchange_(exchange), next_step_(context.loop, [this] { step(); }) {
   snapshot_.started = context.loop.now();
+  hand_over_now();
+}
+
+void Upkeep::tick() {
+  reporting_ |= --ticks_left_ <= 0 || context_.cache.window_is_over(context_.loop.now());
+  step();
+}
+
+void Upkeep::hand_over_now() {
+  while (context_.cache.report_some(context_.loop.now(), curr_queue_)) {
+  }
   hand_over();
 }
 
-void Reporter::tick() {
-  if (--ticks_left_ <= 0 || context_.cache.window_is_over(context_.loop.now())) hand_over();
+void Upkeep::step() {
+  const Time began = Clock::now();
+  context_.cache.advance(context_.loop.now());
+  const bool electing = context_.cache.elect_some();
+  if (reporting_ && !context_.cache.report_some(context_.loop.now(), curr_queue_)) hand_over();
+  // Unlike trigger(), a timer lets the sockets have their turn first.
+  if (electing || reporting_) next_step_.start_after(Duration::zero());
+  snapshot_.upkeep.add(Clock::now() - began);
 }
 
-void Reporter::hand_over() {
+void Upkeep::hand_over() {
+  reporting_ = false;
   snapshot_.taken = context_.loop.now();
   snapshot_.taken_unix_ms = unix_ms();
-  context_.cache.report(snapshot_.taken, curr_queue_);
   snapshot_.window = context_.cache.window();
   snapshot_.config = context_.config;
   snapshot_.proxy = context_.counters;

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "heatsink/hot/hkc_map.h"
+#include "heatsink/hot/hks_map.h"
+
+namespace heatsink::hot {
+
+// Demotes the commands that have cooled, and gives the cache's room to the hottest of the rest. It
+// works in short steps, between which requests are served, so it holds ids and no pointers.
+class Election {
+ public:
+  Election(HksMap& counts, HkcMap& cache, std::function<void(Candidate&)> demote)
+      : counts_(counts), cache_(cache), demote_(std::move(demote)) {}
+
+  // Unless one is under way.
+  void call();
+  // Returns whether more is to be done.
+  bool step();
+
+ private:
+  enum class Stage : uint8_t { kIdle, kSurvey, kRank, kAdmit };
+  struct Runner {
+    uint64_t rank;
+    uint64_t id;
+
+    bool operator<(const Runner& other) const { return rank < other.rank; }
+  };
+
+  // Each does a little, and returns what that cost.
+  size_t survey_next();
+  size_t rank_next();
+  size_t admit_next();
+  HotCommand* find(uint64_t id);
+
+  HksMap& counts_;
+  HkcMap& cache_;
+  std::function<void(Candidate&)> demote_;
+  Stage stage_ = Stage::kIdle;
+  size_t surveyed_ = 0;
+  std::vector<Runner> runners_;      // A heap.
+  std::vector<uint64_t> newcomers_;  // They wait until the losers have left.
+  size_t winners_ = 0;
+  size_t winners_bytes_ = 0;
+};
+
+}  // namespace heatsink::hot

@@ -1,0 +1,77 @@
+#include "heatsink/hot/election.h"
+
+#include <algorithm>
+
+namespace heatsink::hot {
+
+void Election::call() {
+  if (stage_ != Stage::kIdle) return;
+  stage_ = Stage::kSurvey;
+  surveyed_ = winners_ = winners_bytes_ = 0;
+}
+
+bool Election::step() {
+  for (size_t spent = 0; spent < kStepCost && stage_ != Stage::kIdle;) {
+    spent += stage_ == Stage::kSurvey ? survey_next()
+             : stage_ == Stage::kRank ? rank_next()
+                                      : admit_next();
+  }
+  return stage_ != Stage::kIdle;
+}
+
+size_t Election::survey_next() {
+  if (surveyed_ >= counts_.candidates().size()) {
+    stage_ = Stage::kRank;
+    return 0;
+  }
+  Candidate& candidate = counts_.candidates()[surveyed_++];
+  if (!candidate.hot) return 1;
+  const HotCommand& command = *candidate.hot;
+  const uint64_t requests = std::max(candidate.total, candidate.last_second);
+  if (requests <= command.min_qps_here && !command.prewarmed) {
+    demote_(candidate);
+  } else if (command.may_be_cached()) {
+    const uint64_t rank =
+        (command.prewarmed ? uint64_t{1} << 63 : 0) | requests << 1 | (command.admitted ? 1 : 0);
+    runners_.push_back({rank, candidate.id});
+    std::push_heap(runners_.begin(), runners_.end());
+  }
+  return kHotCommandCost;
+}
+
+size_t Election::rank_next() {
+  if (runners_.empty()) {
+    stage_ = Stage::kAdmit;
+    return 0;
+  }
+  std::pop_heap(runners_.begin(), runners_.end());
+  HotCommand* command = find(runners_.back().id);
+  runners_.pop_back();
+  if (command == nullptr) return 1;
+  const size_t bytes = winners_bytes_ + HkcMap::expected_bytes(*command);
+  if (cache_.fits(winners_ + 1, bytes)) {
+    ++winners_;
+    winners_bytes_ = bytes;
+    if (!command->admitted) newcomers_.push_back(command->id);
+  } else {
+    cache_.evict(*command);
+  }
+  return kHotCommandCost;
+}
+
+size_t Election::admit_next() {
+  if (newcomers_.empty()) {
+    stage_ = Stage::kIdle;
+    return 0;
+  }
+  if (HotCommand* command = find(newcomers_.back())) cache_.admit_if_room(*command);
+  newcomers_.pop_back();
+  return kHotCommandCost;
+}
+
+HotCommand* Election::find(uint64_t id) {
+  const Candidate* candidate = counts_.find(id);
+  return candidate != nullptr ? candidate->hot.get() : nullptr;
+}
+
+}  // namespace heatsink::hot
