@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from contenders import LOAD_CORE, SERVER_CORE, Load, finish_load, start_load
+from contenders import LOAD_CORE, SERVER_CORE, Load, Options, finish_load, start_load
 from resp import Connection, encode
 from servers import Heatsink, Redis, wait_for
 
@@ -72,7 +72,7 @@ def zipf_requests(cluster: Cluster) -> list[bytes]:
             for name in names]
 
 
-def report_zipf() -> None:
+def report_zipf(_: Options) -> None:
     print("\n| Zipf α | Value, bytes | Writes | Cache | Requests/s | Redis's commands / requests "
           "| Busiest shard's / requests | Busiest shard's share |\n"
           "|--:|--:|--:|---|--:|--:|--:|--:|")
@@ -87,14 +87,14 @@ def report_zipf() -> None:
                   f"| {max(loads) / sum(loads):.1%} |", flush=True)
 
 
-def report_stock() -> None:
+def report_stock(_: Options) -> None:
     print()
     for reads in [100, 1]:
         chance = random.Random(1)
         requests = [encode("DECR" if chance.randrange(1 + reads) == 0 else "GET", "stock")
                     for _ in range(RATE * SECONDS)]
         with Redis() as redis:
-            loads, _ = backend_load([redis], requests, RATE, 1024)
+            loads = backend_load([redis], requests, RATE, 1024)[0]
         print(f"One key, one DECR to {reads} GET{'s' * (reads > 1)}: Redis ran {loads[0]:.1%} as "
               "many commands as clients sent.", flush=True)
 
@@ -109,7 +109,7 @@ def delay_until_seen(reader: Connection, writer: Connection) -> tuple[float, boo
     return time.perf_counter() - acknowledged, missed
 
 
-def report_invalidation() -> None:
+def report_invalidation(_: Options) -> None:
     print()
     with Redis() as redis, Heatsink([redis], expire_ms=30_000) as proxy, Heatsink([redis]) as other:
         redis.call("SET", "k", 0)
@@ -122,7 +122,7 @@ def report_invalidation() -> None:
                   f"missed it in {sum(missed):,} of {len(missed):,} trials.", flush=True)
 
 
-def report_hot_key() -> None:
+def report_hot_key(_: Options) -> None:
     burst, steady = Load(("GET", "hot"), 5_000), Load(("GET", "hot"), 300_000)
     with Redis() as redis, Heatsink([redis]) as proxy:
         proxy.pin(SERVER_CORE)
@@ -139,7 +139,3 @@ def report_hot_key() -> None:
     reads = [later - earlier for earlier, later in itertools.pairwise(totals)]
     print(f"The next {steady.requests:,}, unpipelined: {sum(reads):,} reached Redis "
           f"({1 - sum(reads) / steady.requests:.3%} did not), at most {max(reads)} in any 100 ms.")
-
-
-REPORTS = {"burst": report_hot_key, "stock": report_stock, "invalidation": report_invalidation,
-           "zipf": report_zipf}

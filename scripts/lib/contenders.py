@@ -3,12 +3,23 @@
 import csv
 import os
 import subprocess
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 
-from servers import BUILD, Redis, Server
+from servers import BUILD, Redis, Server, T, Twemproxy
 
 SERVER_CORE, LOAD_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
-CLIENTS = 50
+KEYS = 100_000
+VALUE_BYTES = 64
+REPLY_BYTES = len("$64\r\n\r\n") + VALUE_BYTES
+COLD = ("GET", "key:__rand_int__")
+
+
+@dataclass(frozen=True)
+class Options:
+    predixy: str | None
+    rounds: int
 
 
 class Floor(Server):
@@ -30,12 +41,41 @@ class Predixy(Server):
         self.start()
 
 
+def start_peers(running: ExitStack, redis: Redis, options: Options) -> dict[str, Server]:
+    peers: dict[str, Server] = {}
+    if options.predixy:
+        peers["Predixy"] = running.enter_context(Predixy(options.predixy, redis))
+    peers["twemproxy"] = running.enter_context(Twemproxy([f"{redis.address}:1"]))
+    return peers | {"Redis direct": redis}
+
+
+def fill(redis: Redis) -> None:
+    value = "x" * VALUE_BYTES
+    with redis.connect() as connection:
+        connection.pipeline(("SET", f"key:{number:012}", value) for number in range(KEYS))
+        connection.call("SET", "hot", value)
+        connection.call("SET", "big", "x" * 32 * 1024)
+        connection.pipeline(("HSET", "hash", f"field:{n}", f"value:{n}") for n in range(200))
+
+
+def in_turns(servers: dict[str, Server], rounds: int,
+             run: Callable[[Server], T]) -> dict[str, list[T]]:
+    """Every round runs each server once, starting with another."""
+    names = list(servers)
+    runs: dict[str, list[T]] = {name: [] for name in names}
+    for turn in range(rounds):
+        for name in names[turn % len(names):] + names[:turn % len(names)]:
+            runs[name].append(run(servers[name]))
+    return runs
+
+
 @dataclass(frozen=True)
 class Load:
     command: tuple[str, ...]
     requests: int
     pipeline: int = 1
     keyspace: int = 0  # How many values __rand_int__ takes.
+    clients: int = 50
 
 
 @dataclass(frozen=True)
@@ -50,7 +90,7 @@ def start_load(server: Server, load: Load) -> subprocess.Popen[str]:
     keyspace = ["-r", str(load.keyspace)] if load.keyspace else []
     return subprocess.Popen(
         ["taskset", "-c", str(LOAD_CORE), "redis-benchmark", "-p", str(server.port), "--csv",
-         "-c", str(CLIENTS), "-n", str(load.requests), "-P", str(load.pipeline), *keyspace,
+         "-c", str(load.clients), "-n", str(load.requests), "-P", str(load.pipeline), *keyspace,
          *load.command], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 

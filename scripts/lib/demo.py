@@ -3,13 +3,12 @@
 import argparse
 import json
 import random
-import signal
 import sys
 import time
 from contextlib import ExitStack
 
 from resp import Arg
-from servers import Heatsink, Redis
+from servers import Heatsink, Redis, exit_on_signals
 
 REQUESTS = 400_000
 BATCH = 100
@@ -115,6 +114,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, lambda *_: sys.exit(0))
+    exit_on_signals(0)
     sys.exit(main())

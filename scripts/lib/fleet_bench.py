@@ -5,6 +5,7 @@ import selectors
 import time
 from contextlib import ExitStack
 
+from contenders import Options
 from fleet_reports import report
 from resp import encode
 from servers import Heatsink, Redis, wait_for
@@ -58,7 +59,7 @@ def seconds_until_cached_on_all(running: ExitStack, hub: Redis) -> float:
     return time.monotonic() - began
 
 
-def report_fleet() -> None:
+def report_fleet(_: Options) -> None:
     with Redis() as hub, ExitStack() as running:
         print("\nThree instances, 900 reads a second each, min_qps 1,000: hot on all after "
               f"{seconds_until_cached_on_all(running, hub):.2f} s.\n")

@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -29,6 +30,12 @@ def wait_for(condition: Callable[[], T | None], what: str = "", seconds: float =
             raise TimeoutError(f"waited {seconds} s for {what or condition}")
         time.sleep(0.01)
     return result
+
+
+def exit_on_signals(status: int) -> None:
+    """By an exception, so that whatever was started is stopped."""
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda *_: sys.exit(status))
 
 
 def reserve_port() -> socket.socket:
@@ -168,10 +175,13 @@ class Heatsink(Server):
     def url(self, route: str) -> str:
         return f"http://127.0.0.1:{self.http_port}{route}"
 
-    def get(self, route: str) -> Any:
+    def text(self, route: str) -> str:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with direct.open(self.url(route), timeout=30) as response:
-            return json.load(response)
+            return str(response.read().decode())
+
+    def get(self, route: str) -> Any:
+        return json.loads(self.text(route))
 
     def stats(self) -> Any:
         """A snapshot that was taken after this call began."""

@@ -4,7 +4,6 @@
 import argparse
 import itertools
 import random
-import signal
 import statistics
 import sys
 import threading
@@ -14,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from resp import Arg, ReplyError, encode
-from servers import Heatsink, Redis
+from servers import Heatsink, Redis, exit_on_signals
 from topologies import Cluster
 
 MB = 1_000_000
@@ -132,6 +131,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, lambda *_: sys.exit(1))
+    exit_on_signals(1)
     main()

@@ -93,7 +93,7 @@ void Connection::shut_output_when_sent() {
 }
 
 // The timer isn't moved as replies come: when it fires, it works out how much time is left.
-void Connection::start_waiting() {
+[[gnu::noinline]] void Connection::start_waiting() {
   last_heard_ = now();
   may_block_ = false;
   if (timer_set_for_ != server_.timeout()) {

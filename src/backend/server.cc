@@ -48,6 +48,10 @@ void Server::cut_off(const std::string& reason) {
   for (Connection* connection : all) connection->fail(reason);
 }
 
+[[gnu::noinline]] Connection& Server::add_lane(resp::Lane lane) {
+  return *lanes_.emplace_back(std::make_unique<Connection>(*this, lane, Connection::Role::kShared));
+}
+
 Connection& Server::lend(resp::Lane lane) {
   const auto spare = std::find_if(spare_.rbegin(), spare_.rend(), [lane](const Returned& returned) {
     return returned.connection->lane() == lane;

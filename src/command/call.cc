@@ -35,7 +35,7 @@ void Call::add_keys(size_t first, size_t count, size_t step) {
   count_ += count;
 }
 
-void Call::find_keys() {
+[[gnu::noinline]] void Call::find_keys() {
   const KeySpec& keys = spec_.keys;
   switch (keys.kind) {
     case KeySpec::Kind::kNone: break;

@@ -1,6 +1,8 @@
 #include "heatsink/command/catalog.h"
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 
 #include "heatsink/base/text.h"
 #include "heatsink/command/table.h"
@@ -12,12 +14,18 @@ namespace {
 constexpr size_t kSlots = 4096;
 constexpr size_t kQuotedBytes = 128;
 
-// Three letters and the length tell most names apart, and cost no loop.
-size_t first_slot(std::string_view name) {
-  const auto letter = [name](size_t at) { return static_cast<uint8_t>(name[at] | 0x20); };
-  const uint32_t sample =
-      letter(0) | letter(name.size() / 2) << 8 | letter(name.size() - 1) << 16 | name.size() << 24;
-  return (sample * 0x9e3779b1U >> 16) % kSlots;
+// The first and last four bytes: with its length, all of a name of up to eight.
+uint64_t ends_of(std::string_view name) {
+  const auto byte = [name](size_t at) -> uint64_t { return static_cast<uint8_t>(name[at]); };
+  if (name.size() < 4) return byte(0) | byte(name.size() / 2) << 8 | byte(name.size() - 1) << 16;
+  std::array<uint32_t, 2> ends{};
+  std::memcpy(ends.data(), name.data(), 4);
+  std::memcpy(&ends[1], name.end() - 4, 4);
+  return ends[0] | uint64_t{ends[1]} << 32;
+}
+
+size_t first_slot(uint64_t ends) {
+  return ((ends | 0x2020202020202020) * 0x9e3779b97f4a7c15 >> 52) % kSlots;
 }
 
 }  // namespace
@@ -34,9 +42,10 @@ void Catalog::add(Spec& spec) {
     subcommands_.push_back(&spec);
     return;
   }
-  size_t slot = first_slot(spec.name);
-  while (slots_[slot] != nullptr) slot = (slot + 1) % kSlots;
-  slots_[slot] = &spec;
+  const uint64_t ends = ends_of(spec.name);
+  size_t slot = first_slot(ends);
+  while (slots_[slot].spec != nullptr) slot = (slot + 1) % kSlots;
+  slots_[slot] = {&spec, ends, ends ^ ends_of(to_upper(spec.name))};
 }
 
 void Catalog::learn(std::string_view reply) {
@@ -72,13 +81,19 @@ void Catalog::mark_cacheable() {
 
 const Spec* Catalog::find_name(std::string_view name) const {
   if (name.empty()) return nullptr;
-  for (size_t slot = first_slot(name);; slot = (slot + 1) % kSlots) {
-    const Spec* spec = slots_[slot];
-    if (spec == nullptr || equals_ignoring_case(name, spec->name)) return spec;
+  const uint64_t ends = ends_of(name);
+  for (size_t at = first_slot(ends); slots_[at].spec != nullptr; at = (at + 1) % kSlots) {
+    const Slot& slot = slots_[at];
+    if ((ends | slot.case_bits) == slot.ends && name.size() == slot.spec->name.size() &&
+        (name.size() <= sizeof ends || equals_ignoring_case(name, slot.spec->name))) {
+      return slot.spec;
+    }
   }
+  return nullptr;
 }
 
-const Spec* Catalog::find_subcommand(const Spec& container, std::string_view name) const {
+[[gnu::noinline]] const Spec* Catalog::find_subcommand(const Spec& container,
+                                                       std::string_view name) const {
   const size_t bar = container.name.size();
   for (const Spec* spec : subcommands_) {
     if (spec->name.starts_with(container.name) && spec->name[bar] == '|' &&

@@ -38,7 +38,7 @@ RuleSet::RuleSet(std::vector<Rule> rules) : rules_(std::move(rules)) {
   }
 }
 
-const Rule* RuleSet::first_match(std::string_view key, int db) const {
+[[gnu::noinline]] const Rule* RuleSet::first_match(std::string_view key, int db) const {
   for (size_t number = 0; number < groups_.size(); ++number) {
     const Group& group = groups_[number];
     uint64_t possible = group.all;

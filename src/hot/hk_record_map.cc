@@ -36,7 +36,7 @@ void HkRecordMap::configure(const config::Config& config, size_t capacity) {
   window_length_ = Millis(config.stats_window_ms);
 }
 
-bool HkRecordMap::add_sample(const HotCommand& command, bool hit, Time now) {
+[[gnu::noinline]] bool HkRecordMap::add_sample(const HotCommand& command, bool hit, Time now) {
   if (records_.size() >= capacity_ && !records_.contains(command.id)) {
     ++dropped_;
     return false;
@@ -58,7 +58,8 @@ bool HkRecordMap::add_sample(const HotCommand& command, bool hit, Time now) {
   return true;
 }
 
-void HkRecordMap::add_sender(uint64_t command_id, const Sender& sender, size_t request_bytes) {
+[[gnu::noinline]] void HkRecordMap::add_sender(uint64_t command_id, const Sender& sender,
+                                               size_t request_bytes) {
   Record& record = records_.at(command_id);
   record.senders.add(sender);
   record.row.samples.request_bytes += request_bytes;

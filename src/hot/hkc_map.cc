@@ -66,7 +66,8 @@ Decision HkcMap::look_up(HotCommand& command, const Access& access, Time now) {
   const CachedReply& cached = reply_in(command, access.lane.protocol);
   const Ticket earliest = earliest_usable(command, access);
   const bool fresh = is_fresh(cached, now);
-  if (fresh && cached.ticket >= earliest) return hit(command, access, now >= cached.renew_at, now);
+  if (fresh && cached.ticket >= earliest) [[likely]]
+    return hit(command, access, now >= cached.renew_at, now);
   if (command.backend_is_down && may_serve_stale(command, cached, now)) {
     ++counters_.stale_replies;
     return hit(command, access, true, now);
@@ -92,7 +93,8 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
 }
 
 // It is `forced` if only the client's own earlier reads keep it from a reply or a flight.
-Decision HkcMap::miss(HotCommand& command, const Access& access, bool forced, Time now) {
+[[gnu::noinline]] Decision HkcMap::miss(HotCommand& command, const Access& access, bool forced,
+                                        Time now) {
   const bool looping = forced && std::ranges::any_of(command.key_hashes, [&](uint64_t key_hash) {
                          return horizon_.detect_loop(access, key_hash);
                        });
@@ -130,15 +132,15 @@ Ticket HkcMap::earliest_usable(const HotCommand& command, const Access& access) 
   return earliest;
 }
 
-bool HkcMap::can_launch(const HotCommand& command, resp::Lane lane) const {
+[[gnu::noinline]] bool HkcMap::can_launch(const HotCommand& command, resp::Lane lane) const {
   return !command.policy.coherent ||
          std::ranges::all_of(command.key_hashes, [&](uint64_t key_hash) {
            return ledger_.follows_all_writes(key_hash, lane);
          });
 }
 
-void HkcMap::note_waiting(const HotCommand& command, const Access& access, Ticket fetched_by,
-                          bool forced) {
+[[gnu::noinline]] void HkcMap::note_waiting(const HotCommand& command, const Access& access,
+                                            Ticket fetched_by, bool forced) {
   for (const uint64_t key_hash : command.key_hashes) {
     horizon_.note(access, key_hash, fetched_by, forced);
   }

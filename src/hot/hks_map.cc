@@ -27,7 +27,7 @@ void HksMap::configure(size_t capacity, uint32_t min_qps, uint32_t lowest_min_qp
   rebuild_index();
 }
 
-Candidate& HksMap::insert(uint64_t id, uint32_t count) {
+[[gnu::noinline]] Candidate& HksMap::insert(uint64_t id, uint32_t count) {
   if (candidates_.size() == capacity_) {
     keep_hottest(capacity_ / 2);
     rebuild_index();

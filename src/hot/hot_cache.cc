@@ -17,7 +17,7 @@ uint64_t command_id(const command::Spec& spec, int db, bool cacheable, uint64_t 
          scramble(static_cast<uint64_t>(db) << 32 | spec.number << 1 | (cacheable ? 1U : 0U));
 }
 
-uint64_t fleet_id_of(const Access& access) {
+[[gnu::noinline]] uint64_t fleet_id_of(const Access& access) {
   const command::Call& call = access.call;
   const uint64_t kind = hash_bytes(call.spec().name, static_cast<uint64_t>(access.lane.db));
   return call.is_cacheable() ? hash_bytes(call.request().encoded_arguments(), kind)
@@ -69,7 +69,8 @@ uint64_t HotCache::identify(const Access& access, uint64_t first_key_hash) const
 }
 
 Decision HotCache::look_up(const Access& access, Time now) {
-  if (now >= slice_end_) advance(now);
+  if (now >= slice_end_) [[unlikely]]
+    advance(now);
   const std::string_view key = access.call.key(0);
   const uint64_t key_hash = hash_key(key);
   Candidate* candidate = hks_map_.count(
@@ -79,19 +80,21 @@ Decision HotCache::look_up(const Access& access, Time now) {
   if (candidate == nullptr || (!candidate->hot && !passes_min_qps(*candidate, access))) {
     return {pass_by(access, key_hash, now)};
   }
-  if (!candidate->hot) promote(*candidate, access, now);
+  if (!candidate->hot) [[unlikely]]
+    promote(*candidate, access, now);
 
   HotCommand& command = *candidate->hot;
   const bool uses_cache = command.admitted && access.via == Via::kShared && command.is(access);
-  Decision decision = uses_cache ? hkc_map_.look_up(command, access, now)
-                                 : Decision{pass_by(access, key_hash, now), false, &command};
-  if (decision.action != Decision::Action::kWait) {
-    decision.sampled = hk_record_map_.observe(command, decision.spares_redis(), now);
-  }
-  return decision;
+  const Decision decision = uses_cache ? hkc_map_.look_up(command, access, now)
+                                       : Decision{pass_by(access, key_hash, now), false, &command};
+  const bool sampled = decision.action != Decision::Action::kWait &&
+                       hk_record_map_.observe(command, decision.spares_redis(), now);
+  // Field by field, it stays in registers.
+  return {decision.action, sampled,         decision.command,
+          decision.reply,  decision.flight, decision.then_wait};
 }
 
-bool HotCache::passes_min_qps(Candidate& candidate, const Access& access) const {
+[[gnu::noinline]] bool HotCache::passes_min_qps(Candidate& candidate, const Access& access) const {
   const uint32_t total = candidate.total + candidate.elsewhere;
   if (total <= policies_.lowest_min_qps()) return false;
   if (candidate.min_qps == 0) candidate.min_qps = policies_.of(access.call, access.lane.db).min_qps;
@@ -112,7 +115,7 @@ Decision::Action HotCache::pass_by(const Access& access, uint64_t first_key_hash
   return Decision::Action::kForward;
 }
 
-std::optional<PoolVector<uint32_t>> HotCache::find_hot_keys(const Access& access) {
+[[gnu::flatten]] std::optional<PoolVector<uint32_t>> HotCache::find_hot_keys(const Access& access) {
   const int db = access.lane.db;
   PoolVector<uint32_t> found;
   std::optional<Policy> of_whole;
@@ -158,7 +161,7 @@ Decision HotCache::prewarm(const Access& access, Time now) {
   return {due ? Decision::Action::kFill : Decision::Action::kHit, false, &command};
 }
 
-void HotCache::promote(Candidate& candidate, const Access& access, Time now) {
+[[gnu::noinline]] void HotCache::promote(Candidate& candidate, const Access& access, Time now) {
   const command::Call& call = access.call;
   const int db = access.lane.db;
   candidate.hot = std::make_unique<HotCommand>(candidate.id, access, policies_.of(call, db),
@@ -223,14 +226,15 @@ void HotCache::demote_all() {
   }
 }
 
-void HotCache::on_sample(uint64_t command_id, Duration latency, size_t reply_bytes) {
+[[gnu::noinline]] void HotCache::on_sample(uint64_t command_id, Duration latency,
+                                           size_t reply_bytes) {
   counters_.latency.add(latency);
   hk_record_map_.add_reply(command_id, latency, reply_bytes);
   const Candidate* candidate = hks_map_.find(command_id);
   if (candidate != nullptr && candidate->hot) candidate->hot->reply_bytes = reply_bytes;
 }
 
-void HotCache::advance(Time now) {
+[[gnu::noinline]] void HotCache::advance(Time now) {
   slice_end_ = std::max(slice_end_, now - Seconds(2));  // After a long stall.
   for (; slice_end_ <= now; slice_end_ += kSliceLength) {
     if (++slices_passed_ % kSlices == 0) election_.call();

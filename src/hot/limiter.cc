@@ -25,7 +25,7 @@ Limiter::Counter& Limiter::counter_for(uint64_t key, Time now) {
   return *counter;
 }
 
-bool Limiter::count(const Access& access, Time now) {
+[[gnu::noinline]] bool Limiter::count(const Access& access, Time now) {
   PoolVector<Counter*> counted;
   for (size_t i = 0; i < access.call.key_count(); ++i) {
     const std::string_view key = access.call.key(i);

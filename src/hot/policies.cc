@@ -22,7 +22,7 @@ Policies::Policies(const config::Config& config)
   limited_ = config::RuleSet(std::move(limited));
 }
 
-Policy Policies::of(std::string_view key, int db) const {
+[[gnu::noinline]] Policy Policies::of(std::string_view key, int db) const {
   const config::Rule* rule = all_.first_match(key, db);
   if (rule == nullptr) return default_;
   return {.cache = rule->cache.value_or(true),
@@ -33,7 +33,7 @@ Policy Policies::of(std::string_view key, int db) const {
           .stale = Millis(rule->stale_ms.value_or(0))};
 }
 
-Policy Policies::of(const command::Call& call, int db) const {
+[[gnu::noinline]] Policy Policies::of(const command::Call& call, int db) const {
   Policy strictest = of(call.key(0), db);
   for (size_t i = 1; i < call.key_count() && !all_.empty(); ++i) {
     const Policy other = of(call.key(i), db);

@@ -14,7 +14,7 @@ constexpr size_t kSegmentsPerSend = 256;
 
 }  // namespace
 
-void OutputQueue::append_to_new_segment(std::string_view bytes) {
+[[gnu::noinline]] void OutputQueue::append_to_new_segment(std::string_view bytes) {
   if (bytes.empty()) return;
   // Only a run of copied bytes earns larger segments: one between two shared runs stays small.
   const size_t previous = room_ == 0 ? 0 : segments_.back().storage.size();
@@ -24,7 +24,7 @@ void OutputQueue::append_to_new_segment(std::string_view bytes) {
   push_segment(std::move(storage), bytes.size());
 }
 
-void OutputQueue::push_segment(SharedBytes storage, size_t used) {
+[[gnu::noinline]] void OutputQueue::push_segment(SharedBytes storage, size_t used) {
   char* begin = storage.data();
   room_ = storage.size() - used;
   size_ += used;

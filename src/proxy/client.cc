@@ -55,7 +55,7 @@ void Client::reset_session() {
   replies_.set_muted(false);
 }
 
-const hot::Sender& Client::sender() {
+[[gnu::noinline]] const hot::Sender& Client::sender() {
   if (session_.sender.name) return session_.sender;
   const bool is_named = session_.names && !session_.names->client.empty();
   std::string name = is_named ? session_.names->client : net::peer_name(stream_.fd());
@@ -101,7 +101,7 @@ bool Client::can_take_request() {
 }
 
 // With nothing in flight, it lets go of the connections that it no longer needs.
-void Client::settle() {
+[[gnu::noinline]] void Client::settle() {
   held_ = session_.blocked = false;
   if (session_.links && !session_.watch && !session_.tracking) {
     session_.links->give_back();
@@ -113,7 +113,9 @@ void Client::settle() {
   }
 }
 
-size_t Client::on_input(std::string_view bytes) {
+// The usual request runs through one piece of code: all that this calls is inlined, except what
+// is marked noinline.
+[[gnu::flatten]] size_t Client::on_input(std::string_view bytes) {
   stream_.schedule_flush();
   history_.last_input = context_.loop.now();
   resp::ScanSpace& space = context_.scan_space;
@@ -121,10 +123,12 @@ size_t Client::on_input(std::string_view bytes) {
   stalled_ = false;
   while (used < bytes.size() && input_allowed_ > 0) {
     stalled_ = !can_take_request();
-    if (stalled_) break;
+    if (stalled_) [[unlikely]]
+      break;
     const auto [status, size] = scanner_.scan(bytes.substr(used), space, !needs_auth());
-    if (status == Status::kIncomplete) break;
-    if (status == Status::kMalformed) {
+    if (status == Status::kIncomplete) [[unlikely]]
+      break;
+    if (status == Status::kMalformed) [[unlikely]] {
       refuse_input(*this, space);
     } else if (space.request.args.empty() || dispatch(*this, space.request) == Outcome::kTaken) {
       used += size;

@@ -61,7 +61,7 @@ void enforce_limits(Client& client) {
     free_memory(context);
 }
 
-void refuse_input(Client& client, const resp::ScanSpace& space) {
+[[gnu::noinline]] void refuse_input(Client& client, const resp::ScanSpace& space) {
   using enum resp::ScanSpace::Limit;
   report::ProxyCounters& counters = client.context().counters;
   ++counters.protocol_errors;

@@ -44,11 +44,15 @@ class Stopwatch final : public backend::Waiter, public Pooled {
   Time started_ = Clock::now();
 };
 
+[[gnu::noinline]] Outcome refuse(Client& client, std::string_view error) {
+  return client.answer(error);
+}
+
 Outcome answer_hit(Client& client, const hot::Decision& decision) {
-  const Time started = decision.sampled ? Clock::now() : Time();
   client.replies().answer(resp::Reply::of(*decision.reply));
-  if (decision.sampled)
-    client.context().cache.on_sample(decision.command->id, Clock::now() - started,
+  // Its reply was ready at the look-up, so there is nothing to time.
+  if (decision.sampled) [[unlikely]]
+    client.context().cache.on_sample(decision.command->id, Duration::zero(),
                                      decision.reply->size());
   return Outcome::kTaken;
 }
@@ -85,12 +89,13 @@ hot::Access access_of(Client& client, const command::Call& call) {
 hot::Decision look_up(Client& client, const hot::Access& access) {
   Context& context = client.context();
   const hot::Decision decision = context.cache.look_up(access, context.loop.now());
-  if (decision.sampled)
+  if (decision.sampled) [[unlikely]]
     context.cache.note_sender(decision, client.sender(), access.call.request().bytes.size());
   return decision;
 }
 
-void begin_write(Client& client, const hot::Access& access, hot::WrittenKeys& keys) {
+[[gnu::noinline]] void begin_write(Client& client, const hot::Access& access,
+                                   hot::WrittenKeys& keys) {
   History& history = client.history();
   if (history.first_write == hot::kNoTicket || history.told_of_doubt)
     history.first_write = access.ticket;
@@ -99,13 +104,16 @@ void begin_write(Client& client, const hot::Access& access, hot::WrittenKeys& ke
 }
 
 Outcome serve_data(Client& client, const command::Call& call) {
-  if (client.is_gone() && call.spec().only_reads()) return Outcome::kTaken;
+  if (client.is_gone() && call.spec().only_reads()) [[unlikely]]
+    return Outcome::kTaken;
   Context& context = client.context();
   hot::Access access = access_of(client, call);
   const std::string_view refusal = routing::refusal(context.shards, call, access.lane.db);
-  if (!refusal.empty()) return client.answer(refusal);
+  if (!refusal.empty()) [[unlikely]]
+    return refuse(client, refusal);
   const bool in_cluster = context.shards.is_cluster();
-  if (in_cluster && KeyGuard::holds_back(client, call)) return Outcome::kAfterReplies;
+  if (in_cluster && KeyGuard::holds_back(client, call)) [[unlikely]]
+    return Outcome::kAfterReplies;
   access.may_go_key_by_key = call.spec().route == command::Route::kSplitValues &&
                              access.via == hot::Via::kShared && may_go_key_by_key(context, call);
 
@@ -114,17 +122,22 @@ Outcome serve_data(Client& client, const command::Call& call) {
   if (decision.action == Action::kHit) return answer_hit(client, decision);
   if (in_cluster && decision.reply == nullptr && decision.action != Action::kWait)
     KeyGuard::note_sent(client, call);
-  switch (decision.action) {
-    case Action::kForward:
-      send_remote(context, client.path(), call, await_reply(client, decision, access));
-      return Outcome::kTaken;
-    case Action::kKeyByKey: return serve_key_by_key(client, access);
-    case Action::kWait: return Outcome::kAfterReplies;
-    case Action::kThrottle: ++context.counters.throttled; return client.answer(kThrottled);
-    default:
-      serve_from_cache(context, decision, access, await_reply(client, decision, access));
-      return Outcome::kTaken;
+  if (decision.action == Action::kKeyByKey) return serve_key_by_key(client, access);
+  if (decision.action == Action::kWait) [[unlikely]]
+    return Outcome::kAfterReplies;
+  if (decision.action == Action::kThrottle) [[unlikely]] {
+    ++context.counters.throttled;
+    return refuse(client, kThrottled);
   }
+  backend::Waiter& waiter = await_reply(client, decision, access);
+  if (decision.action != Action::kForward) {
+    serve_from_cache(context, decision, access, waiter);
+  } else if (call.spec().route == command::Route::kByKeys) {
+    routing::forward(client.path(), call, waiter);
+  } else {
+    send_remote(context, client.path(), call, waiter);
+  }
+  return Outcome::kTaken;
 }
 
 }  // namespace heatsink::proxy

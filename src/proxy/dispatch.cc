@@ -112,19 +112,13 @@ Outcome check_and_route(Client& client, const resp::Request& request) {
                   session.errand.unanswered ? std::string(session.errand.reply.view())
                                             : context.catalog.unknown_error(request.args));
   }
-  // The usual request can meet no objection, and is spared the search for one.
-  const bool is_usual = spec->is_remote() && !spec->has(command::kAdmin) &&
-                        spec->accepts(request.args.size()) && session.authenticated &&
-                        !session.subscriptions;
-  if (!is_usual) {
-    if (spec->route == Route::kHttp) {
-      LOG_EVERY_T(WARNING, 60) << "closed a client that sent HTTP to the Redis port";
-      client.quit();
-      return Outcome::kTaken;
-    }
-    const std::string error = objection(client, *spec, request.args.size());
-    if (!error.empty()) return reject(client, spec, error);
+  if (spec->route == Route::kHttp) {
+    LOG_EVERY_T(WARNING, 60) << "closed a client that sent HTTP to the Redis port";
+    client.quit();
+    return Outcome::kTaken;
   }
+  const std::string error = objection(client, *spec, request.args.size());
+  if (!error.empty()) return reject(client, spec, error);
 
   const command::Call call(*spec, request);
   if (session.transaction &&
@@ -147,15 +141,27 @@ void finish_command(Client& client) {
   client.replies().set_muted(session.reply_mode != ReplyMode::kOn);
 }
 
+[[gnu::noinline]] Outcome dispatch_any(Client& client, const resp::Request& request) {
+  if (check_and_route(client, request) == Outcome::kAfterReplies) return Outcome::kAfterReplies;
+  ++client.context().counters.requests;
+  finish_command(client);
+  return Outcome::kTaken;
+}
+
 }  // namespace
 
 Outcome dispatch(Client& client, const resp::Request& request) {
   Context& context = client.context();
   ++context.ticket;
-  if (check_and_route(client, request) == Outcome::kAfterReplies) return Outcome::kAfterReplies;
-  ++context.counters.requests;
-  finish_command(client);
-  return Outcome::kTaken;
+  const command::Spec* spec = context.catalog.find(request.args);
+  const bool is_usual = spec != nullptr && spec->is_plain_data() &&
+                        spec->accepts(request.args.size()) && client.session().is_plain();
+  if (!is_usual) [[unlikely]]
+    return dispatch_any(client, request);
+  client.history().last_command = spec;
+  const Outcome outcome = serve_data(client, command::Call(*spec, request));
+  context.counters.requests += outcome == Outcome::kTaken ? 1 : 0;
+  return outcome;
 }
 
 }  // namespace heatsink::proxy

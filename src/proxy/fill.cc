@@ -62,8 +62,8 @@ void Fill::on_reply(const resp::Reply& received) {
   count_reply();
 }
 
-void serve_from_cache(Context& context, const hot::Decision& decision, const hot::Access& access,
-                      backend::Waiter& waiter) {
+[[gnu::noinline]] void serve_from_cache(Context& context, const hot::Decision& decision,
+                                        const hot::Access& access, backend::Waiter& waiter) {
   using enum hot::Decision::Action;
   if (decision.action == kJoin) return static_cast<Fill*>(decision.flight)->add_waiter(waiter);
   if (decision.action == kFill) return Fill::launch(context, decision, access).add_waiter(waiter);

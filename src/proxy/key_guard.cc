@@ -21,7 +21,7 @@ bool has_keys_that_travel_together(const command::Call& call) {
 
 size_t KeyGuard::bit_of(std::string_view key) { return hash_bytes(key, 0) % kBits; }
 
-bool KeyGuard::holds_back(Client& client, const command::Call& call) {
+[[gnu::noinline]] bool KeyGuard::holds_back(Client& client, const command::Call& call) {
   std::unique_ptr<KeyGuard>& guard = client.session().key_guard;
   if (guard && guard->last_ < client.replies().oldest_unanswered()) guard.reset();
   // What names no key stands in no slot's queue, and could overtake what does.
@@ -33,7 +33,7 @@ bool KeyGuard::holds_back(Client& client, const command::Call& call) {
   return false;
 }
 
-void KeyGuard::note_sent(Client& client, const command::Call& call) {
+[[gnu::noinline]] void KeyGuard::note_sent(Client& client, const command::Call& call) {
   if (client.session().links) return client.hold();  // Nor does what is on a private connection.
   if (!has_keys_that_travel_together(call)) return;
   std::unique_ptr<KeyGuard>& guard = client.session().key_guard;

@@ -42,7 +42,7 @@ bool serve_hot_key(Client& client, const hot::Access& access, backend::Waiter& w
 
 }  // namespace
 
-bool may_go_key_by_key(const Context& context, const command::Call& call) {
+[[gnu::noinline]] bool may_go_key_by_key(const Context& context, const command::Call& call) {
   if (call.key_count() < 2 || !context.config->split_mget) return false;
   const routing::Placement& placement = context.shards.placement();
   const std::string_view tag = placement.placing_part(call.key(0));
@@ -52,7 +52,7 @@ bool may_go_key_by_key(const Context& context, const command::Call& call) {
   return false;
 }
 
-Outcome serve_key_by_key(Client& client, const hot::Access& access) {
+[[gnu::noinline]] Outcome serve_key_by_key(Client& client, const hot::Access& access) {
   Context& context = client.context();
   const command::Call& call = access.call;
   const std::string_view name = call.request().args[0];

@@ -18,8 +18,8 @@ void publish(const routing::Path& path, const command::Call& call, backend::Wait
 
 }  // namespace
 
-void send_remote(Context& context, const routing::Path& path, const command::Call& call,
-                 backend::Waiter& waiter) {
+[[gnu::noinline]] void send_remote(Context& context, const routing::Path& path,
+                                   const command::Call& call, backend::Waiter& waiter) {
   using enum command::Route;
   const resp::Request& request = call.request();
   switch (call.spec().route) {

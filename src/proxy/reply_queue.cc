@@ -2,7 +2,7 @@
 
 namespace heatsink::proxy {
 
-void ReplySlot::on_reply(const resp::Reply& reply) {
+[[gnu::flatten]] void ReplySlot::on_reply(const resp::Reply& reply) {
   if (client_is_there()) {
     queue_->complete(*this, reply);
   } else {

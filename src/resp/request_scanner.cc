@@ -142,7 +142,9 @@ void ScanSpace::shrink() {
 
 Result RequestScanner::scan(std::string_view input, ScanSpace& space, bool authenticated) {
   const size_t size = authenticated && checked_bytes_ == 0 ? scan_usual(input, space) : 0;
-  return size > 0 ? Result{Status::kComplete, size} : scan_any(input, space, authenticated);
+  if (size > 0) [[likely]]
+    return {Status::kComplete, size};
+  return scan_any(input, space, authenticated);
 }
 
 [[gnu::noinline]] Result RequestScanner::scan_any(std::string_view input, ScanSpace& space,

@@ -43,14 +43,9 @@ bool swap_would_move_keys(const Shards& shards, const resp::Request& request) {
   return !shards.placement().treats_alike(db(1), db(2));
 }
 
-}  // namespace
-
-std::string_view refusal(const Shards& shards, const command::Call& call, int db) {
+[[gnu::noinline]] std::string_view refusal_across_places(const Shards& shards,
+                                                         const command::Call& call, int db) {
   const command::Spec& spec = call.spec();
-  if (shards.placement().is_one_place() || spec.splits() ||
-      (call.key_count() == 1 && !spec.has(command::kReachesFurther))) {
-    return {};
-  }
   if (spec.route == command::Route::kOnlyShard || spec.route == command::Route::kSync) {
     return "-ERR this command has no meaning across several shards: send it to Redis itself\r\n";
   }
@@ -61,6 +56,15 @@ std::string_view refusal(const Shards& shards, const command::Call& call, int db
   if (shards.is_cluster()) return "-CROSSSLOT Keys in request don't hash to the same slot\r\n";
   return "-CROSSSLOT Keys in request don't hash to the same shard; give them a common hash tag, "
          "as in {user1}:a and {user1}:b\r\n";
+}
+
+}  // namespace
+
+std::string_view refusal(const Shards& shards, const command::Call& call, int db) {
+  const bool can_run_anywhere =
+      shards.placement().is_one_place() || call.spec().splits() ||
+      (call.key_count() == 1 && !call.spec().has(command::kReachesFurther));
+  return can_run_anywhere ? std::string_view() : refusal_across_places(shards, call, db);
 }
 
 void forward(const Path& path, const command::Call& call, backend::Waiter& waiter) {

@@ -7,7 +7,8 @@ std::weak_ptr<Detour*> Detour::handle() {
   return handle_;
 }
 
-void Path::send_to_slot(Place place, const command::Call& call, backend::Waiter& waiter) const {
+[[gnu::noinline]] void Path::send_to_slot(Place place, const command::Call& call,
+                                          backend::Waiter& waiter) const {
   if (detour != nullptr && detour->collect(place, call, waiter)) return;
   Parcel parcel{place, SharedBytes::copy_of(call.request().bytes)};
   parcel.add(call, 0);

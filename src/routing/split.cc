@@ -109,7 +109,8 @@ Gather& gather_values(size_t part_count, backend::Waiter& waiter, PartNumbers pa
   });
 }
 
-void send_split(const Path& path, const command::Call& call, backend::Waiter& waiter) {
+[[gnu::noinline]] void send_split(const Path& path, const command::Call& call,
+                                  backend::Waiter& waiter) {
   PartNumbers part_of_key(call.key_count());
   PoolVector<Piece> pieces = sort_into_pieces(path, call, part_of_key);
   if (pieces.size() == 1) return path.send_call(pieces.front().place, call, waiter);

@@ -28,8 +28,7 @@ class Server {
     for (const auto& connection : lanes_) {
       if (connection->lane() == lane) return *connection;
     }
-    return *lanes_.emplace_back(
-        std::make_unique<Connection>(*this, lane, Connection::Role::kShared));
+    return add_lane(lane);
   }
   // For questions of our own. No one may count on which database it has selected.
   Connection& control(resp::Protocol protocol = resp::Protocol::kResp2) {
@@ -98,6 +97,7 @@ class Server {
 
   template <typename Visit>
   void for_each_connection(Visit visit) const;
+  Connection& add_lane(resp::Lane lane);
   bool is_in_touch() const;
   void check_health();
   void end(std::unique_ptr<Connection> connection);

@@ -39,6 +39,12 @@ class Catalog {
   std::string unknown_error(Args args) const;
 
  private:
+  struct Slot {
+    const Spec* spec = nullptr;
+    uint64_t ends = 0;       // Of its name, packed.
+    uint64_t case_bits = 0;  // Those of them that a letter's case changes.
+  };
+
   const Spec* find_name(std::string_view name) const;
   const Spec* find_subcommand(const Spec& container, std::string_view name) const;
 
@@ -49,7 +55,7 @@ class Catalog {
   std::deque<Described> learned_;
   std::vector<std::string> cacheable_;
   std::map<std::string_view, Spec*> by_name_;
-  std::vector<const Spec*> slots_;  // Open addressing.
+  std::vector<Slot> slots_;  // Open addressing.
   std::vector<const Spec*> subcommands_;
 };
 

@@ -147,6 +147,7 @@ struct Spec {
   }
   bool splits() const { return route >= Route::kSplitValues && route <= Route::kSplitAllOk; }
   bool is_remote() const { return route <= Route::kScriptLoad; }
+  bool is_plain_data() const { return is_remote() && !has(kAdmin) && !has(kMayBlock); }
   bool is_local() const { return route >= Route::kClientGetName && route <= Route::kPing; }
 };
 

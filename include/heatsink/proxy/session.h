@@ -60,6 +60,11 @@ struct Session {
     if (!names) names = std::make_unique<Names>();
     return *names;
   }
+  // Whether a data command can meet no objection, and leaves nothing to end.
+  bool is_plain() const {
+    return authenticated && reply_mode == ReplyMode::kOn && !transaction && !subscriptions &&
+           !tracking && !errand.reply;
+  }
   // In RESP2 a subscriber's connection carries messages, and little else.
   bool is_resp2_subscriber() const {
     return subscriptions && lane.protocol == resp::Protocol::kResp2;

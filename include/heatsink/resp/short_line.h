@@ -13,7 +13,8 @@ struct ShortLine {
   size_t number = 0;
 };
 
-inline ShortLine read_short_line(char type, const char* at, const char* end) {
+[[gnu::always_inline]] inline ShortLine read_short_line(char type, const char* at,
+                                                        const char* end) {
   const auto digit = [at](size_t i) { return static_cast<size_t>(at[i] - '0'); };
   if (end - at < 6 || *at != type || digit(1) > 9) return {};
   if (is_crlf(at + 2)) return {at + 4, digit(1)};

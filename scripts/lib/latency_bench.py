@@ -1,0 +1,100 @@
+"""p99 at a set load: beside the peers, under an HTTP flood, and beside a storm."""
+
+import random
+import statistics
+import subprocess
+from contextlib import ExitStack
+
+from contenders import (KEYS, LOAD_CORE, REPLY_BYTES, SERVER_CORE, Options, fill, in_turns,
+                        start_peers)
+from pacer import Flow, run_flows
+from resp import encode
+from servers import BUILD, Heatsink, Redis, Server
+
+SECONDS = 3
+STORM_RATE = 5000
+
+
+def cold_reads(per_second: int, depth: int = 1) -> Flow:
+    chance = random.Random(1)
+    batches = [b"".join(encode("GET", f"key:{chance.randrange(KEYS):012}") for _ in range(depth))
+               for _ in range(2000)]
+    return Flow(batches, depth * REPLY_BYTES, per_second // depth)
+
+
+def p99_of(server: Server, redis: Redis, flow: Flow) -> float:
+    redis.pin(LOAD_CORE)
+    server.pin(SERVER_CORE)
+    run_flows(server, [flow], SECONDS, LOAD_CORE)
+    return flow.p99_ms()
+
+
+def report_latency(options: Options) -> None:
+    with Redis() as redis, ExitStack() as running:
+        fill(redis)
+        servers = {"heatsink": running.enter_context(Heatsink([redis])),
+                   **start_peers(running, redis, options)}
+        print(f"\n| Offered, cold keys | {' | '.join(servers)} |\n|---|{'--:|' * len(servers)}")
+        for rate, depth in [(5_000, 1), (80_000, 16)]:
+            runs = in_turns(servers, options.rounds,
+                            lambda server: p99_of(server, redis, cold_reads(rate, depth)))
+            print(f"| {rate:,} a second, {depth} at a time | "
+                  + " | ".join(f"{statistics.median(run):.2f}" for run in runs.values()) + " |")
+
+
+def report_http_flood(options: Options) -> None:
+    quiet, flooded = [], []
+    with Redis() as redis, Heatsink([redis]) as proxy:
+        fill(redis)
+        for _ in range(options.rounds):
+            quiet.append(p99_of(proxy, redis, cold_reads(5000)))
+            # It yields as a client on another machine would: only heatsink's own work competes.
+            flood = subprocess.Popen(
+                ["chrt", "--idle", "0", "taskset", "-c", str(SERVER_CORE), "curl", "--parallel",
+                 "--no-progress-meter", "--noproxy", "*", proxy.url("/metrics#[1-99999]")],
+                stdout=subprocess.DEVNULL)
+            try:
+                flooded.append(p99_of(proxy, redis, cold_reads(5000)))
+            finally:
+                flood.kill()
+                flood.wait()
+    print(f"\np99 at 5,000 a second: {statistics.median(quiet):.2f} ms, and "
+          f"{statistics.median(flooded):.2f} ms while /metrics is flooded.")
+
+
+def bar_chart(title: str, milliseconds: dict[str, float]) -> str:
+    parts = [f'<text x="16" y="28" font-weight="bold">{title}</text>']
+    for row, (name, value) in enumerate(milliseconds.items()):
+        y, width = 46 + 32 * row, max(2.0, 440 * value / max(milliseconds.values()))
+        colour = "#1a7f45" if name == "heatsink" else "#c2570c"
+        parts += [f'<text x="16" y="{y + 16}">{name}</text>',
+                  f'<rect x="130" y="{y}" width="{width:.0f}" height="22" fill="{colour}"/>',
+                  f'<text x="{138 + width:.0f}" y="{y + 16}">{value:.1f} ms</text>']
+    return "\n".join([
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="680" height="{54 + 32 * len(milliseconds)}"'
+        ' font-family="sans-serif" font-size="14">', '<rect width="100%" height="100%" fill="#fff"/>',
+        *parts, "</svg>\n"])
+
+
+def report_storm(options: Options) -> None:
+    with Redis() as redis, ExitStack() as running:
+        fill(redis)
+        redis.call("SETBIT", "visitors", 2**24 - 1, 1)
+        servers = {**start_peers(running, redis, options),
+                   "heatsink": running.enter_context(Heatsink([redis]))}
+
+        def storm(server: Server) -> tuple[float, float]:
+            server.pin(LOAD_CORE)
+            redis.pin(SERVER_CORE)  # Here it is Redis that needs a core to itself.
+            others = cold_reads(500)
+            stormers = Flow([encode("BITCOUNT", "visitors")], len(b":1\r\n"), STORM_RATE, True)
+            run_flows(server, [others, stormers], SECONDS, LOAD_CORE)
+            return others.p99_ms(), len(stormers.latencies) / SECONDS
+
+        runs = in_turns(servers, options.rounds, storm)
+    print("\n| Through | p99 of the other keys, ms | Storm's reads answered a second |\n|---|--:|--:|")
+    p99s = {name: statistics.median(p99 for p99, _ in run) for name, run in runs.items()}
+    for name, run in runs.items():
+        print(f"| {name} | {p99s[name]:.1f} | {statistics.median(rate for _, rate in run):,.0f} |")
+    (BUILD / "storm.svg").write_text(
+        bar_chart("p99 of the other keys on a shard that one expensive read is storming", p99s))
