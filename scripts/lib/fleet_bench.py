@@ -65,7 +65,7 @@ def report_fleet(_: Options) -> None:
               f"{seconds_until_cached_on_all(running, hub):.2f} s.\n")
     print("| Members | Warm commands | Reports/s | Redis's output, MB/s | Redis's CPU "
           "| A member's CPU |\n|--:|--:|--:|--:|--:|--:|")
-    for members, warm in [(100, 1), (100, 64), (300, 64), (500, 64)]:
+    for members, warm in [(100, 1), (100, 64), (200, 64), (300, 64)]:
         with Redis() as hub, ExitStack() as running:
             reports, output, hub_cpu, member_cpu = simulate(running, hub, members, warm)
         print(f"| {members} | {warm} | {reports:,.0f} | {output:,.1f} | {hub_cpu:.0%} "

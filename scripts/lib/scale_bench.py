@@ -1,5 +1,6 @@
 """How the cost of a request grows with size, and what detection and upkeep add to it."""
 
+import os
 import re
 import shutil
 import statistics
@@ -74,7 +75,8 @@ def report_upkeep(_: Options) -> None:
     with Redis() as redis, Heatsink([redis], cache_count=10_000, min_qps=5, expire_ms=5000) as proxy:
         fill(redis)
         redis.pin(LOAD_CORE)
-        proxy.pin(SERVER_CORE)
+        proxy.pin(LOAD_CORE)
+        os.sched_setaffinity(proxy.process.pid, {SERVER_CORE})  # The reactor has it to itself.
         finish_load(start_load(proxy, Load(COLD, 30_000_000, 64, 12_000)))
         cache = proxy.get("/stats")["cache"]
         buckets = [(float(bound), int(count)) for bound, count in re.findall(

@@ -4,30 +4,34 @@
 #include <functional>
 #include <utility>
 
-#include "heatsink/base/pool.h"
-
 namespace heatsink::report {
 
-void RowQueue::trim() {
-  if (rows_.size() <= kCapacity) return;
-  // Ranks are selected rather than rows sorted: of two rows for one command, the later must stay
-  // so.
-  PoolVector<double> rates(rows_.size());
-  std::ranges::transform(rows_, rates.begin(), &HotRow::qps);
-  const auto last_kept = rates.begin() + kCapacity - 1;
-  std::ranges::nth_element(rates, last_kept, std::greater());
-  const double cut = *last_kept;
-  ptrdiff_t room_at_cut = std::count(rates.begin(), last_kept + 1, cut);
-  dropped_ += std::erase_if(rows_, [&](const HotRow& row) {
-    return row.qps() < cut || (row.qps() == cut && room_at_cut-- <= 0);
-  });
+void RowQueue::insert(Entry entry) {
+  if (entries_.size() == kCapacity) {
+    ++dropped_;
+    if (entry.qps <= entries_.front().qps) return;
+    std::ranges::pop_heap(entries_, std::greater(), &Entry::qps);
+    entries_.pop_back();
+  }
+  entries_.reserve(kCapacity);  // Growing would move them all at once.
+  entries_.push_back(std::move(entry));
+  std::ranges::push_heap(entries_, std::greater(), &Entry::qps);
 }
 
 void RowQueue::merge_from(RowQueue& other) {
-  std::ranges::move(other.rows_, std::back_inserter(rows_));
-  other.clear();
+  if (entries_.empty()) entries_.swap(other.entries_);
+  for (Entry& entry : other.entries_) insert(std::move(entry));
+  other.entries_.clear();
   dropped_ += std::exchange(other.dropped_, 0);
-  trim();
+}
+
+std::vector<HotRow> RowQueue::take_all() {
+  std::ranges::sort(entries_, {}, &Entry::number);
+  std::vector<HotRow> rows;
+  rows.reserve(entries_.size());
+  for (Entry& entry : entries_) rows.push_back(std::move(entry.row));
+  entries_.clear();
+  return rows;
 }
 
 }  // namespace heatsink::report

@@ -12,8 +12,7 @@ constexpr size_t kTrendPoints = 60;
 
 void Board::drain(report::Exchange& exchange) {
   if (!exchange.collect(incoming_, snapshot_)) return;
-  for (const report::HotRow& row : incoming_.rows()) take(row);
-  incoming_.clear();
+  for (const report::HotRow& row : incoming_.take_all()) take(row);
 
   size_t kept = 0;
   for (const Listed* listed : hottest(SIZE_MAX)) {

@@ -83,7 +83,7 @@ class CacheFixture : public ::testing::Test {
     report::RowQueue queue;
     report(queue);
     std::map<std::string, report::HotRow> by_text;
-    for (const report::HotRow& row : queue.rows()) by_text[row.label->command] = row;
+    for (const report::HotRow& row : queue.take_all()) by_text[row.label->command] = row;
     return by_text;
   }
 

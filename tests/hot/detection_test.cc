@@ -39,7 +39,7 @@ class Detection : public CacheFixture {
       now += Millis(1);
       if (ms % 300 == 0 || cache.window_is_over(now)) report(queue);
     }
-    return {queue.rows().begin(), queue.rows().end()};
+    return queue.take_all();
   }
 
  private:

@@ -11,17 +11,18 @@ namespace {
 TEST(RowQueue, DropsAndCountsTheColdestAndKeepsTheOrder) {
   RowQueue curr_queue;
   RowQueue shadow_queue;
+  curr_queue.push({.id = 9999, .requests = 9999});
+  shadow_queue.merge_from(curr_queue);
   for (uint64_t id = 0; id < 3000; ++id) curr_queue.push({.id = id, .requests = id / 2});
-  curr_queue.trim();
-  shadow_queue.push({.id = 9999, .requests = 9999});
   shadow_queue.merge_from(curr_queue);
 
-  ASSERT_EQ(shadow_queue.rows().size(), RowQueue::kCapacity);
+  const std::vector<HotRow> rows = shadow_queue.take_all();
+  ASSERT_EQ(rows.size(), RowQueue::kCapacity);
   EXPECT_EQ(shadow_queue.dropped(), 3001 - RowQueue::kCapacity);
-  EXPECT_EQ(shadow_queue.rows()[0].id, 9999);
-  EXPECT_EQ(shadow_queue.rows()[1].requests, 476);
-  EXPECT_EQ(shadow_queue.rows().back().id, 2999);
-  EXPECT_TRUE(curr_queue.rows().empty());
+  EXPECT_EQ(rows[0].id, 9999);
+  EXPECT_EQ(rows[1].requests, 476);
+  EXPECT_EQ(rows.back().id, 2999);
+  EXPECT_TRUE(curr_queue.take_all().empty());
 }
 
 TEST(Exchange, AccountsForEveryRowWhileBothThreadsRun) {
@@ -41,10 +42,10 @@ TEST(Exchange, AccountsForEveryRowWhileBothThreadsRun) {
   RowQueue rows;
   Snapshot snapshot;
   uint64_t received = 0;
-  for (bool last = false; !last; rows.clear()) {
+  for (bool last = false; !last;) {
     last = done;
     exchange.collect(rows, snapshot);
-    received += rows.rows().size();
+    received += rows.take_all().size();
   }
   EXPECT_EQ(received + rows.dropped(), kRows);
 }

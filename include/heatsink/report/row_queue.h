@@ -1,30 +1,36 @@
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "heatsink/report/hot_row.h"
 
 namespace heatsink::report {
 
-// Rows in transit, in the order that they were made. Past its capacity it loses the coldest.
+// Rows in transit. Past its capacity it loses the coldest.
 class RowQueue {
  public:
   static constexpr size_t kCapacity = 2048;
 
-  void push(HotRow row) { rows_.push_back(std::move(row)); }
-  // Call it after a run of pushes.
-  void trim();
-  // Leaves `other` empty. Both keep their memory.
+  void push(HotRow row) { insert({row.qps(), ++pushed_, std::move(row)}); }
+  // Leaves `other` empty. All their rows must have been pushed into one queue.
   void merge_from(RowQueue& other);
-  void clear() { rows_.clear(); }
+  // In the order that they were pushed: of two rows for one command, the later stands.
+  std::vector<HotRow> take_all();
 
-  std::span<const HotRow> rows() const { return rows_; }
   // By this queue and by all that were merged into it.
   uint64_t dropped() const { return dropped_; }
 
  private:
-  std::vector<HotRow> rows_;
+  struct Entry {
+    double qps;
+    uint64_t number;
+    HotRow row;
+  };
+
+  void insert(Entry entry);
+
+  std::vector<Entry> entries_;  // A heap, with the coldest first.
+  uint64_t pushed_ = 0;
   uint64_t dropped_ = 0;
 };
 
