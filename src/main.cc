@@ -47,7 +47,7 @@ void serve(config::Source& source, const config::Config& config) {
   LOG(INFO) << "heatsink " HEATSINK_VERSION " is ready on " << config.listen.text
             << (config.listen.empty() || config.tls_listen.empty() ? "" : " and ")
             << config.tls_listen.text << (config.tls_listen.empty() ? "" : " with TLS")
-            << "; hot commands are on http://" << config.http_listen.text << "/hotkeys";
+            << "; its page is at http://" << config.http_listen.text << "/";
   loop.run();
 }
 

@@ -1,4 +1,4 @@
-"""Server CPU per request, throughput, p99 and the backend's load, beside the floor and the peers."""
+"""Server CPU per request, throughput, p99 and the backend's load, beside the floor and peers."""
 
 import statistics
 from contextlib import ExitStack

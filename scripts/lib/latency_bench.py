@@ -32,8 +32,8 @@ def p99_of(server: Server, redis: Redis, flow: Flow) -> float:
 def report_latency(options: Options) -> None:
     with Redis() as redis, ExitStack() as running:
         fill(redis)
-        servers = {"heatsink": running.enter_context(Heatsink([redis])),
-                   **start_peers(running, redis, options)}
+        servers = start_peers(running, redis, options)
+        servers["heatsink"] = running.enter_context(Heatsink([redis]))
         print(f"\n| Offered, cold keys | {' | '.join(servers)} |\n|---|{'--:|' * len(servers)}")
         for rate, depth in [(5_000, 1), (80_000, 16)]:
             runs = in_turns(servers, options.rounds,
@@ -70,9 +70,10 @@ def bar_chart(title: str, milliseconds: dict[str, float]) -> str:
         parts += [f'<text x="16" y="{y + 16}">{name}</text>',
                   f'<rect x="130" y="{y}" width="{width:.0f}" height="22" fill="{colour}"/>',
                   f'<text x="{138 + width:.0f}" y="{y + 16}">{value:.1f} ms</text>']
+    height = 54 + 32 * len(milliseconds)
     return "\n".join([
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="680" height="{54 + 32 * len(milliseconds)}"'
-        ' font-family="sans-serif" font-size="14">', '<rect width="100%" height="100%" fill="#fff"/>',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="680" height="{height}"',
+        'font-family="sans-serif" font-size="14"><rect width="100%" height="100%" fill="#fff"/>',
         *parts, "</svg>\n"])
 
 
@@ -80,8 +81,8 @@ def report_storm(options: Options) -> None:
     with Redis() as redis, ExitStack() as running:
         fill(redis)
         redis.call("SETBIT", "visitors", 2**24 - 1, 1)
-        servers = {**start_peers(running, redis, options),
-                   "heatsink": running.enter_context(Heatsink([redis]))}
+        servers = start_peers(running, redis, options)
+        servers["heatsink"] = running.enter_context(Heatsink([redis]))
 
         def storm(server: Server) -> tuple[float, float]:
             server.pin(LOAD_CORE)
@@ -92,7 +93,8 @@ def report_storm(options: Options) -> None:
             return others.p99_ms(), len(stormers.latencies) / SECONDS
 
         runs = in_turns(servers, options.rounds, storm)
-    print("\n| Through | p99 of the other keys, ms | Storm's reads answered a second |\n|---|--:|--:|")
+    print("\n| Through | p99 of the other keys, ms | Storm's reads answered a second |\n"
+          "|---|--:|--:|")
     p99s = {name: statistics.median(p99 for p99, _ in run) for name, run in runs.items()}
     for name, run in runs.items():
         print(f"| {name} | {p99s[name]:.1f} | {statistics.median(rate for _, rate in run):,.0f} |")

@@ -72,7 +72,8 @@ def report_detection(options: Options) -> None:
 
 
 def report_upkeep(_: Options) -> None:
-    with Redis() as redis, Heatsink([redis], cache_count=10_000, min_qps=5, expire_ms=5000) as proxy:
+    with (Redis() as redis,
+          Heatsink([redis], cache_count=10_000, min_qps=5, expire_ms=5000) as proxy):
         fill(redis)
         redis.pin(LOAD_CORE)
         proxy.pin(LOAD_CORE)
@@ -82,7 +83,7 @@ def report_upkeep(_: Options) -> None:
         buckets = [(float(bound), int(count)) for bound, count in re.findall(
             r'upkeep_seconds_bucket{le="(.*)"} (\d+)', proxy.text("/metrics"))]
     steps = buckets[-1][1]
-    bounds = [1000 * next(bound for bound, count in buckets if count >= share * steps)
-              for share in (0.99, 1)]
-    print(f"\nWith {cache['entries']:,} cached of {cache['hot_commands']:,} hot commands, of {steps:,} "
-          f"steps of upkeep 99% took under {bounds[0]:.2f} ms, and all under {bounds[1]:.2f} ms.")
+    p99_ms = 1000 * next(bound for bound, count in buckets if count >= 0.99 * steps)
+    print(f"\nWith {cache['entries']:,} cached of {cache['hot_commands']:,} hot commands: of "
+          f"{steps:,} steps of upkeep, 99% took under {p99_ms:.2f} ms, and "
+          f"{steps - dict(buckets)[0.001024]} took over 1.02 ms.")

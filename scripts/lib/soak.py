@@ -97,7 +97,8 @@ def soak(seconds: int) -> bool:
         cluster = running.enter_context(Cluster())
         proxies = {
             "ketama": running.enter_context(Heatsink(shards, timeout_ms=500, allow_rehash=True)),
-            "cluster": running.enter_context(Heatsink(cluster.nodes, timeout_ms=500, mode="cluster"))}
+            "cluster": running.enter_context(
+                Heatsink(cluster.nodes, timeout_ms=500, mode="cluster"))}
         steps = [load(proxy, seed) for seed, proxy in enumerate(2 * [*proxies.values()])]
         steps.append(faults(proxies["ketama"], shards, proxies["cluster"], cluster))
         pool = running.enter_context(ThreadPoolExecutor(len(steps)))
@@ -118,7 +119,7 @@ def soak(seconds: int) -> bool:
                   f"{stats['reloads']} reloads")
             flat &= is_flat("  memory, MB", [sample[mode][0] for sample in samples], 4)
             flat &= is_flat("  descriptors", [sample[mode][1] for sample in samples], 15)
-        return flat
+    return flat
 
 
 def main() -> None:

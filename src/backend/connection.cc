@@ -10,8 +10,6 @@
 namespace heatsink::backend {
 namespace {
 
-constexpr Duration kShortestBackOff = Millis(25);
-constexpr Duration kLongestBackOff = Millis(500);
 constexpr size_t kMaxPrepared = 8192;
 
 }  // namespace
@@ -57,8 +55,6 @@ Connection::Connection(Server& server, resp::Lane lane, Role role)
       connect_soon_(server.loop(), [this] { connect(); }),
       silence_timer_(server.loop(), [this] { check_silence(); }) {}
 
-bool Connection::is_spent() const { return is_closed() && now() > retry_at_ + kLongestBackOff; }
-
 bool Connection::is_first_use(uint64_t number) {
   if (prepared_.size() == kMaxPrepared) prepared_.clear();
   return !prepared_.contains(number) && prepared_.insert(number).second;
@@ -70,28 +66,6 @@ void Connection::fence() {
   out.append(Fence::secret());
 }
 
-void Connection::change_lane(resp::Lane lane) {
-  lane_ = lane;
-  if (state_ < State::kGreeting) return;
-  if (state_ == State::kReady) ahead_of_greeting_ = in_flight_;
-  state_ = State::kGreeting;
-  greet({"HELLO", lane.protocol == resp::Protocol::kResp3 ? "3" : "2"});
-  greet({"SELECT", std::to_string(lane.db)});
-}
-
-void Connection::hang_up() {
-  if (hanging_up_ || is_closed()) return;
-  hanging_up_ = spoiled_ = true;
-  may_block_ = false;
-  last_heard_ = now();
-  shut_output_when_sent();
-  silence_timer_.start_after(timer_set_for_ = server_.timeout());
-}
-
-void Connection::shut_output_when_sent() {
-  if (hanging_up_ && is_open() && stream_.output_size() == 0) stream_.end_output();
-}
-
 // The timer isn't moved as replies come: when it fires, it works out how much time is left.
 [[gnu::noinline]] void Connection::start_waiting() {
   last_heard_ = now();
@@ -101,66 +75,6 @@ void Connection::shut_output_when_sent() {
     silence_timer_.start_after(timer_set_for_);
   }
   if (state_ == State::kClosed) connect_soon_.trigger();
-}
-
-void Connection::connect() {
-  if (state_ != State::kClosed || waiters_.empty()) return;
-  if (is_refused())
-    return fail("max_private_connections are in use by clients that block, watch or subscribe");
-  if (!server_.target().obstacle.empty()) return fail(std::string(server_.target().obstacle));
-  if (server_.target().address.empty()) return fail("its address is not known yet");
-  if (now() < retry_at_) return fail(last_error_);
-  state_ = State::kDialing;
-  dialer_.dial(server_.target().address);
-}
-
-void Connection::on_dialed(net::Fd fd, const std::string& failure) {
-  if (!fd) {
-    on_broken(failure);
-    return;
-  }
-  const Target& target = server_.target();
-  auto tls = target.tls ? std::make_unique<net::TlsSession>(target.tls, fd.get(), target.tls_name)
-                        : nullptr;
-  stream_.open(std::move(fd), std::move(tls));
-  state_ = State::kGreeting;
-  server_.on_connected();
-  if (!target.user.empty()) {
-    greet({"AUTH", target.user, target.password});
-  } else if (!target.password.empty()) {
-    greet({"AUTH", target.password});
-  }
-  if (target.must_be_master) greet({"ROLE"});
-  if (lane_.protocol == resp::Protocol::kResp3) greet({"HELLO", "3"});
-  if (lane_.db != 0) greet({"SELECT", std::to_string(lane_.db)});
-  if (role_ == Role::kPrivate) greet({"CLIENT", "ID"});
-  if (greeting_.empty()) become_ready();
-}
-
-void Connection::greet(std::initializer_list<std::string_view> args) {
-  greeting_.push_back(*args.begin());
-  stream_.output().append(resp::command(args));
-}
-
-void Connection::on_greeting_reply(std::string_view reply) {
-  if (greeting_.front() == "CLIENT") {
-    id_on_server_ = reply.front() == ':' ? resp::number_in(reply) : 0;  // Few need it.
-  } else if (resp::is_error(reply)) {
-    // An unknown command's error quotes its arguments, and AUTH's are secret.
-    const std::string_view text = resp::first_line(reply);
-    on_broken(concat({"it refused ", greeting_.front(), ": ",
-                      printable(text.substr(0, text.find(", with args")))}));
-    return;
-  } else if (greeting_.front() == "ROLE" && !resp::elements_of(reply).starts_with("$6\r\nmaster")) {
-    return on_broken("it is not a master");
-  }
-  greeting_.erase(greeting_.begin());
-  if (greeting_.empty()) become_ready();
-}
-
-void Connection::become_ready() {
-  state_ = State::kReady;
-  stream_.output().take_from(held_);
 }
 
 size_t Connection::on_input(std::string_view bytes) {
@@ -258,44 +172,6 @@ void Connection::check_silence() {
   server_.on_timeout();
   on_broken(concat({"timed out after ",
                     std::to_string(std::chrono::round<Millis>(server_.timeout()).count()), " ms"}));
-}
-
-void Connection::on_broken(const std::string& reason) {
-  if (hanging_up_) return fail("heatsink closed the connection");
-  // A connection that was working gets one attempt at once.
-  back_off_ =
-      proven_ ? Duration::zero() : std::clamp(2 * back_off_, kShortestBackOff, kLongestBackOff);
-  retry_at_ = now() + back_off_;
-  last_error_ = reason;
-  // A server that lacks one database, or can't track, is still up.
-  if (role_ != Role::kInbox && !reason.starts_with("it refused SELECT")) server_.on_failure(reason);
-  fail(reason);
-}
-
-void Connection::fail(const std::string& reason) {
-  const bool was_open = is_open() && stream_.was_established();
-  state_ = State::kClosed;
-  proven_ = false;
-  dialer_.cancel();
-  stream_.close();
-  scanner_ = {};
-  discarding_ = false;
-  greeting_.clear();
-  ahead_of_greeting_ = 0;
-  held_.clear();
-  prepared_.clear();
-  id_on_server_ = 0;
-  if (was_open && !hanging_up_) server_.on_disconnected(role_ <= Role::kPrivate);
-  hanging_up_ = false;
-  if (listener_ != nullptr) listener_->on_lost(!waiters_.empty());
-
-  // Answering may lead to new requests, and those are for the next connection.
-  WaiterQueue failed = waiters_.take_all();
-  server_.on_unanswered(std::exchange(in_flight_, 0));
-  const std::string error =
-      resp::error(concat({"ERR backend ", server_.description(), " is unavailable: ", reason,
-                          was_open ? "; the command may have run" : ""}));
-  while (!failed.empty()) failed.pop().on_reply({.bytes = error, .unanswered = true});
 }
 
 }  // namespace heatsink::backend

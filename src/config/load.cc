@@ -101,7 +101,7 @@ Source::Reloaded Source::reload(const Config& running) {
     const Json::Value in_force = setting.show(running);
     if (!setting.needs_restart || setting.show(result.config) == in_force) continue;
     result.warnings.push_back(concat({setting.name, " needs a restart to change; it is still ",
-                                      in_force == "" ? "off" : in_force.asString()}));
+                                      in_force.asString().empty() ? "off" : in_force.asString()}));
     setting.read(in_force, result.config);
   }
   result.config = completed(std::move(result.config));

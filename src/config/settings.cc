@@ -63,7 +63,8 @@ Setting address(const char* name, net::Address Config::*field, const char* help)
 Setting optional_address(const char* name, net::Address Config::*field, const char* help) {
   Setting setting = address(name, field, help);
   setting.read = [=](const Json::Value& value, Config& config) {
-    config.*field = value == "" ? net::Address() : read_address(value);
+    config.*field =
+        value.isString() && value.asString().empty() ? net::Address() : read_address(value);
   };
   return setting;
 }

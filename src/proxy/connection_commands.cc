@@ -37,9 +37,8 @@ std::string apply_hello_options(Client& client, command::Args options) {
   }
   if (!client.needs_auth()) return {};
   return "-NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO "
-         "AUTH "
-         "<user> <pass> option can be used to authenticate the client and select the RESP protocol "
-         "version at the same time\r\n";
+         "AUTH <user> <pass> option can be used to authenticate the client and select the RESP "
+         "protocol version at the same time\r\n";
 }
 
 void write_modules(std::string_view modules, resp::Writer& out) {

@@ -150,8 +150,7 @@ Outcome watch(Client& client, const command::Call& call) {
     session.watch->refused = true;  // In a pipeline, the EXEC behind this would run unguarded.
     return client.answer(
         "-CROSSSLOT Watched keys must all be on one shard, or in one slot; give them a common hash "
-        "tag, as in "
-        "{user1}:a and {user1}:b\r\n");
+        "tag, as in {user1}:a and {user1}:b\r\n");
   }
   path.send_call(place, call, client.await(call.request()));
   if (routing::is_slot(place)) client.hold();

@@ -72,8 +72,8 @@ ClusterView ClusterView::parse(std::string_view nodes, std::string_view slots,
   std::ranges::sort(view.nodes, {}, [](const Node& node) {
     return std::tuple(std::string_view(node.address.text), node.failed, node.slots.empty());
   });
-  const auto repeats = std::ranges::unique(view.nodes, {}, &Node::address);
-  view.nodes.erase(repeats.begin(), repeats.end());
+  const auto is_repeat = [](const Node& a, const Node& b) { return a.address == b.address; };
+  view.nodes.erase(std::unique(view.nodes.begin(), view.nodes.end(), is_repeat), view.nodes.end());
   return view;
 }
 

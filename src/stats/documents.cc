@@ -76,7 +76,8 @@ Json::Value alerts_document(const Board& board) {
   for (const auto& [id, alert] : board.alerts().active()) active.append(describe(alert));
   Json::Value& resolved = document["resolved"] = Json::arrayValue;
   const std::deque<Alert>& past = board.alerts().resolved();
-  for (auto alert = past.rbegin(); alert != past.rend(); ++alert) resolved.append(describe(*alert));
+  std::for_each(past.rbegin(), past.rend(),
+                [&](const Alert& alert) { resolved.append(describe(alert)); });
   return document;
 }
 

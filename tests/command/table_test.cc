@@ -6,6 +6,7 @@
 #include <set>
 #include <span>
 
+#include "heatsink/base/text.h"
 #include "support/parsed_command.h"
 #include "support/redis_server.h"
 
@@ -170,6 +171,19 @@ TEST(Call, AStreamReadBlocksOnlyIfItSaysSo) {
   EXPECT_TRUE(ParsedCommand(R"(XREAD "BLOCK\x00" 0 STREAMS a $)").call().blocks());
   EXPECT_FALSE(ParsedCommand("XREAD STREAMS block 0").call().blocks());
   EXPECT_FALSE(ParsedCommand("XREADGROUP GROUP block block STREAMS a >").call().blocks());
+}
+
+TEST(Catalog, AnyOtherByteInANameMakesItAnotherCommandOrNone) {
+  for (const Spec& spec : builtin_commands()) {
+    if (spec.name.find('|') != std::string_view::npos) continue;
+    for (size_t i = 0; i < 8 * spec.name.size(); ++i) {
+      std::string name(spec.name);
+      name[i / 8] = static_cast<char>(name[i / 8] ^ 1 << i % 8);
+      const Spec* found = catalog().find(std::array<std::string_view, 1>{name});
+      ASSERT_TRUE(found != nullptr ? found->name == to_lower(name) : spec.name != to_lower(name))
+          << name;
+    }
+  }
 }
 
 TEST(Catalog, MatchesNamesInAnyCaseAndNothingElse) {

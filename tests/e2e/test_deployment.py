@@ -51,7 +51,8 @@ def test_backends_come_and_go_under_load_and_no_request_is_lost(keep, start, sha
     client, batches = keep(proxy.connect()), itertools.count()
 
     def count():
-        assert all(isinstance(n, int) for n in client.pipeline(("INCR", f"{n}k") for n in range(200)))
+        replies = client.pipeline(("INCR", f"{n}k") for n in range(200))
+        assert all(isinstance(n, int) for n in replies)
         next(batches)
 
     with Workers(count):

@@ -44,7 +44,8 @@ def test_three_instances_cache_what_none_would_alone(keep, start, join, redis, h
         print(f"hot on all after {time.monotonic() - began:.2f} s")
         wait_for(lambda: all(proxy.stats()["hits"] for proxy in members))
         wait_for(lambda: [(row["cmd"], row["members"], row["qps"] > 600) for row in
-                          members[1].get("/hotkeys?scope=fleet")["hotkeys"]] == [("GET k", 3, True)])
+                          members[1].get("/hotkeys?scope=fleet")["hotkeys"]]
+                 == [("GET k", 3, True)])
     assert alone.stats()["hits"] == stranger.stats()["hits"] == 0
     listed = members[2].get("/hotkeys?scope=fleet")["members"]
     assert {m["name"].split()[1]: m["self"] for m in listed} == {

@@ -30,7 +30,8 @@ GUARDS = {
     "only an eventual reply outlasts a write": (
         "src/hot/policies.cc", "strictest.coherent || other", "strictest.coherent && other"),
     "a stale reply needs a failure": (HKC, "command.backend_is_down && may_serve", "may_serve"),
-    "a stale reply ends": (HKC, "fresh_until + command.policy.stale,", "fresh_until + Seconds(60),"),
+    "a stale reply ends": (
+        HKC, "fresh_until + command.policy.stale,", "fresh_until + Seconds(60),"),
     "an MGET is as strict as its strictest key": (
         CACHE, "policies_.of(key, db).keeps_like(*of_whole)", "true"),
     "a cold key of an MGET is a read": (

@@ -34,7 +34,7 @@ def test_without_one_the_host_must_be_ours(start, redis):
     def status(host):
         return fetch(proxy, "/hotkeys", {"Host": host})[0]
 
-    assert {status(host) for host in ["localhost:1", "LOCALHOST", "[::1]:7380", "127.0.0.1"]} == {200}
+    assert {status(host) for host in ["localhost:1", "LOCALHOST", "[::1]:1", "127.0.0.1"]} == {200}
     assert {status(host) for host in ["evil.example", "localhost.evil.example", "127.0.0.1.x"]} == {
         403}
     assert "http_hosts" in json.loads(fetch(proxy, "/", {"Host": "cache.example"})[1])["error"]

@@ -23,7 +23,8 @@ def overflows(proxy):
 def test_maxclients(keep, start, redis):
     proxy = start([redis], maxclients=2)
     first, second = keep(proxy.connect()), keep(proxy.connect())
-    assert last_words(keep(proxy.connect()), b"INCR k\n") == "-ERR max number of clients reached\r\n"
+    assert last_words(keep(proxy.connect()), b"INCR k\n") == (
+        "-ERR max number of clients reached\r\n")
     assert first.call("INCR", "k") == 1 and overflows(proxy) == {"clients": 1}
     second.close()
     wait_for(lambda: proxy.stats()["clients"] == 1)
@@ -46,7 +47,8 @@ def test_input_past_a_limit(keep, start, redis, setting, value, sent, counter):
 
 def test_bytes_before_auth(keep, start, redis):
     proxy = start([redis], password="pw", max_bytes_before_auth=1024)
-    assert "max_bytes_before_auth" in last_words(keep(proxy.connect()), b"*1\r\n$9000\r\n" + b"x" * 5000)
+    assert "max_bytes_before_auth" in last_words(
+        keep(proxy.connect()), b"*1\r\n$9000\r\n" + b"x" * 5000)
     assert "unauthenticated bulk length" in last_words(keep(proxy.connect()), b"*1\r\n$20000\r\n")
     assert overflows(proxy)["before_auth"] == 2
     assert keep(proxy.connect()).pipeline([("AUTH", "pw"), ("SET", "k", "x" * MIB)]) == ["OK"] * 2

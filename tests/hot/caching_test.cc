@@ -104,6 +104,23 @@ TEST_F(Caching, TheElectionGivesTheRoomToTheHottestAndTheyKeepTheirReplies) {
   EXPECT_EQ(request("GET mild"), Action::kForward);
 }
 
+TEST_F(Caching, ALargeElectionAndReportGoInStepsAndReachEveryone) {
+  configure([](config::Config& config) { config.cache_count = 1500; });
+  const auto line = [](int number) { return "GET " + std::to_string(number); };
+  for (int number = 0; number < 2000; ++number) {
+    for (int i = 0; i < (number < 500 ? 20 : 30); ++i) request(line(number));
+  }
+  now += Seconds(1);
+  cache.advance(now);
+  int steps = 1;
+  while (cache.elect_some()) ++steps;
+  EXPECT_GT(steps, 20);
+  auto shown = rows();
+  ASSERT_EQ(shown.size(), 2000);
+  for (int number = 0; number < 2000; ++number)
+    ASSERT_EQ(shown[line(number)].state, number < 500 ? CacheState::kNoRoom : CacheState::kCached);
+}
+
 TEST_F(Caching, CacheBytesHoldsAndGoesToTheHottest) {
   configure([](config::Config& config) { config.cache_bytes = 5000; });
   const std::string big = "+" + std::string(3000, 'x') + "\r\n";

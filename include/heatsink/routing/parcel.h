@@ -15,7 +15,7 @@ struct Parcel {
     uint32_t at;
     uint32_t size;
 
-    std::string_view in(std::string_view bytes) const { return bytes.substr(at, size); }
+    std::string_view in(std::string_view whole) const { return whole.substr(at, size); }
   };
 
   // The call's bytes are to stand at `offset`.
