@@ -38,6 +38,7 @@ void Board::drain(report::Exchange& exchange) {
 void Board::take(const report::HotRow& row) {
   Listed& listed = listed_[row.id];
   Episode& episode = listed.episode;
+  if (!episode.label) episode = episodes_.resume(row);
   if (!episode.label) episode.start_ms = snapshot_.unix_ms_at(row.hot_since);
   episode.label = row.label;
   episode.end_ms = std::max(episode.start_ms, snapshot_.unix_ms_at(row.last_seen));

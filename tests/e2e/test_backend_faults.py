@@ -118,7 +118,7 @@ def test_a_backend_that_is_full_is_down_and_leaves_no_one_in_the_wrong_database(
 
 
 def test_a_connection_that_redis_closes_while_idle_costs_no_error(keep, start, redis):
-    proxy = start([redis], tracking=False)
+    proxy = start([redis], tracking=False, health_check_ms=0)
     for count in range(1, 4):
         assert proxy.call("INCR", "k") == count
         redis.call("CLIENT", "KILL", "TYPE", "normal")
@@ -133,7 +133,7 @@ def test_a_backend_can_be_a_host_name(start, redis):
     (b"HTTP/1.1 400 Bad Request\r\n", "not the Redis protocol"), (b"$5\r\nab", "closed")])
 def test_a_broken_reply_fails_all_in_flight_and_nothing_is_sent_again(keep, start, sent, reason):
     backend = keep(FakeBackend())
-    proxy = start([backend], tracking=False)
+    proxy = start([backend], tracking=False, health_check_ms=0)
     client = keep(proxy.connect())
     client.write(encode("INCR", "a") + encode("INCR", "b"))
     with backend.accept_request() as connection:
@@ -145,7 +145,7 @@ def test_a_broken_reply_fails_all_in_flight_and_nothing_is_sent_again(keep, star
 
 def test_a_reply_that_nothing_asked_for_is_given_to_no_one(keep, start):
     backend = keep(FakeBackend())
-    proxy = start([backend], tracking=False)
+    proxy = start([backend], tracking=False, health_check_ms=0)
     client = keep(proxy.connect())
     client.send("GET", "a")
     keep(backend.accept_request()).sendall(b"+a\r\n+extra\r\n")

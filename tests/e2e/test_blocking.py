@@ -110,7 +110,7 @@ def test_sigterm_does_not_wait_for_blocked_clients_or_subscribers(keep, start, r
 def test_wait_says_yes_only_once_a_replica_has_the_write(keep, start):
     master = keep(Redis("--repl-diskless-sync-delay", "0"))
     replica = keep(Redis("--replicaof", "127.0.0.1", str(master.port)))
-    proxy = start([master], tracking=False)
+    proxy = start([master], tracking=False, health_check_ms=0)
     client = keep(proxy.connect())
     wait_for(lambda: client.pipeline([("SET", "k", 1), ("WAIT", 1, 100)])[1] == 1)
     replica.freeze()
@@ -148,7 +148,7 @@ def test_a_rehash_ends_a_block_and_a_new_password_does_not(keep, start, shards):
 
 
 def test_wait_doubts_a_write_once_no_connection_would_notice_a_restart(keep, start, redis):
-    proxy = start([redis])
+    proxy = start([redis], health_check_ms=0)
     client = keep(proxy.connect())
     client.pipeline([("CLIENT", "TRACKING", "on"), ("SET", "k", 1), ("CLIENT", "TRACKING", "off")])
     wait_for(lambda: proxy.stats()["backends"][0]["connections"] == 0)

@@ -42,9 +42,20 @@ GUARDS = {
 }
 
 
+@pytest.fixture(scope="module")
+def other_modules(tmp_path_factory):
+    """As machine code, so that link-time optimisation doesn't compile them for each guard."""
+    joined = tmp_path_factory.mktemp("guards") / "others.o"
+    libraries = [BUILD / f"lib{name}.a"
+                 for name in ["report", "config", "net", "command", "resp", "base"]]
+    subprocess.run(["g++", "-r", "-flinker-output=nolto-rel", "-o", joined, "-Wl,--whole-archive",
+                    BUILD / "tests/libsimulation.a", *libraries], check=True)
+    return joined
+
+
 @not_sanitized
 @pytest.mark.parametrize("guard", GUARDS)
-def test_the_simulation_catches_its_absence(tmp_path, guard):
+def test_the_simulation_catches_its_absence(tmp_path, other_modules, guard):
     for folder in ["src/hot", "include"]:
         shutil.copytree(ROOT / folder, tmp_path / folder)
     file, code, replacement = GUARDS[guard]
@@ -54,10 +65,8 @@ def test_the_simulation_catches_its_absence(tmp_path, guard):
 
     sources = [*(tmp_path / "src/hot").glob("*.cc"), ROOT / "tests/simulation/main.cc"]
     (tmp_path / "hot.cc").write_text("".join(f'#include "{path}"\n' for path in sources))
-    libraries = [BUILD / f"lib{name}.a"
-                 for name in ["report", "config", "net", "command", "resp", "base"]]
     subprocess.run(["g++", "-std=c++20", "-w", "-Iinclude", f"-I{ROOT}/tests", "hot.cc",
-                    BUILD / "tests/libsimulation.a", *libraries, "-ljsoncpp", "-lhiredis",
-                    "-lgflags", "-lglog", "-levent", "-lssl", "-lcrypto"], cwd=tmp_path, check=True)
+                    other_modules, "-ljsoncpp", "-lhiredis", "-lgflags", "-lglog", "-levent",
+                    "-lssl", "-lcrypto"], cwd=tmp_path, check=True)
     result = subprocess.run([tmp_path / "a.out", "5000"], capture_output=True, text=True)
     assert result.returncode == 1 and result.stdout.startswith("seed "), result.stdout

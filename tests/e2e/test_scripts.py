@@ -66,7 +66,7 @@ def test_ping_shows_that_the_only_backend_is_busy(keep, start):
 
 def test_a_script_error_with_line_breaks_becomes_no_one_elses_reply(keep, start):
     backend = keep(FakeBackend())
-    proxy = start([backend], tracking=False)
+    proxy = start([backend], tracking=False, health_check_ms=0)
     culprit, bystander = keep(proxy.connect()), keep(proxy.connect())
     for request in [encode("EVAL", "", 0), encode("FCALL", "f", 0)]:
         culprit.write(request)

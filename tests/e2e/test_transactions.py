@@ -45,7 +45,7 @@ def test_split_runs_one_transaction_on_each_shard(keep, start, shards):
 
 
 def test_a_watch_is_never_half_kept(keep, start, shards):
-    proxy = start(shards, cross_shard_multi="split", tracking=False)
+    proxy = start(shards, cross_shard_multi="split", tracking=False, health_check_ms=0)
     a, b, _ = keys_on(proxy, shards)
     client = keep(proxy.connect())
     replies = client.pipeline([("WATCH", a), ("WATCH", b), ("MULTI",), ("SET", a, 1), ("EXEC",)])

@@ -107,10 +107,11 @@ TEST_F(Caching, TheElectionGivesTheRoomToTheHottestAndTheyKeepTheirReplies) {
 TEST_F(Caching, ALargeElectionAndReportGoInStepsAndReachEveryone) {
   configure([](config::Config& config) { config.cache_count = 1500; });
   const auto line = [](int number) { return "GET " + std::to_string(number); };
+  now += Millis(900);
   for (int number = 0; number < 2000; ++number) {
     for (int i = 0; i < (number < 500 ? 20 : 30); ++i) request(line(number));
   }
-  now += Seconds(1);
+  now += Millis(100);
   cache.advance(now);
   int steps = 1;
   while (cache.elect_some()) ++steps;

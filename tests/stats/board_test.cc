@@ -54,6 +54,24 @@ TEST_F(Traffic, ALastingRiseBecomesTheBaseline) {
   EXPECT_EQ(board.timeline().points().size(), Timeline::kPoints);
 }
 
+TEST_F(Traffic, ARowThatReturnsWithoutHavingCooledIsOneEpisode) {
+  const auto list_and_unlist = [&](Time hot_since) {
+    report::RowQueue rows;
+    rows.push({.id = 7,
+               .label = std::make_shared<report::Label>(),
+               .window = snapshot.window,
+               .hot_since = hot_since});
+    exchange.offer(rows, snapshot);
+    board.drain(exchange);
+    snapshot.window += 2;
+    run(1, 0);
+    return board.past_episodes().all().size();
+  };
+  EXPECT_EQ(list_and_unlist(Time()), 1);
+  EXPECT_EQ(list_and_unlist(Time()), 1);
+  EXPECT_EQ(list_and_unlist(snapshot.taken), 2);
+}
+
 TEST(Episodes, ManySlightOnesDoNotPushOutTheWorst) {
   Episodes episodes;
   episodes.add({.peak_qps = 100'000});

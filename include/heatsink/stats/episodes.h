@@ -8,6 +8,8 @@ namespace heatsink::stats {
 
 // One spell of being hot.
 struct Episode {
+  uint64_t command_id = 0;
+  Time hot_since;
   std::shared_ptr<const report::Label> label;
   int64_t start_ms = 0;
   int64_t end_ms = 0;  // So far, if it isn't over.
@@ -28,6 +30,18 @@ class Episodes {
     all_.erase(std::ranges::min_element(all_.begin(), all_.begin() + kCapacity / 2, {},
                                         &Episode::peak_qps));
     ++dropped_;
+  }
+
+  // Takes back the row's own episode, if it has one: a command can leave /hotkeys between two
+  // bursts without having cooled.
+  Episode resume(const report::HotRow& row) {
+    const auto past = std::ranges::find_if(all_, [&](const Episode& episode) {
+      return episode.command_id == row.id && episode.hot_since == row.hot_since;
+    });
+    if (past == all_.end()) return {.command_id = row.id, .hot_since = row.hot_since};
+    Episode episode = std::move(*past);
+    all_.erase(past);
+    return episode;
   }
 
   const std::deque<Episode>& all() const { return all_; }
