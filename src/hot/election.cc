@@ -10,6 +10,15 @@ void Election::call() {
   surveyed_ = winners_ = winners_bytes_ = 0;
 }
 
+void Election::hold_now() {
+  stage_ = Stage::kIdle;
+  runners_.clear();
+  newcomers_.clear();
+  call();
+  while (step()) {
+  }
+}
+
 bool Election::step() {
   for (size_t spent = 0; spent < kStepCost && stage_ != Stage::kIdle;) {
     spent += stage_ == Stage::kSurvey ? survey_next()
@@ -64,8 +73,8 @@ size_t Election::admit_next() {
     stage_ = Stage::kIdle;
     return 0;
   }
-  if (HotCommand* command = find(newcomers_.back())) cache_.admit_if_room(*command);
-  newcomers_.pop_back();
+  if (HotCommand* command = find(newcomers_.front())) cache_.admit_if_room(*command);
+  newcomers_.pop_front();
   return kHotCommandCost;
 }
 

@@ -53,7 +53,7 @@ void HotCache::configure(const config::Config& config) {
                      policies_.default_min_qps(), policies_.lowest_min_qps(), in_fleet_);
   hkc_map_.set_limits(config.cache_count, config.cache_bytes);
   hk_record_map_.configure(config, hks_map_.capacity());
-  election_.call();
+  election_.hold_now();  // Tracking ends with the last of the cache's room.
 }
 
 // A cacheable command is told apart by all its arguments, any other by its first key.
@@ -168,7 +168,7 @@ Decision HotCache::prewarm(const Access& access, Time now) {
   ++counters_.hot_commands;
   for (const std::string& key : candidate.hot->keys)
     candidate.hot->key_hashes.push_back(hash_key(key));
-  hkc_map_.admit_if_room(*candidate.hot);
+  if (!election_.has_winners_waiting()) hkc_map_.admit_if_room(*candidate.hot);
 }
 
 void HotCache::release(HotCommand& command) {

@@ -66,7 +66,7 @@ Outcome wait_for_replicas(Client& client, const resp::Request& request) {
   for (size_t shard = 0; shard < shards.size(); ++shard) {
     if (std::string mark = replication_mark(shards, shard); !mark.empty()) {
       marks[shard] = std::move(mark);
-    } else if (shards[shard].has_imported_write()) {
+    } else if (shards.has_imported_write(shard)) {
       return client.answer(kKeysWithoutSlot);
     }
   }

@@ -123,6 +123,7 @@ void Shards::follow_cluster() {
   SlotSet moved;
   for (size_t slot = 0; slot < kSlotCount; ++slot) moved[slot] = owners[slot] != slot_owners_[slot];
   slot_owners_ = std::move(owners);
+  std::erase_if(importers_, [&](const auto& importer) { return moved[importer.first]; });
 
   LOG_IF(INFO, changed && view.has_slots())
       << "the cluster has " << size() << " masters, at epoch " << view.epoch;
@@ -164,6 +165,12 @@ std::optional<size_t> Shards::find_node(std::string_view endpoint,
   return node != nullptr ? shard_with(node->address) : std::nullopt;
 }
 
+bool Shards::is_ambiguous(std::string_view endpoint, const backend::Server& sender) const {
+  const auto port_of = [](const ClusterView::Node& node) { return node.address.port; };
+  return (endpoint.starts_with(':') || endpoint.starts_with('?')) &&
+         std::ranges::count(cluster_->view().nodes, sender.target().address.port, port_of) > 1;
+}
+
 std::optional<std::string> Shards::name_on(size_t shard, std::string_view prefix) const {
   if (std::ranges::find(slot_owners_, shard) == slot_owners_.end()) return std::nullopt;
   for (size_t tag = 0;; ++tag) {
@@ -173,8 +180,15 @@ std::optional<std::string> Shards::name_on(size_t shard, std::string_view prefix
 }
 
 void Shards::move_slot(size_t slot, size_t shard) {
-  if (std::exchange(slot_owners_[slot], shard) != shard)
-    observer_.on_slots_moved(SlotSet().set(slot));
+  if (std::exchange(slot_owners_[slot], shard) == shard) return;
+  importers_.erase(slot);
+  observer_.on_slots_moved(SlotSet().set(slot));
+}
+
+bool Shards::has_imported_write(size_t shard) const {
+  return std::ranges::any_of(importers_, [&](const auto& importer) {
+    return importer.second == servers_[shard]->target().address;
+  });
 }
 
 size_t Shards::first_healthy() const {

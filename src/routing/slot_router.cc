@@ -11,12 +11,19 @@ constexpr Millis kRedirectPause{5};
 constexpr uint32_t kRedirectsWithoutPause = 3;
 // A blocking command that is turned away later than this has been waiting.
 constexpr Millis kPromptRedirect{100};
+// A node may turn the probe away and take the command, if a migration is called off between the
+// two.
+constexpr Millis kProbeHolds{500};
 constexpr std::string_view kSlotIsMoving =
     "-TRYAGAIN The key's slot is moving between nodes, and the command has not run\r\n";
 
 bool is_redirect(std::string_view error) {
   return error.starts_with("-MOVED ") || error.starts_with("-ASK ") ||
          error.starts_with("-TRYAGAIN Multiple keys request during rehashing of slot");
+}
+
+void send_asking(backend::Connection& connection) {
+  connection.send(backend::ignore_reply()).append("*1\r\n$6\r\nASKING\r\n");
 }
 
 }  // namespace
@@ -95,11 +102,10 @@ void SlotRouter::dispatch(Trip& trip, size_t shard, Detour* detour) {
     shards_.observer().on_changed(trip.key(i));
   for (const Parcel::Extent sha : parcel.scripts)
     scripts_.preload(path, shard, sha.in(parcel.bytes.view()));
-  trip.may_have_waited = parcel.reads_from_now && parcel.replies_before_last == 0;
-  if (trip.may_have_waited && !is_asking(trip)) probe(trip, path.connection(shard));
+  if (parcel.waits_from_now()) probe(trip, path, shard);
   if (is_asking(trip)) {
-    if (parcel.writes) shards_[shard].note_imported_write();
-    path.connection(shard).send(backend::ignore_reply()).append("*1\r\n$6\r\nASKING\r\n");
+    if (parcel.writes) shards_.note_imported_write(trip.slot(), shard);
+    send_asking(path.connection(shard));
   }
   trip.sent_to = &shards_[shard];
   trip.replies_to_skip = parcel.replies_before_last;
@@ -107,13 +113,17 @@ void SlotRouter::dispatch(Trip& trip, size_t shard, Detour* detour) {
   if (parcel.runs_script) path.fence(shard);
 }
 
-// If a command just ahead of it is turned away too, it never began to wait.
-void SlotRouter::probe(Trip& trip, backend::Connection& connection) {
-  if (trip.parcel.keys.empty()) return;
+// If a command on the same keys just ahead of it is turned away too, it never began to wait.
+void SlotRouter::probe(Trip& trip, const Path& path, size_t shard) const {
+  trip.may_have_waited = true;
+  if (is_asking(trip)) send_asking(path.connection(shard));
   const auto on_answer = [&trip](const resp::Reply& reply) {
     trip.may_have_waited = !is_redirect(reply.bytes);
   };
-  connection.send(backend::when_answered(on_answer)).append(resp::command({"EXISTS", trip.key(0)}));
+  resp::Writer exists(trip.lane.protocol);
+  exists.array(trip.parcel.keys.size() + 1).bulk("EXISTS");
+  for (size_t i = 0; i < trip.parcel.keys.size(); ++i) exists.bulk(trip.key(i));
+  path.send(shard, backend::when_answered(on_answer)).append(exists.view());
 }
 
 void SlotRouter::on_reply(Trip& trip, const resp::Reply& reply) {
@@ -139,8 +149,10 @@ void SlotRouter::on_error(Trip& trip, const resp::Reply& reply) {
   ++redirects_;
   if (trip.parcel.watched)
     return finish(trip, {resp::Writer(trip.lane.protocol).null_array().view()});
-  if (trip.may_have_waited) return finish(trip, {kSlotIsMoving});
-  if (trip.parcel.blocks && loop_.now() - trip.sent_at > kPromptRedirect) trip.refusals = 0;
+  const Duration since_sent = loop_.now() - trip.sent_at;
+  if (trip.may_have_waited || (trip.parcel.waits_from_now() && since_sent > kProbeHolds))
+    return finish(trip, {kSlotIsMoving});
+  if (trip.parcel.blocks && since_sent > kPromptRedirect) trip.refusals = 0;
   if (trip.refusals++ == 0) trip.give_up_at = loop_.now() + trip.sent_to->timeout();
   if (loop_.now() > trip.give_up_at) {
     shards_.observer().on_overflow(report::Overflow::kRedirects);
@@ -170,8 +182,8 @@ SlotRouter::Retry SlotRouter::heed(Trip& trip, std::string_view error) {
   if (parse_integer(take_until(words, " ")) != static_cast<int64_t>(trip.slot()))
     return Retry::kNever;
   const std::optional<size_t> shard = shards_.find_node(words, *trip.sent_to);
-  const bool names_host = !words.starts_with(':') && !words.starts_with('?');
-  if (trip.parcel.runs_script && names_host && shard && &shards_[*shard] == trip.sent_to)
+  if (trip.parcel.runs_script && shard && &shards_[*shard] == trip.sent_to &&
+      !shards_.is_ambiguous(words, *trip.sent_to))
     return Retry::kNever;
   if (!shard || kind == "MOVED") shards_.doubt_topology();
   if (!shard) return Retry::kSoon;

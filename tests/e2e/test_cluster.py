@@ -103,10 +103,12 @@ def test_a_script_runs_on_whichever_node_has_its_key(client):
 
 def test_a_scripts_error_is_not_taken_for_a_redirect(cluster, client, redis):
     script = "redis.call('incr', KEYS[1]) return redis.error_reply(ARGV[1])"
+    slot = cluster.slot_of("k")
     errors = [f"MOVED 1 {cluster.nodes[0].address}", f"ASK 1 {redis.address}", "TRYAGAIN later",
-              f"MOVED {cluster.slot_of('k')} {cluster.owner(cluster.slot_of('k')).address}"]
+              *(f"MOVED {slot} {host}:{cluster.owner(slot).port}"
+                for host in ["127.0.0.1", "", "?"])]
     assert [client.call("EVAL", script, 1, "k", error) for error in errors] == errors
-    assert client.call("GET", "k") == b"4"
+    assert client.call("GET", "k") == b"6"
 
 
 def test_a_redirect_never_leads_outside_the_cluster(keep, start, cluster, redis):
@@ -149,6 +151,14 @@ def test_blocking_and_wait(keep, proxy, client):
     client.call("RPUSH", "q", "x")
     assert waiter.read() == [b"q", b"x"]
     assert client.call("WAIT", 0, 0) == 0
+
+
+def test_an_xread_that_opts_out_is_not_tracked(keep, proxy, client):
+    reader = keep(proxy.connect())
+    reader.pipeline([("HELLO", 3), ("CLIENT", "TRACKING", "ON", "OPTOUT"),
+                     ("CLIENT", "CACHING", "NO"), ("XREAD", "BLOCK", 1, "STREAMS", "s", "$")])
+    client.call("XADD", "s", "*", "f", "v")
+    assert reader.call("XLEN", "s") == 1
 
 
 def test_the_cache_sees_own_and_outside_writes(cluster, proxy, client):

@@ -208,6 +208,22 @@ def test_xread_from_now_is_sent_again_only_if_it_never_began_to_wait(keep, start
     assert reader.read().startswith("TRYAGAIN")
 
 
+def test_xread_from_now_waits_for_a_slot_that_is_half_moved(keep, start, cluster):
+    proxy = start(cluster.nodes, mode="cluster", timeout_ms=60_000)
+    for key in ["{t}here", "{t}gone"]:
+        proxy.call("XADD", key, "*", "f", "v")
+    slot, source, target = ends_of_move(cluster, "t")
+    cluster.begin_move(slot, source, target)
+    cluster.move_key("{t}gone", source, target)
+    readers = {keep(proxy.connect()): keys
+               for keys in [("{t}here", "{t}gone"), ("{t}gone", "{t}none")]}
+    for reader, keys in readers.items():
+        reader.send("XREAD", "BLOCK", 1, "STREAMS", *keys, "$", "$")
+    wait_for(lambda: proxy.stats()["redirects"] > 10)
+    cluster.finish_move(slot, source, target)
+    assert [reader.read() for reader in readers] == [None, None]
+
+
 def test_no_command_passes_a_redirect_on(keep, start, cluster):
     proxy = start(cluster.nodes, mode="cluster")
     for command in [("SSUBSCRIBE", "{0}c"), ("WAIT", 0, 0)] * 2:
@@ -232,6 +248,26 @@ def test_wait_does_not_vouch_for_a_master_that_is_importing_its_first_slot(keep,
     assert client.pipeline([("GET", "k"), ("WAIT", 0, 0)]) == [None, 0]
     assert client.call("SET", "k", 1) == "OK"
     assert client.call("WAIT", 0, 0).startswith("TRYAGAIN")
+
+
+def test_wait_remembers_an_import_when_its_master_loses_its_own_slots(keep, start, cluster):
+    importer, slot, first = cluster.add_master(), cluster.slot_of("k"), cluster.owner(0)
+
+    def give_slot_zero(source, target):
+        cluster.begin_move(0, source, target)
+        cluster.finish_move(0, source, target)
+
+    give_slot_zero(first, importer)
+    proxy = start([importer], mode="cluster")
+    client, owner = keep(proxy.connect()), cluster.owner(slot)
+    cluster.begin_move(slot, owner, importer)
+    assert client.pipeline([("SET", "k", 1), ("WAIT", 0, 0)]) == ["OK", 0]
+    refreshes = importer.calls("cluster|nodes")
+    wait_for(lambda: importer.calls("cluster|nodes") > refreshes)
+    give_slot_zero(importer, first)
+    wait_for(lambda: "has no slot" in str(client.call("WAIT", 0, 0)))
+    cluster.finish_move(slot, owner, importer)
+    wait_for(lambda: client.call("WAIT", 0, 0) == 0)
 
 
 def test_a_node_that_joins_costs_a_scan_no_key_and_closes_no_subscriber(keep, start, cluster):

@@ -28,7 +28,6 @@ class CacheFixture : public ::testing::Test {
   void configure(Edit edit) {
     edit(settings);
     cache.configure(settings);
-    pass_time_to(now);
   }
   void pass_time_to(Time time) {
     cache.advance(time);

@@ -122,6 +122,31 @@ TEST_F(Caching, ALargeElectionAndReportGoInStepsAndReachEveryone) {
     ASSERT_EQ(shown[line(number)].state, number < 500 ? CacheState::kNoRoom : CacheState::kCached);
 }
 
+TEST_F(Caching, ANewLimitHoldsAtOnceEvenInTheMiddleOfAnElection) {
+  for (int number = 0; number < 500; ++number)
+    cache_reply("GET " + std::to_string(number), "+v\r\n");
+  cache.advance(now += Seconds(1));
+  ASSERT_TRUE(cache.elect_some());
+  configure([](config::Config& config) { config.cache_count = 0; });
+  EXPECT_EQ(cache.counters().entries, 0);
+}
+
+TEST_F(Caching, WhatTurnsHotDuringAnElectionDoesNotTakeAWinnersRoom) {
+  configure([](config::Config& config) { config.cache_count = 300; });
+  const auto send = [&](const std::string& line, int times) {
+    const testing::ParsedCommand parsed(line);
+    for (int i = 0; i < times; ++i) cache.look_up({parsed.call(), {}, ++ticket, 1, kNoTicket}, now);
+  };
+  now += Millis(900);
+  for (int number = 0; number < 600; ++number)
+    send("GET " + std::to_string(number), number < 300 ? 20 : 30);
+  cache.advance(now += Millis(100));
+  for (int late = 0; cache.elect_some(); ++late) send("GET late" + std::to_string(late), 11);
+  auto shown = rows();
+  for (int number = 300; number < 600; ++number)
+    ASSERT_EQ(shown.at("GET " + std::to_string(number)).state, CacheState::kCached);
+}
+
 TEST_F(Caching, CacheBytesHoldsAndGoesToTheHottest) {
   configure([](config::Config& config) { config.cache_bytes = 5000; });
   const std::string big = "+" + std::string(3000, 'x') + "\r\n";

@@ -53,19 +53,13 @@ class Server {
   bool is_down() const {
     return status_.state == report::BackendState::kDown || !target_.obstacle.empty();
   }
-  // Whether a cluster's ASK has led a write to it, since it last had a slot.
-  bool has_imported_write() const { return has_imported_write_; }
-  void note_imported_write() { has_imported_write_ = true; }
   const Target& target() const { return target_; }
   // Its name and, if that isn't its address, the address too.
   const std::string& description() const { return description_; }
   net::Loop& loop() const { return loop_; }
   Duration timeout() const { return target_.timeout; }
   // The target must be like the old one. A new password or certificate is for connections to come.
-  void update(Target target) {
-    target_ = std::move(target);
-    has_imported_write_ &= target_.has_no_slots;
-  }
+  void update(Target target) { target_ = std::move(target); }
 
   // Upkeep, such as letting go of closed connections. Not to be called from a reply.
   void sweep(bool anything_is_cached);
@@ -107,7 +101,6 @@ class Server {
   std::string description_;
   Observer& observer_;
   bool in_touch_ = false;
-  bool has_imported_write_ = false;
   size_t scripts_out_ = 0;
   Time script_progress_;
   Time last_in_order_;            // Or last checked.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <vector>
 
@@ -17,6 +18,10 @@ class Election {
 
   // Unless one is under way.
   void call();
+  // From the start and to the end, at once.
+  void hold_now();
+  // Whether the room that there is belongs to its winners.
+  bool has_winners_waiting() const { return !newcomers_.empty(); }
   // Returns whether more is to be done.
   bool step();
 
@@ -40,8 +45,8 @@ class Election {
   std::function<void(Candidate&)> demote_;
   Stage stage_ = Stage::kIdle;
   size_t surveyed_ = 0;
-  std::vector<Runner> runners_;      // A heap.
-  std::vector<uint64_t> newcomers_;  // They wait until the losers have left.
+  std::vector<Runner> runners_;     // A heap.
+  std::deque<uint64_t> newcomers_;  // Hottest first. They wait until the losers have left.
   size_t winners_ = 0;
   size_t winners_bytes_ = 0;
 };

@@ -78,8 +78,8 @@ class ReplyQueue {
   ReplySlot& await(ReplySlot& slot, hot::Ticket ticket, size_t request_bytes) {
     slot.ticket_ = ticket;
     slot.muted_ = muted_;
-    slot.request_bytes_ = request_bytes;
-    request_bytes_ += request_bytes;
+    slot.request_bytes_ = std::min<size_t>(request_bytes, INT32_MAX);
+    request_bytes_ += slot.request_bytes_;
     return enqueue(slot);
   }
 

@@ -36,6 +36,9 @@ struct Parcel {
         call.blocks() && std::ranges::count(request.args, "$") > 0 && call.spec().name == "xread";
   }
 
+  // In a transaction nothing waits.
+  bool waits_from_now() const { return reads_from_now && replies_before_last == 0; }
+
   Place place = 0;
   SharedBytes bytes;
   PoolVector<Extent> keys;

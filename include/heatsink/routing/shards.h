@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -61,9 +62,17 @@ class Shards {
   uint64_t generation() const { return generation_; }
   // The shard that a redirect names, if it is one.
   std::optional<size_t> find_node(std::string_view endpoint, const backend::Server& sender) const;
+  // Whether a redirect that seems to name its sender may mean another node: it gives no host, and
+  // they have the same port.
+  bool is_ambiguous(std::string_view endpoint, const backend::Server& sender) const;
   // A name that hashes to one of the shard's slots, if it has any.
   std::optional<std::string> name_on(size_t shard, std::string_view prefix) const;
   void move_slot(size_t slot, size_t shard);
+  // An ASK has led a write to the shard. That is remembered until the slot moves.
+  void note_imported_write(size_t slot, size_t shard) {
+    importers_[slot] = servers_[shard]->target().address;
+  }
+  bool has_imported_write(size_t shard) const;
   void doubt_topology() { cluster_->hurry(); }
 
  private:
@@ -81,6 +90,7 @@ class Shards {
   bool located_ = false;
   uint64_t generation_ = 0;
   std::vector<uint16_t> slot_owners_;
+  std::map<size_t, net::Address> importers_;  // By slot.
   std::vector<net::Address> failed_nodes_;
   std::unique_ptr<ClusterWatch> cluster_;
   std::unique_ptr<SlotRouter> router_;

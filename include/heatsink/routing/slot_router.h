@@ -6,6 +6,7 @@
 namespace heatsink::routing {
 
 class Detour;
+struct Path;
 class Scripts;
 class Shards;
 
@@ -72,7 +73,7 @@ class SlotRouter {
   void enter(Trip& trip);
   void pump(Slot& slot);
   void dispatch(Trip& trip, size_t shard, Detour* detour);
-  static void probe(Trip& trip, backend::Connection& connection);
+  void probe(Trip& trip, const Path& path, size_t shard) const;
   void on_reply(Trip& trip, const resp::Reply& reply);
   void on_error(Trip& trip, const resp::Reply& reply);
   Retry heed(Trip& trip, std::string_view error);
