@@ -13,6 +13,8 @@ from servers import BUILD, Heatsink, Redis, Server
 
 SECONDS = 3
 STORM_RATE = 5000
+# What one read costs Redis. It can answer min_qps a second of the first, and not of the second.
+STORM_READS_MS = [0.4, 2.0]
 
 
 def cold_reads(per_second: int, depth: int = 1) -> Flow:
@@ -35,7 +37,7 @@ def report_latency(options: Options) -> None:
         servers = start_peers(running, redis, options)
         servers["heatsink"] = running.enter_context(Heatsink([redis]))
         print(f"\n| Offered, cold keys | {' | '.join(servers)} |\n|---|{'--:|' * len(servers)}")
-        for rate, depth in [(5_000, 1), (80_000, 16)]:
+        for rate, depth in [(5_000, 1), (40_000, 16)]:
             runs = in_turns(servers, options.rounds,
                             lambda server: p99_of(server, redis, cold_reads(rate, depth)))
             print(f"| {rate:,} a second, {depth} at a time | "
@@ -77,26 +79,46 @@ def bar_chart(title: str, milliseconds: dict[str, float]) -> str:
         *parts, "</svg>\n"])
 
 
+def storm(server: Server, redis: Redis) -> tuple[float, float]:
+    """The other keys' p99, and how many of the storm's reads are answered a second."""
+    server.pin(LOAD_CORE)
+    redis.pin(SERVER_CORE)  # Here it is Redis that needs a core to itself.
+    others = cold_reads(500)
+    stormers = Flow([encode("BITCOUNT", "visitors")], len(b":1\r\n"), STORM_RATE, True)
+    run_flows(server, [others, stormers], SECONDS, LOAD_CORE)
+    return others.p99_ms(), len(stormers.latencies) / SECONDS
+
+
+def size_bitmap(redis: Redis, milliseconds: float) -> None:
+    """So that its BITCOUNT takes that long on this machine."""
+    trial_bits = 2**23
+    redis.call("DEL", "visitors")
+    redis.call("SETBIT", "visitors", trial_bits, 1)
+    before = redis.cpu_ns()
+    with redis.connect() as connection:
+        connection.pipeline([("BITCOUNT", "visitors")] * 1000)
+    trial_ms = (redis.cpu_ns() - before) / 1e9
+    redis.call("DEL", "visitors")
+    redis.call("SETBIT", "visitors", int(trial_bits * milliseconds / trial_ms), 1)
+
+
 def report_storm(options: Options) -> None:
-    with Redis() as redis, ExitStack() as running:
-        fill(redis)
-        redis.call("SETBIT", "visitors", 2**24 - 1, 1)
-        servers = start_peers(running, redis, options)
-        servers["heatsink"] = running.enter_context(Heatsink([redis]))
-
-        def storm(server: Server) -> tuple[float, float]:
-            server.pin(LOAD_CORE)
-            redis.pin(SERVER_CORE)  # Here it is Redis that needs a core to itself.
-            others = cold_reads(500)
-            stormers = Flow([encode("BITCOUNT", "visitors")], len(b":1\r\n"), STORM_RATE, True)
-            run_flows(server, [others, stormers], SECONDS, LOAD_CORE)
-            return others.p99_ms(), len(stormers.latencies) / SECONDS
-
-        runs = in_turns(servers, options.rounds, storm)
-    print("\n| Through | p99 of the other keys, ms | Storm's reads answered a second |\n"
-          "|---|--:|--:|")
-    p99s = {name: statistics.median(p99 for p99, _ in run) for name, run in runs.items()}
-    for name, run in runs.items():
-        print(f"| {name} | {p99s[name]:.1f} | {statistics.median(rate for _, rate in run):,.0f} |")
-    (BUILD / "storm.svg").write_text(
-        bar_chart("p99 of the other keys on a shard that one expensive read is storming", p99s))
+    print("\n| A storm's read costs | Through | p99 of the other keys, ms "
+          "| Storm's reads answered a second |\n|---|---|--:|--:|")
+    for read_ms in STORM_READS_MS:
+        is_headline = read_ms == STORM_READS_MS[0]
+        with Redis() as redis, ExitStack() as running:
+            fill(redis)
+            size_bitmap(redis, read_ms)
+            servers = start_peers(running, redis, options) if is_headline else {
+                "heatsink, min_qps 100": running.enter_context(Heatsink([redis], min_qps=100)),
+                "Redis direct": redis}
+            servers["heatsink"] = running.enter_context(Heatsink([redis]))
+            runs = in_turns(servers, options.rounds, lambda server: storm(server, redis))
+        p99s = {name: statistics.median(p99 for p99, _ in run) for name, run in runs.items()}
+        for name, run in runs.items():
+            print(f"| {read_ms} ms | {name} | {p99s[name]:.1f} "
+                  f"| {statistics.median(rate for _, rate in run):,.0f} |", flush=True)
+        if is_headline:
+            (BUILD / "storm.svg").write_text(bar_chart(
+                "p99 of the other keys on a shard that one expensive read is storming", p99s))

@@ -75,3 +75,5 @@ def run_flows(server: Server, flows: Sequence[Flow], seconds: float, core: int) 
                 waiting[fd].receive(began + WARM_UP_SECONDS)
                 if not waiting[fd].sent_at:
                     del waiting[fd]
+        for line in waiting.values():  # Leaving these out would flatter a server that is behind.
+            line.flow.latencies += [time.perf_counter() - at for at in line.sent_at]
