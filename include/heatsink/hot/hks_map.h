@@ -14,7 +14,7 @@ namespace heatsink::hot {
 constexpr size_t kSlices = 10;
 constexpr Millis kSliceLength{100};
 // Whatever walks all the candidates does so in steps of this cost, at which a plain one costs 1.
-constexpr size_t kStepCost = 4096;
+constexpr size_t kStepCost = 1024;
 constexpr size_t kHotCommandCost = 32;
 
 // A command that is frequent enough to be counted exactly.
