@@ -54,13 +54,7 @@ add_module(routing backend PkgConfig::zlib ${hashkit})
 add_module(fleet hot backend)
 add_module(proxy fleet routing)
 
-# The live page is built into the program.
-foreach(kind html css js)
-  file(READ src/stats/page/page.${kind} page_${kind})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/stats/page/page.${kind})
-endforeach()
-configure_file(src/stats/page/page_files.h.in generated/page_files.h @ONLY)
-target_include_directories(stats PRIVATE ${PROJECT_BINARY_DIR}/generated)
+include(src/stats/page/embed.cmake)
 
 add_executable(heatsink src/main.cc)
 target_link_libraries(heatsink PRIVATE proxy stats service twemproxy)

@@ -68,6 +68,22 @@ groups:
         annotations:
           summary: '{{ $labels.backend }} is down, as {{ $labels.instance }} sees it'
 
+      # Refusals under limit_qps are error replies too, and have the next rule.
+      - alert: HeatsinkErrors
+        expr: >
+          sum by (job) (rate(heatsink_errors_total[5m]) - rate(heatsink_throttled_total[5m])) > 5
+          and sum by (job) (rate(heatsink_errors_total[5m]) - rate(heatsink_throttled_total[5m]))
+            > 0.01 * sum by (job) (rate(heatsink_requests_total[5m]))
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $value | humanize }} requests a second get an error'
+
+      - alert: HeatsinkThrottled
+        expr: sum by (job) (rate(heatsink_throttled_total[5m])) >= 1
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $value | humanize }} requests a second are refused under limit_qps'
+
       - alert: HeatsinkBackendNotTracking
         expr: heatsink_backend_lacks_tracking == 1
         for: 1m

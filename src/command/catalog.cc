@@ -38,6 +38,10 @@ Catalog::Catalog()
 void Catalog::add(Spec& spec) {
   by_name_[spec.name] = &spec;
   spec.number = by_name_.size();
+  if (counted_.size() < kCounters) {
+    spec.counter = counted_.size();
+    counted_.push_back(&spec);
+  }
   if (spec.name.find('|') != std::string_view::npos) {
     subcommands_.push_back(&spec);
     return;

@@ -93,6 +93,7 @@ Described describe(Node entry) {
 
   if (flags.lists("blocking") || entry.at(6).lists("@blocking")) spec.flags |= kMayBlock;
   if (flags.lists("module") || entry.at(6).lists("@scripting")) spec.flags |= kRunsCode;
+  if (flags.lists("fast")) spec.flags |= kQuick;
   if (flags.lists("no_multi")) spec.flags |= kNotInMulti;
   spec.route = route_by_tips(entry.at(7), spec, command.searches.size());
   const bool is_data = flags.lists("readonly") || flags.lists("write");

@@ -256,7 +256,7 @@ const std::vector<Setting>& settings() {
       integer("timeout_ms", &Config::timeout_ms, 1, kHourMs,
               "how long a backend that owes replies may stay silent"),
       integer("health_check_ms", &Config::health_check_ms, 0, kHourMs,
-              "how often a backend that is out of touch is tried; 0 for never"),
+              "how often each backend is sent a PING; 0 for never"),
       text("backend_user", &Config::backend_user, "the ACL user on the backends"),
       secret("backend_password", &Config::backend_password),
       text("backend_password_file", &Config::backend_password_file,

@@ -1,5 +1,7 @@
 #include "heatsink/hot/hk_record_map.h"
 
+#include <cmath>
+
 namespace heatsink::hot {
 namespace {
 
@@ -7,26 +9,40 @@ namespace {
 constexpr uint64_t kEnoughSamples = 100;
 constexpr Duration kEnoughTime = Seconds(1);
 
-double ratio(uint64_t part, uint64_t whole) {
-  return static_cast<double>(part) / static_cast<double>(std::max<uint64_t>(whole, 1));
+// Whether the count differs from this rate by more than a fifth, and by more than chance would.
+bool has_moved(double qps, CountedRate rate) {
+  const double expected = qps * to_seconds(rate.over);
+  return std::abs(rate.requests - expected) > std::max(expected / 5, 2 * std::sqrt(expected));
+}
+
+bool has_moved(double was, double is) { return std::abs(is - was) > 0.1 || (was > 0) != (is > 0); }
+
+bool is_out_of_date(const HotCommand& command, CountedRate rate) {
+  const HotCommand::Reported& was = *command.reported;
+  return command.state() != was.state || has_moved(was.qps, rate) ||
+         has_moved(was.hit_rate, command.outcomes.share(Outcome::kHit)) ||
+         has_moved(was.error_rate, command.outcomes.share(Outcome::kError)) ||
+         has_moved(was.throttled_rate, command.outcomes.share(Outcome::kThrottled));
 }
 
 void publish(HotCommand& command, report::HotRow row, report::RowQueue& queue) {
-  if (command.state() != command.reported_state) command.last_news = command.last_seen;
-  row.state = command.reported_state = command.state();
+  const Outcomes& outcomes = command.outcomes;
+  row.state = command.state();
+  if (command.reported && row.state != command.reported->state)
+    command.last_news = command.last_seen;
   row.reply_bytes = command.reply_bytes;
   row.request_bytes = command.request_bytes;
   row.hot_since = command.hot_since;
   row.last_seen = command.last_seen;
-  // Whether a shared read was spared isn't known yet when it is sampled.
-  if (row.state == report::CacheState::kShared || row.state == report::CacheState::kChurning)
-    row.hit_rate = ratio(command.unreported_hits, command.unreported_requests);
+  row.hit_rate = outcomes.share(Outcome::kHit);
+  row.error_rate = outcomes.share(Outcome::kError);
+  row.throttled_rate = outcomes.share(Outcome::kThrottled);
   row.reason = command.reason;
+  const double sent = 1 - row.hit_rate - row.throttled_rate - outcomes.share(Outcome::kLost);
   row.micros_per_request =
-      command.micros *
-      (1 - row.hit_rate + ratio(command.unreported_renewals, command.unreported_requests));
-  command.unreported_requests = command.unreported_hits = command.unreported_renewals = 0;
-  command.brief_row = row.observed < kEnoughTime - Millis(100) ? std::optional(row) : std::nullopt;
+      command.micros * (std::max(sent, 0.0) + outcomes.share(Outcome::kRenewed));
+  command.reported = {row.state,      row.qps(),          row.hit_rate,
+                      row.error_rate, row.throttled_rate, row.observed < kEnoughTime - Millis(100)};
   queue.push(std::move(row));
 }
 
@@ -43,7 +59,7 @@ void HkRecordMap::configure(const config::Config& config, size_t capacity) {
   window_length_ = Millis(config.stats_window_ms);
 }
 
-[[gnu::noinline]] bool HkRecordMap::add_sample(const HotCommand& command, bool hit, Time now) {
+[[gnu::noinline]] bool HkRecordMap::add_sample(const HotCommand& command, Time now) {
   if (records_.size() >= capacity_ && !records_.contains(command.id)) {
     ++dropped_;
     return false;
@@ -53,15 +69,10 @@ void HkRecordMap::configure(const config::Config& config, size_t capacity) {
   if (is_new) {
     record.row.id = command.id;
     record.row.label = command.label;
-    record.min_qps = command.min_qps_here;
-    record.row.hot_since = command.hot_since;
     record.from = now;
   }
   record.last_sampled = now;
-  record.row.state = command.state();
-  record.row.reply_bytes = command.reply_bytes;
   ++record.row.samples.requests;
-  record.row.samples.hits += hit ? 1 : 0;
   return true;
 }
 
@@ -91,8 +102,7 @@ report::HotRow HkRecordMap::counted_row(const HotCommand& command, CountedRate r
           .samples = entry == records.end() ? report::Samples() : entry->second.row.samples,
           .senders = entry == records.end() ? report::Senders() : entry->second.senders.top(),
           .requests = rate.requests,
-          .observed = rate.over,
-          .hit_rate = ratio(command.unreported_hits, command.unreported_requests)};
+          .observed = rate.over};
 }
 
 report::HotRow HkRecordMap::sampled_row(const Record& record, Time now) const {
@@ -101,32 +111,38 @@ report::HotRow HkRecordMap::sampled_row(const Record& record, Time now) const {
   row.requests = row.samples.requests;
   row.share = sample_rate_;
   row.senders = record.senders.top();
-  row.last_seen = record.last_sampled;
   // The time after a burst doesn't dilute its rate, but one shorter than a second counts as that.
   row.observed = std::max({record.last_sampled - record.from,
                            std::min(now - record.from, kEnoughTime), Duration(Millis(100))});
-  row.hit_rate = ratio(row.samples.hits, row.samples.requests);
   return row;
 }
 
 void HkRecordMap::report_news(HotCommand& command, CountedRate rate, report::RowQueue& queue) {
-  if (command.unreported_requests == 0 && command.brief_row) {
-    // It was a burst, not a rate: what stays on show is how many came within the second.
-    command.brief_row->observed = kEnoughTime;
-    queue.push(*std::exchange(command.brief_row, std::nullopt));
+  publish_if_news(command, rate, command.outcomes.turn(), queue);
+}
+
+void HkRecordMap::publish_if_news(HotCommand& command, CountedRate rate, bool was_asked,
+                                  report::RowQueue& queue) const {
+  const bool is_hot = rate.requests > command.min_qps_here;
+  if (command.reported && 2 * rate.requests <= command.min_qps_here) {
+    command.reported.reset();
+    return queue.push({.id = command.id, .has_cooled = true});
   }
-  if (command.unreported_requests == 0 || command.last_seen < window_start_) return;
-  if (command.prewarmed && rate.requests <= command.min_qps_here) {
-    command.hot_since = command.last_news =
-        command.last_seen;  // It is cached, but has yet to turn hot.
+  if (!command.reported && !is_hot) {
+    // It is cached, but has yet to turn hot.
+    if (command.prewarmed) command.hot_since = command.last_news = command.last_seen;
+    return;
+  }
+  if (command.reported && !was_asked) {
+    // After a burst, what stays on show is how many came within the second, and not their rate.
+    if (command.reported->is_brief)
+      publish(command, counted_row(command, {rate.requests, kEnoughTime}), queue);
     return;
   }
   // Until a window has told its rate, a command's row follows its count.
-  const bool young =
-      window_start_ - command.last_news < kEnoughTime && rate.requests > command.min_qps_here;
-  if (young || command.state() != command.reported_state) {
+  const bool is_young = is_hot && window_start_ - command.last_news < kEnoughTime;
+  if (!command.reported || is_young || is_out_of_date(command, rate))
     publish(command, counted_row(command, rate), queue);
-  }
 }
 
 void HkRecordMap::begin_closing() {
@@ -135,25 +151,25 @@ void HkRecordMap::begin_closing() {
 }
 
 void HkRecordMap::stamp(HotCommand& command, CountedRate rate, Time now, report::RowQueue& queue) {
-  const bool still_hot =
-      rate.requests >= 0.9 * command.min_qps_here && command.last_seen >= window_start_;
+  const bool was_asked = command.outcomes.turn();
   const auto entry = closed_.find(command.id);
-  if (entry != closed_.end() && entry->second.row.samples.requests >= kEnoughSamples) {
-    report::HotRow row = sampled_row(entry->second, now);
-    if (still_hot || row.qps() > command.min_qps_here) publish(command, std::move(row), queue);
-  } else if (still_hot && command.unreported_requests > 0) {
-    publish(command, counted_row(command, rate), queue);
+  if (rate.requests > 0 && rate.requests >= 0.9 * command.min_qps_here &&
+      command.last_seen >= window_start_) {
+    const bool has_samples =
+        entry != closed_.end() && entry->second.row.samples.requests >= kEnoughSamples;
+    // The window's average stands only if the last second bears it out.
+    const bool is_steady = has_samples && !has_moved(sampled_row(entry->second, now).qps(), rate);
+    publish(command, is_steady ? sampled_row(entry->second, now) : counted_row(command, rate),
+            queue);
+  } else {
+    publish_if_news(command, rate, was_asked, queue);
   }
   if (entry != closed_.end()) closed_.erase(entry);
 }
 
-bool HkRecordMap::go_on_closing(Time now, report::RowQueue& queue) {
+bool HkRecordMap::go_on_closing(Time now) {
   if (!closed_.empty()) {
-    // What is left cooled during the window.
-    const Record& record = closed_.begin()->second;
-    report::HotRow row = sampled_row(record, now);
-    if (row.requests >= kEnoughSamples && row.qps() > record.min_qps) queue.push(std::move(row));
-    closed_.erase(closed_.begin());
+    closed_.erase(closed_.begin());  // What is left cooled during the window.
     return true;
   }
   // Keeps in step when a timer is late, and skips windows only after a stall.

@@ -106,7 +106,7 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
                      can_launch(command, access.lane) && limiter_.allow(access, now);
   if (renew) {
     ++counters_.backup_reqs;
-    ++command.unreported_renewals;
+    command.outcomes.add(Outcome::kRenewed);
   }
   return {renew ? Action::kHitAndRenew : Action::kHit, false, &command, &cached.bytes};
 }

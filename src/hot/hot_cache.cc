@@ -133,7 +133,7 @@ Decision HotCache::look_up(const Access& access, Time now) {
     hks_map_.uncount(*candidate);
     return {decision.action};
   }
-  const bool sampled = hk_record_map_.observe(command, decision.spares_redis(), now);
+  const bool sampled = hk_record_map_.observe(command, decision.reply != nullptr, now);
   // Field by field, it stays in registers.
   return {decision.action, sampled,         decision.command,
           decision.reply,  decision.flight, decision.then_wait};
@@ -276,6 +276,8 @@ void HotCache::demote(Candidate& candidate) {
 void HotCache::free_one_demoted() {
   if (demoted_.empty()) return;
   hkc_map_.unindex(*demoted_.front());
+  if (demoted_.front()->reported && cooled_.size() < report::RowQueue::kCapacity)
+    cooled_.push_back(demoted_.front()->id);
   demoted_.pop_front();
 }
 
@@ -339,6 +341,11 @@ void HotCache::demote_all() {
   hk_record_map_.add_reply(command_id, latency, reply_bytes);
   const Candidate* candidate = hks_map_.find(command_id);
   if (candidate != nullptr && candidate->hot) candidate->hot->reply_bytes = reply_bytes;
+}
+
+void HotCache::count(uint64_t command_id, Outcome outcome, uint32_t requests) {
+  const Candidate* candidate = hks_map_.find(command_id);
+  if (candidate != nullptr && candidate->hot) candidate->hot->outcomes.add(outcome, requests);
 }
 
 [[gnu::noinline]] void HotCache::advance(Time now) {

@@ -40,6 +40,11 @@ bool HotCache::report_some(Time now, report::RowQueue& curr_queue) {
   advance(now);
   if (reported_ == 0 && !hk_record_map_.is_closing() && window_is_over(now))
     hk_record_map_.begin_closing();
+  for (const uint64_t id : cooled_) {
+    const Candidate* candidate = hks_map_.find(id);
+    if (candidate == nullptr || !candidate->hot) curr_queue.push({.id = id, .has_cooled = true});
+  }
+  cooled_.clear();
   const std::span<const Candidate> all = hks_map_.candidates();
   size_t spent = 0;
   for (; reported_ < all.size() && spent < kStepCost; ++reported_) {
@@ -52,8 +57,7 @@ bool HotCache::report_some(Time now, report::RowQueue& curr_queue) {
       hk_record_map_.report_news(*candidate.hot, rate_of(candidate, now), curr_queue);
     }
   }
-  while (spent < kStepCost && hk_record_map_.is_closing() &&
-         hk_record_map_.go_on_closing(now, curr_queue))
+  while (spent < kStepCost && hk_record_map_.is_closing() && hk_record_map_.go_on_closing(now))
     spent += kHotCommandCost;
   if (spent < kStepCost) reported_ = 0;
   return spent >= kStepCost;

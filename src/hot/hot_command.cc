@@ -2,19 +2,22 @@
 
 #include "heatsink/base/text.h"
 #include "heatsink/command/catalog.h"
+#include "heatsink/report/shown.h"
 
 namespace heatsink::hot {
 namespace {
 
 constexpr size_t kShownCommandBytes = 512;
+constexpr size_t kShownArgumentBytes = 128;
 
 // Commands that aren't cached are shown without their other arguments: those are users' values.
 std::string command_text(const command::Call& call) {
   std::string text = command::shown_name(call.spec());
-  if (!call.is_cacheable()) return text + ' ' + printable(call.key(0));
+  const std::string key = report::shown(call.key(0), report::Label::kShownKeyBytes);
+  if (!call.is_cacheable()) return text + ' ' + key;
   for (const std::string_view arg : call.request().args.subspan(1)) {
     if (text.size() >= kShownCommandBytes) return text + " ...";
-    text += ' ' + printable(arg);
+    text += ' ' + (arg == call.key(0) ? key : report::shown(arg, kShownArgumentBytes));
   }
   return text;
 }
@@ -42,22 +45,31 @@ HotCommand::HotCommand(uint64_t command_id, const Access& access, const Policy& 
       is_part(!access.may_wait),
       arguments(cacheable ? access.call.request().encoded_arguments() : ""),
       keys(keys_to_keep(access.call)),
-      label(std::make_shared<report::Label>(report::Label{
-          command_text(access.call), printable(access.call.key(0), report::Label::kShownKeyBytes),
-          db, std::move(backend), login ? printable(login->user) : ""})),
+      label(std::make_shared<report::Label>(
+          report::Label{command_text(access.call),
+                        report::shown(access.call.key(0), report::Label::kShownKeyBytes), db,
+                        std::move(backend), login ? printable(login->user) : ""})),
       request_bytes(access.call.request().bytes.size()),
       hot_since(now),
       last_news(now) {}
 
 report::CacheState HotCommand::state() const {
   using enum report::CacheState;
+  if (outcomes.share(Outcome::kLost) > 0.5) return kFailing;
+  if (outcomes.share(Outcome::kThrottled) > 0.5) return kThrottled;
   if (spec->effect == command::Effect::kWrite) return kWrite;
   if (!cacheable) return kUncacheable;
   if (!policy.cache) return kExcluded;
+  const std::array bypasses{std::pair(outcomes.share(Outcome::kInTransaction), kInTransaction),
+                            std::pair(outcomes.share(Outcome::kWatched), kWatched),
+                            std::pair(outcomes.share(Outcome::kTracked), kTracked)};
+  if (bypasses[0].first + bypasses[1].first + bypasses[2].first > 0.5)
+    return std::ranges::max(bypasses).second;
   if (policy.linearizable) return kShared;
   if (!pays) return kUnprofitable;
   if (!admitted) return kNoRoom;
   if (churn.churning()) return kChurning;
+  if (backend_is_down && policy.stale > Duration::zero()) return kStale;
   return answered_with_error ? kUncacheable : kCached;
 }
 

@@ -62,6 +62,7 @@ Proxy::Proxy(net::Loop& loop, config::Config config, report::Exchange& exchange)
   listen(config_.listen, false);
   listen(config_.tls_listen, true);
   catalog_.set_cacheable(config_.cache_commands);
+  data_.slow_log().identify_with(std::bind_front(&Proxy::identify, this));
   take_up_settings();
   upkeep_.hand_over();
   ticker_.start_every(hot::kSliceLength);
@@ -69,6 +70,7 @@ Proxy::Proxy(net::Loop& loop, config::Config config, report::Exchange& exchange)
 
 // What is in flight fails here, while the parts that wait for it are still whole.
 Proxy::~Proxy() {
+  data_.slow_log().identify_with(nullptr);
   clients_.close_all();
   topology_->shut_down();
 }
@@ -158,6 +160,7 @@ void Proxy::shut_down() {
   balancer_door_.close_all();
   LOG(INFO) << "shutting down, once " << clients_.size() << " clients have had their replies";
   clients_.drain();
+  upkeep_.hand_over();  // So that /readyz says so at once.
   drain_deadline_.start_after(Millis(config_.timeout_ms) + kDrainGrace);
 }
 
@@ -178,6 +181,29 @@ void Proxy::describe(report::Snapshot& snapshot) {
   }
   snapshot.loads = data_.loads().rows();
   snapshot.proxy.overflows[report::Overflow::kHotKeys] = data_.loads().dropped();
+  snapshot.loads_left_out = data_.loads().rows_left_out();
+  describe_commands(snapshot.commands);
+  snapshot.slow_requests = data_.slow_log().entries();
+  snapshot.last_throttled = data_.replies().last_throttled();
+  snapshot.is_located = topology_->is_located();
+  snapshot.is_shutting_down = clients_.is_draining();
+}
+
+void Proxy::describe_commands(std::vector<report::CommandStatus>& commands) const {
+  commands.clear();
+  for (size_t i = 0; i < catalog_.counted().size(); ++i) {
+    if (counters_.calls_of[i] == 0 && counters_.errors_of[i] == 0) continue;
+    const command::Spec* spec = catalog_.counted()[i];
+    commands.push_back({spec != nullptr ? printable(spec->name) : "other", counters_.calls_of[i],
+                        counters_.errors_of[i], data_.replies().latency_of(i)});
+  }
+}
+
+report::Requester Proxy::identify(uint64_t client_id) const {
+  Client* client = clients_.find(client_id);
+  if (client == nullptr) return {client_id};
+  return {client_id, *client->sender().name, printable(client->address()),
+          client->lane().login() ? printable(client->user()) : ""};
 }
 
 void Proxy::edit_info(std::string& text, bool with_section) {

@@ -41,7 +41,7 @@ bool is_our_host(const config::Config& config, const Caller& caller) {
 std::optional<Response> refuse_caller(const config::Config& config, const Caller& caller,
                                       std::string_view path) {
   if (!config.http_password.empty()) {
-    if (path == "/healthz" ||
+    if (path == "/healthz" || path == "/readyz" ||
         is_same_secret(password_in(caller.authorization), config.http_password))
       return std::nullopt;
     return error_response(401,

@@ -19,6 +19,9 @@ constexpr double kCalmShare = 0.7;
 constexpr size_t kBaselineSeconds = 300;
 constexpr size_t kFewestBaselineSeconds = 30;
 constexpr size_t kSurgeSeconds = 3;
+// Most applications get an error now and then, such as NOSCRIPT.
+constexpr double kFewestErrorsPerSecond = 5;
+constexpr double kSmallestErrorShare = 0.01;
 
 std::string rate_text(double qps) { return std::to_string(std::llround(qps)); }
 
@@ -27,9 +30,11 @@ std::string rate_text(double qps) { return std::to_string(std::llround(qps)); }
 void Alerts::update(const Board& board) {
   const report::Snapshot& now = board.snapshot();
   Conditions found;
+  left_out_ = 0;
   find_hot_commands(board, found);
   find_hot_loads(board, found);
   find_surge(board, found);
+  find_refusals(board, found);
   find_faults(board, found);
   find_other_placements(board, found);
 
@@ -38,19 +43,40 @@ void Alerts::update(const Board& board) {
     if (found.contains(id)) continue;
     LOG(INFO) << "resolved " << Alert::kKindNames[alert.kind] << ": " << alert.subject;
     resolved_.emplace_back(alert).resolved_ms = now.taken_unix_ms;
+    resolved_.back().message = alert.worst_message;
     if (resolved_.size() > kResolvedKept) resolved_.pop_front();
   }
   std::erase_if(active_, [&](const auto& entry) { return !found.contains(entry.first); });
 
   for (const auto& [id, condition] : found) {
     const Time since = since_.try_emplace(id, now.taken).first->second;
-    if (now.taken - since < condition.must_last || active_.contains(id)) continue;
-    active_[id] = {id.first, id.second, condition.message, now.taken_unix_ms};
-    LOG(WARNING) << "alert " << Alert::kKindNames[id.first] << ": " << condition.message;
+    if (now.taken - since < condition.must_last) continue;
+    const auto [entry, is_new] =
+        active_.try_emplace(id, Alert{id.first, id.second, "", now.taken_unix_ms});
+    LOG_IF(WARNING, is_new) << "alert " << Alert::kKindNames[id.first] << ": " << condition.message;
+    Alert& alert = entry->second;
+    alert.message = condition.message;
+    alert.excess = condition.excess;
+    if (alert.excess <= alert.worst_excess) continue;
+    alert.worst_excess = alert.excess;
+    alert.worst_message = alert.message;
   }
 }
 
-void Alerts::find_hot_commands(const Board& board, Conditions& found) const {
+std::vector<const Alert*> Alerts::worst_first() const {
+  std::vector<const Alert*> all;
+  for (const auto& [id, alert] : active_) all.push_back(&alert);
+  std::ranges::stable_sort(all, std::greater(), [](const Alert* alert) {
+    const bool is_load = alert->kind == Alert::kHotKey || alert->kind == Alert::kHotKind;
+    // By powers of two, so that alerts of about one size keep their order.
+    return std::tuple(alert->kind == Alert::kBackendDown, alert->is_critical(),
+                      alert->kind == Alert::kThrottled, is_load, alert->kind != Alert::kHotCommand,
+                      std::ilogb(alert->excess));
+  });
+  return all;
+}
+
+void Alerts::find_hot_commands(const Board& board, Conditions& found) {
   const auto alert_qps = static_cast<double>(board.snapshot().config->alert_qps);
   size_t count = std::ranges::count(active_, Alert::kHotCommand,
                                     [](const auto& entry) { return entry.first.first; });
@@ -60,9 +86,12 @@ void Alerts::find_hot_commands(const Board& board, Conditions& found) const {
     const Id id{
         Alert::kHotCommand,
         label.db == 0 ? command : concat({command, " (db ", std::to_string(label.db), ")"})};
-    if (!active_.contains(id) && (qps <= alert_qps || count++ >= kMostCommandAlerts)) return;
-    found.try_emplace(id, Condition{concat({id.second, " reached ", rate_text(qps),
-                                            " requests a second", where, ", on ", label.backend})});
+    if (found.contains(id) || (!active_.contains(id) && (qps <= alert_qps || !has_room(count))))
+      return;
+    found[id] = {concat({id.second, " takes ", rate_text(qps), " requests a second", where, ", on ",
+                         label.backend}),
+                 {},
+                 qps / alert_qps};
   };
   for (const Listed* listed : board.hottest(SIZE_MAX))
     consider(*listed->row.label, listed->row.sustained_qps(), "");
@@ -73,10 +102,11 @@ void Alerts::find_hot_commands(const Board& board, Conditions& found) const {
 }
 
 // Only what reaches Redis counts. A command that the cache absorbs has an alert of its own.
-void Alerts::find_hot_loads(const Board& board, Conditions& found) const {
+void Alerts::find_hot_loads(const Board& board, Conditions& found) {
   const report::Snapshot& now = board.snapshot();
-  size_t count = std::ranges::count_if(
-      active_, [](const auto& entry) { return entry.first.first >= Alert::kHotKey; });
+  size_t count = std::ranges::count_if(active_, [](const auto& entry) {
+    return entry.first.first == Alert::kHotKey || entry.first.first == Alert::kHotKind;
+  });
   const auto consider = [&](const report::LoadRow& row, std::string_view where) {
     const report::Label& label = *row.label;
     const std::string name = printable(row.is_kind() ? label.command : label.key, kSubjectBytes);
@@ -87,12 +117,13 @@ void Alerts::find_hot_loads(const Board& board, Conditions& found) const {
                  label.db == 0 ? name : concat({name, " (db ", std::to_string(label.db), ")"})};
     const double excess = std::max(row.load.sent / static_cast<double>(now.config->alert_qps),
                                    row.load.busy_percent() / now.config->alert_busy_percent);
-    if (active_.contains(id) ? excess <= kCalmShare : excess <= 1 || count++ >= kMostCommandAlerts)
+    if (found.contains(id) ||
+        (active_.contains(id) ? excess <= kCalmShare : excess <= 1 || !has_room(count)))
       return;
     found.try_emplace(id, Condition{concat({name, " takes ", rate_text(row.load.busy_percent()),
                                             "% of ", label.backend, "'s time, with ",
                                             rate_text(row.load.sent), " requests a second", where}),
-                                    Seconds(1)});
+                                    Seconds(1), excess});
   };
   for (const report::LoadRow& row : now.loads) consider(row, "");
   for (size_t i = 0; now.fleet && i < now.fleet->loads.size(); ++i)
@@ -115,9 +146,33 @@ void Alerts::find_surge(const Board& board, Conditions& found) const {
                                 *middle + static_cast<double>(config.min_qps));
   const Id id{Alert::kTrafficSurge, "all traffic"};
   if (active_.contains(id) ? most > *middle + kCalmShare * (limit - *middle) : least > limit) {
-    found[id] = {concat({"traffic reached ", rate_text(points.back().qps),
-                         " requests a second, against a usual ", rate_text(*middle)})};
+    found[id] = {concat({"traffic is at ", rate_text(points.back().qps),
+                         " requests a second, against a usual ", rate_text(*middle)}),
+                 {},
+                 std::max(points.back().qps, 1.0) / limit};
   }
+}
+
+void Alerts::find_refusals(const Board& board, Conditions& found) const {
+  const auto consider = [&](const Id& id, double excess, Duration must_last, std::string message) {
+    if (excess >= (active_.contains(id) ? kCalmShare : 1))
+      found[id] = {std::move(message), must_last, excess};
+  };
+  const double errors = board.error_qps();
+  consider({Alert::kErrors, "all traffic"},
+           errors / std::max(kFewestErrorsPerSecond, kSmallestErrorShare * board.qps()), Seconds(2),
+           concat({rate_text(errors), " requests a second get an error, which is ",
+                   rate_text(100 * errors / std::max({board.qps(), errors, 1.0})), "% of all"}));
+  consider({Alert::kThrottled, "all traffic"}, board.throttled_qps(), Seconds(1),
+           concat({rate_text(board.throttled_qps()),
+                   " requests a second are refused under limit_qps, such as ",
+                   board.snapshot().last_throttled}));
+}
+
+bool Alerts::has_room(size_t& count) {
+  if (count++ < kMostCommandAlerts) return true;
+  ++left_out_;
+  return false;
 }
 
 void Alerts::find_faults(const Board& board, Conditions& found) {

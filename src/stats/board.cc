@@ -8,6 +8,11 @@ namespace {
 
 constexpr size_t kTrendPoints = 60;
 
+void extend(std::vector<double>& trend, double qps) {
+  if (trend.size() == kTrendPoints) trend.erase(trend.begin());
+  trend.push_back(qps);
+}
+
 }  // namespace
 
 void Board::drain(report::Exchange& exchange) {
@@ -28,15 +33,19 @@ void Board::drain(report::Exchange& exchange) {
   while (earlier_.size() > 2 && snapshot_.taken - earlier_[1].taken >= Seconds(1))
     earlier_.pop_front();
   if (timeline_.add(snapshot_)) {
-    for (auto& [id, listed] : listed_) {
-      if (listed.trend.size() == kTrendPoints) listed.trend.erase(listed.trend.begin());
-      listed.trend.push_back(listed.row.qps());
-    }
+    for (auto& [id, listed] : listed_) extend(listed.trend, listed.row.qps());
+    for (const report::LoadRow& row : snapshot_.loads)
+      extend(load_trends_[row.id], row.load.requests);
   }
+  departures_.update(snapshot_.fleet.get(), snapshot_.taken);
   alerts_.update(*this);
 }
 
 void Board::take(const report::HotRow& row) {
+  if (row.has_cooled) {
+    if (listed_.contains(row.id)) unlist(row.id);
+    return;
+  }
   Listed& listed = listed_[row.id];
   Episode& episode = listed.episode;
   if (!episode.label) episode = episodes_.resume(row.id, row.hot_since);
@@ -56,6 +65,7 @@ void Board::take(const report::HotRow& row) {
 void Board::follow_loads() {
   std::map<uint64_t, Episode> ended = std::exchange(load_episodes_, {});
   for (const report::LoadRow& row : snapshot_.loads) {
+    load_trends_.try_emplace(row.id);
     auto known = ended.extract(row.id);
     Episode& episode = load_episodes_[row.id] =
         known ? std::move(known.mapped()) : past_load_episodes_.resume(row.id, *row.hot_since);
@@ -69,7 +79,10 @@ void Board::follow_loads() {
     episode.senders_at_peak = row.senders;
     episode.samples_at_peak = row.samples;
   }
-  for (auto& [id, episode] : ended) past_load_episodes_.add(std::move(episode));
+  for (auto& [id, episode] : ended) {
+    past_load_episodes_.add(std::move(episode));
+    load_trends_.erase(id);
+  }
 }
 
 void Board::unlist(uint64_t id) { episodes_.add(std::move(listed_.extract(id).mapped().episode)); }
@@ -100,6 +113,16 @@ double Board::rate_since_earliest(uint64_t now, uint64_t then) const {
 
 double Board::qps() const {
   return rate_since_earliest(snapshot_.proxy.requests, earlier_.front().proxy.requests);
+}
+
+double Board::throttled_qps() const {
+  return rate_since_earliest(snapshot_.proxy.throttled, earlier_.front().proxy.throttled);
+}
+
+double Board::error_qps() const {
+  return rate_since_earliest(
+      snapshot_.proxy.errors - snapshot_.proxy.throttled_replies,
+      earlier_.front().proxy.errors - earlier_.front().proxy.throttled_replies);
 }
 
 double Board::backend_qps(const report::BackendStatus& backend) const {

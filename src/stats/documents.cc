@@ -8,7 +8,7 @@
 namespace heatsink::stats {
 namespace {
 
-constexpr std::array kBackendStates{"idle", "up", "down"};
+constexpr std::array kBackendStates{"idle", "up", "down", "probing"};
 
 Json::Value describe(const report::ReplicaStatus& replica) {
   constexpr std::array kStates{"up", "down", "unlinked"};
@@ -70,6 +70,7 @@ Json::Value describe(const report::FleetStatus& fleet) {
 Json::Value describe(const Alert& alert) {
   Json::Value item;
   item["kind"] = Alert::kKindNames[alert.kind];
+  item["severity"] = alert.is_critical() ? "critical" : "warning";
   item["subject"] = alert.subject;
   item["message"] = alert.message;
   item["raised_ms"] = alert.raised_ms;
@@ -78,6 +79,13 @@ Json::Value describe(const Alert& alert) {
 }
 
 }  // namespace
+
+std::string_view why_not_ready(const report::Snapshot& now) {
+  if (now.is_shutting_down) return "heatsink is shutting down";
+  if (!now.is_located) return "the topology is not known yet";
+  const bool any_answers = std::ranges::any_of(now.backends, &report::BackendStatus::may_answer);
+  return any_answers ? "" : "no backend answers";
+}
 
 Json::Value dated_document(const Board& board) {
   Json::Value document;
@@ -88,7 +96,8 @@ Json::Value dated_document(const Board& board) {
 Json::Value alerts_document(const Board& board) {
   Json::Value document = dated_document(board);
   Json::Value& active = document["active"] = Json::arrayValue;
-  for (const auto& [id, alert] : board.alerts().active()) active.append(describe(alert));
+  for (const Alert* alert : board.alerts().worst_first()) active.append(describe(*alert));
+  document["left_out"] = board.alerts().left_out();
   Json::Value& resolved = document["resolved"] = Json::arrayValue;
   const std::deque<Alert>& past = board.alerts().resolved();
   std::for_each(past.rbegin(), past.rend(),
@@ -104,6 +113,8 @@ Json::Value timeline_document(const Board& board) {
     item["at_ms"] = point.unix_ms;
     item["qps"] = whole(point.qps);
     item["hit_qps"] = whole(point.hit_qps);
+    item["error_qps"] = whole(point.error_qps);
+    item["throttled_qps"] = whole(point.throttled_qps);
   }
   return document;
 }
@@ -115,6 +126,9 @@ Json::Value stats_document(const Board& board) {
   document["uptime_ms"] = std::chrono::floor<Millis>(now.taken - now.started).count();
   document["requests"] = now.proxy.requests;
   document["qps"] = whole(board.qps());
+  document["error_qps"] = whole(board.error_qps());
+  document["throttled_qps"] = whole(board.throttled_qps());
+  document["not_ready"] = std::string(why_not_ready(now));
   document["hits"] = now.proxy.hits;
   document["hit_rate"] =
       four_places(static_cast<double>(now.proxy.hits) /

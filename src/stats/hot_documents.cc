@@ -6,13 +6,18 @@
 namespace heatsink::stats {
 namespace {
 
-constexpr std::array kCacheStates{"cached",  "write",    "uncacheable",  "excluded",
-                                  "no_room", "churning", "unprofitable", "shared"};
+constexpr std::array kCacheStates{
+    "cached", "write",          "uncacheable", "excluded", "no_room", "churning",  "unprofitable",
+    "shared", "in_transaction", "watched",     "tracked",  "failing", "throttled", "stale"};
 constexpr std::array kReasons{"rate", "time", "bytes"};
 
 double two_places(double number) { return std::round(number * 100) / 100; }
 
-Json::Int64 microseconds(Duration duration) { return std::chrono::round<Micros>(duration).count(); }
+Json::Value describe_trend(const std::vector<double>& trend) {
+  Json::Value list(Json::arrayValue);
+  for (const double qps : trend) list.append(whole(qps));
+  return list;
+}
 
 Json::Value describe(const report::Label& label) {
   Json::Value item;
@@ -27,7 +32,7 @@ Json::Value describe(const report::Label& label) {
 Json::Value describe(const report::Senders& senders, uint64_t samples, double qps) {
   Json::Value list(Json::arrayValue);
   for (const report::SenderCount& sender : senders) {
-    if (!sender.name) continue;
+    if (!sender.name) break;
     const double share = static_cast<double>(sender.samples) / static_cast<double>(samples);
     Json::Value& item = list.append(Json::objectValue);
     item["client"] = *sender.name;
@@ -46,6 +51,8 @@ Json::Value describe(const Listed& listed, bool with_trend) {
   item["busy_percent"] = two_places(row.busy_percent());
   item["hit_qps"] = whole(row.qps() * row.hit_rate);
   item["hit_rate"] = four_places(row.hit_rate);
+  item["error_qps"] = whole(row.qps() * row.error_rate);
+  item["throttled_qps"] = whole(row.qps() * row.throttled_rate);
   item["avg_latency_us"] =
       microseconds(row.samples.total_latency / std::max<int64_t>(row.samples.timed, 1));
   item["max_latency_us"] = microseconds(row.samples.max_latency);
@@ -53,9 +60,7 @@ Json::Value describe(const Listed& listed, bool with_trend) {
   item["bytes_per_second"] = whole(row.bytes_per_second());
   item["hot_since_ms"] = listed.episode.start_ms;
   item["top_clients"] = describe(row.senders, row.samples.requests, row.qps());
-  if (!with_trend) return item;
-  Json::Value& trend = item["trend"] = Json::arrayValue;
-  for (const double qps : listed.trend) trend.append(whole(qps));
+  if (with_trend) item["trend"] = describe_trend(listed.trend);
   return item;
 }
 
@@ -90,6 +95,9 @@ void list_loads(Json::Value& document, const std::vector<report::LoadRow>& loads
     return std::pair(std::round(row.load.busy_percent()), row.load.requests);
   });
   document["keys"] = document["kinds"] = Json::arrayValue;
+  const size_t kinds = std::ranges::count_if(rows, &report::LoadRow::is_kind);
+  document["totals"]["kinds"] = kinds;
+  document["totals"]["keys"] = rows.size() - kinds;
   for (const report::LoadRow& row : rows) {
     Json::Value& list = document[row.is_kind() ? "kinds" : "keys"];
     if (list.size() < limit) add_more(list.append(describe(row)), row);
@@ -114,15 +122,26 @@ Json::Value hotkeys_document(const Board& board, size_t limit, bool with_trends)
   document["window_ms"] = board.snapshot().config->stats_window_ms;
   Json::Value& list = document["hotkeys"] = Json::arrayValue;
   for (const Listed* listed : board.hottest(limit)) list.append(describe(*listed, with_trends));
+  document["totals"]["hotkeys"] = board.listed_count();
+  document["left_out"] = board.snapshot().loads_left_out;
   list_loads(document, board.snapshot().loads, limit,
              [&](Json::Value& item, const report::LoadRow& row) {
                item["hot_since_ms"] = board.load_episodes().at(row.id).start_ms;
                item["top_clients"] = describe(row.senders, row.samples, row.load.requests);
+               const auto* sender = row.senders.begin();
+               for (Json::Value& top : item["top_clients"])
+                 top["busy_percent"] = two_places(sender++->time_share * row.load.busy_percent());
+               item["error_qps"] = whole(std::min(row.fates.errors, row.load.requests));
+               item["throttled_qps"] = whole(row.fates.throttled);
+               item["slow_lane_qps"] = whole(row.fates.costly);
+               item["replica_qps"] = whole(row.fates.at_replicas);
+               if (with_trends) item["trend"] = describe_trend(board.load_trend(row.id));
                if (row.is_kind()) return;
                Json::Value& commands = item["commands"] = Json::arrayValue;
-               for (const auto& [name, load] : row.commands) {
+               for (const auto& [name, load, only_reads] : row.commands) {
                  Json::Value& command = commands.append(Json::objectValue);
                  command["name"] = name;
+                 command["read_only"] = only_reads;
                  command["qps"] = whole(load.requests);
                  command["busy_percent"] = two_places(load.busy_percent());
                }
@@ -140,6 +159,7 @@ Json::Value fleet_document(const Board& board, size_t limit) {
   Json::Value document = dated_document(board);
   document["fleet_name"] = now.config->fleet_name;
   document["connected"] = fleet.connected;
+  document["totals"]["hotkeys"] = now.fleet->rows.size();
   Json::Value& rows = document["hotkeys"] = Json::arrayValue;
   for (const report::FleetRow& row : fleet.rows) {
     Json::Value& item = rows.append(describe(*row.label));
@@ -158,6 +178,12 @@ Json::Value fleet_document(const Board& board, size_t limit) {
     item["placement"] =
         member.placement ? config::fingerprint_text(*member.placement) : Json::Value();
   }
+  Json::Value& departed = document["departed"] = Json::arrayValue;
+  for (const report::FleetMember& member : board.departures().all()) {
+    Json::Value& item = departed.append(Json::objectValue);
+    item["name"] = member.name;
+    item["last_heard_ms"] = now.unix_ms_at(member.last_heard);
+  }
   return document;
 }
 
@@ -171,8 +197,13 @@ Json::Value history_document(const Board& board, size_t limit) {
     list.append(describe(*episode, true, describe(*episode->label)));
 
   document["keys"] = document["kinds"] = Json::arrayValue;
+  Json::Value& totals = document["totals"];
+  totals["episodes"] = board.listed_count() + past.size();
+  totals["keys"] = totals["kinds"] = 0;
   const auto add = [&](const Episode& episode, bool is_over) {
-    Json::Value& own = document[episode.label->command.empty() ? "keys" : "kinds"];
+    const char* name = episode.label->command.empty() ? "keys" : "kinds";
+    totals[name] = totals[name].asInt() + 1;
+    Json::Value& own = document[name];
     if (own.size() < limit)
       own.append(describe(episode, is_over, describe_key_or_kind(*episode.label)));
   };

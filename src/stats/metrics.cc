@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "heatsink/base/text.h"
+#include "heatsink/stats/documents.h"
 
 namespace heatsink::stats {
 namespace {
@@ -62,6 +63,7 @@ void write_proxy(const Board& board, Exposition& out) {
   out.family("errors_total", "Error replies.").sample(now.proxy.errors);
   out.family("protocol_errors_total", "Malformed requests.").sample(now.proxy.protocol_errors);
   out.family("throttled_total", "Refusals under limit_qps.").sample(now.proxy.throttled);
+  out.family("ready", "Whether /readyz says so.").sample(why_not_ready(now).empty());
   out.family("slow_lane_waits_total", "Times that a costly request waited for its turn.")
       .sample(now.proxy.slow_lane_waits);
   out.family("timed_requests_total", "Requests sent between TIME commands.")
@@ -90,6 +92,21 @@ void write_proxy(const Board& board, Exposition& out) {
         std::ranges::count_if(board.alerts().active(),
                               [kind](const auto& entry) { return entry.second.kind == kind; }),
         label("kind", Alert::kKindNames[kind]));
+  }
+}
+
+void write_commands(const report::Snapshot& now, Exposition& out) {
+  out.family("command_calls_total", "Requests from clients, by command.");
+  for (const auto& command : now.commands)
+    out.sample(command.calls, label("command", command.name));
+  out.family("command_errors_total", "Error replies, by command.");
+  for (const auto& command : now.commands)
+    out.sample(command.errors, label("command", command.name));
+  out.family("command_latency_seconds", "From look-up to reply, estimated from a sample.",
+             "histogram");
+  for (const auto& command : now.commands) {
+    if (command.latency.buckets != report::Histogram().buckets)
+      out.sample(command.latency, label("command", command.name));
   }
 }
 
@@ -140,8 +157,8 @@ void write_backends(const report::Snapshot& now, Exposition& out) {
     for (const Backend& backend : now.backends)
       out.sample(std::invoke(value, backend), label("backend", backend.name));
   };
-  each("backend_up", "0 from a failure until its next reply.",
-       [](const Backend& backend) { return backend.state != report::BackendState::kDown; });
+  each("backend_up", "0 until it first answers, and from a failure until it answers again.",
+       [](const Backend& backend) { return backend.may_answer(); });
   each("backend_tracking", "Whether it reports outside writes.", &Backend::tracking);
   each("backend_lacks_tracking", "Whether it is in use, should report them, and doesn't.",
        &Backend::lacks_tracking);
@@ -177,6 +194,10 @@ void write_hot_commands(const Board& board, Exposition& out) {
   each("hot_command_bytes_per_second", "Its requests and replies.",
        &report::HotRow::bytes_per_second);
   each("hot_command_hit_ratio", "Its share that never reached Redis.", &report::HotRow::hit_rate);
+  each("hot_command_error_ratio", "Its share that gets an error from a backend.",
+       &report::HotRow::error_rate);
+  each("hot_command_throttled_ratio", "Its share that limit_qps refuses.",
+       &report::HotRow::throttled_rate);
   each("hot_command_busy_percent", "The share of its shard's time that it takes.",
        &report::HotRow::busy_percent);
   out.family("alert_requests_per_second", "The setting alert_qps.")
@@ -220,6 +241,7 @@ void write_fleet(const report::FleetStatus& fleet, Exposition& out) {
 std::string metrics_text(const Board& board) {
   Exposition out;
   write_proxy(board, out);
+  write_commands(board.snapshot(), out);
   write_cache(board.snapshot(), out);
   write_backends(board.snapshot(), out);
   write_replicas(board.snapshot(), out);

@@ -7,6 +7,7 @@
 #include "heatsink/stats/documents.h"
 #include "heatsink/stats/hot_documents.h"
 #include "heatsink/stats/metrics.h"
+#include "heatsink/stats/slowlog_document.h"
 #include "page_files.h"
 
 namespace heatsink::stats {
@@ -69,10 +70,22 @@ Response healthz(const Board& board, Time now) {
   return json_response(document);
 }
 
+Response readyz(const Board& board, Time now) {
+  const std::string_view obstacle = why_not_ready(board.snapshot());
+  return obstacle.empty() ? healthz(board, now) : error_response(503, std::string(obstacle));
+}
+
+const char* content_type_of(std::string_view file) {
+  if (file.ends_with(".html")) return "text/html; charset=utf-8";
+  return file.ends_with(".css") ? "text/css; charset=utf-8" : "text/javascript; charset=utf-8";
+}
+
 Response route(const Board& board, std::string_view path, const Parameters& parameters, Time now) {
   if (path == "/hotkeys") return hotkeys(board, Query(parameters, {"limit", "scope", "trend"}));
   if (path == "/hotkeys/history")
     return json_response(history_document(board, Query(parameters, {"limit"}).limit()));
+  if (path == "/slowlog")
+    return json_response(slowlog_document(board, Query(parameters, {"limit"}).limit()));
   const auto plain = [&](Response response) {
     const Query none(parameters, {});
     return response;
@@ -84,12 +97,14 @@ Response route(const Board& board, std::string_view path, const Parameters& para
     return plain({200, metrics_text(board), "text/plain; version=0.0.4; charset=utf-8"});
   // Health checkers and links add parameters of their own.
   if (path == "/healthz") return healthz(board, now);
-  if (path == "/") return {200, kPageHtml, "text/html; charset=utf-8"};
-  if (path == "/page.css") return {200, kPageCss, "text/css; charset=utf-8"};
-  if (path == "/page.js") return {200, kPageJs, "text/javascript; charset=utf-8"};
+  if (path == "/readyz") return readyz(board, now);
+  for (const PageFile& file : page_files()) {
+    if (file.path == (path == "/" ? "/page.html" : path))
+      return {200, std::string(file.text), content_type_of(file.path)};
+  }
   return error_response(404,
                         "no such route; try /, /hotkeys, /hotkeys/history, /alerts, /stats, "
-                        "/timeline, /metrics or /healthz");
+                        "/slowlog, /timeline, /metrics, /healthz or /readyz");
 }
 
 }  // namespace

@@ -74,6 +74,10 @@ Words keys_of(const std::string& line) {
 void expect_same_keys_and_effect(const Spec& spec, const Entry& real) {
   EXPECT_EQ(spec.effect == Effect::kWrite, !real.flags.contains("readonly"));
   EXPECT_EQ(spec.has(kMayBlock), real.flags.contains("blocking"));
+  // These take a time that goes with the size of the request, which the slow log looks at by
+  // itself.
+  const std::set<std::string_view> also_quick{"set", "setex", "psetex"};
+  EXPECT_EQ(spec.has(kQuick), real.flags.contains("fast") || also_quick.contains(spec.name));
   EXPECT_EQ(spec.keys.kind != KeySpec::Kind::kRange, real.flags.contains("movablekeys"));
   if (spec.keys.kind == KeySpec::Kind::kRange) {
     EXPECT_EQ(real.range,

@@ -5,6 +5,7 @@ import select
 import socket
 import subprocess
 import threading
+import time
 
 import pytest
 from harness.servers import BUILD, wait_for
@@ -73,6 +74,18 @@ def fetch(proxy, route, headers=None):
     return answer
 
 
+def metrics(proxy):
+    """Each sample, by its name less the prefix, with its labels."""
+    lines = (line.rsplit(" ", 1) for line in proxy.text("/metrics").splitlines() if line[0] != "#")
+    return {name.removeprefix("heatsink_"): float(value) for name, value in lines}
+
+
+def spin(milliseconds):
+    """A script that keeps Redis busy for so long."""
+    return ("local t = redis.call('TIME') repeat local u = redis.call('TIME') "
+            f"until (u[1] - t[1]) * 1e3 + (u[2] - t[2]) / 1e3 > {milliseconds}")
+
+
 def wait_in_flight(proxy, count):
     wait_for(lambda: sum(b["in_flight"] for b in proxy.stats()["backends"]) == count,
              f"{count} requests in flight")
@@ -114,6 +127,11 @@ class Workers:
             thread.join()
         if self.errors:
             raise self.errors[0]
+
+
+def repeating(client, commands):
+    """Sends them as a pipeline, at most 100 times a second, for the length of a `with`."""
+    return Workers(lambda: (client.pipeline(commands), time.sleep(0.01)))
 
 
 class FakeBackend:

@@ -132,3 +132,28 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, instance: a, kind: placement_differs}
             exp_annotations: {summary: "a and another member of its fleet place keys differently"}
+
+  - name: errors and refusals
+    interval: 1m
+    input_series:
+      # Of 1,000 requests a second: 50 refused; 50 that get an error; and 8 that do.
+      - {series: 'heatsink_requests_total{job="capped"}', values: 0+60000x20}
+      - {series: 'heatsink_errors_total{job="capped"}', values: 0+3000x20}
+      - {series: 'heatsink_throttled_total{job="capped"}', values: 0+3000x20}
+      - {series: 'heatsink_requests_total{job="failing"}', values: 0+60000x20}
+      - {series: 'heatsink_errors_total{job="failing"}', values: 0+3000x20}
+      - {series: 'heatsink_throttled_total{job="failing"}', values: 0x20}
+      - {series: 'heatsink_requests_total{job="usual"}', values: 0+60000x20}
+      - {series: 'heatsink_errors_total{job="usual"}', values: 0+480x20}
+      - {series: 'heatsink_throttled_total{job="usual"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: HeatsinkErrors
+        exp_alerts:
+          - exp_labels: {severity: critical, job: failing}
+            exp_annotations: {summary: "50 requests a second get an error"}
+      - eval_time: 15m
+        alertname: HeatsinkThrottled
+        exp_alerts:
+          - exp_labels: {severity: warning, job: capped}
+            exp_annotations: {summary: "50 requests a second are refused under limit_qps"}

@@ -1,12 +1,12 @@
 """The PROXY protocol, from Debian's HAProxy and from clients that get it wrong."""
 
-import shutil
 import socket
 
 import pytest
+from balancer import Haproxy
 from certificates import Authority
 from harness.resp import Connection, encode
-from harness.servers import Server, reserve_port, wait_for
+from harness.servers import reserve_port, wait_for
 from helpers import EAGER, hot_row
 
 VISITOR = "127.0.0.9"
@@ -15,22 +15,9 @@ BINARY_HEADER = (b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x10" + bytes([192, 0, 2, 1, 19
                  + b"\x04\xd2\x18\xeb" + b"\x04\0\x01x")
 
 
-class Haproxy(Server):
-    def __init__(self, port, server_options, checks=()):
-        super().__init__()
-        lines = ["global", f"stats socket {self.folder}/stats", "listen redis", "mode tcp",
-                 f"bind {self.address}", *(f"timeout {of} 30s" for of in
-                                           ("connect", "client", "server")), *checks,
-                 f"server one 127.0.0.1:{port} check inter 20ms {server_options}"]
-        (self.folder / "haproxy.cfg").write_text("\n".join(lines) + "\n")
-        self.command = [shutil.which("haproxy") or "/usr/sbin/haproxy", "-f", "haproxy.cfg"]
-        self.start()
-
-    def last_check(self):
-        with Connection(str(self.folder / "stats")) as stats:
-            stats.write(b"show stat\n")
-            names, _, server, *_ = stats.read_to_end().decode().splitlines()
-        return dict(zip(names.split(","), server.split(",")))["check_status"]
+def balancer_for(port, server_options, checks=()):
+    return Haproxy(["mode tcp", *checks,
+                    f"server one 127.0.0.1:{port} check inter 20ms {server_options}"])
 
 
 @pytest.fixture
@@ -53,7 +40,7 @@ def test_behind_haproxy_a_client_has_its_own_address(keep, start, redis, visit, 
                                                      passed):
     proxy = start([redis], proxy_protocol=True, proxy_protocol_from=["127.0.0.1/32"],
                   present_as="cluster", stats_sample_rate=1, **EAGER)
-    balancer = keep(Haproxy(proxy.port, option, checks))
+    balancer = keep(balancer_for(proxy.port, option, checks))
     wait_for(lambda: balancer.last_check() == passed)
     client = visit(balancer.port)
     address = "%s:%d" % client.socket.getsockname()
@@ -74,7 +61,7 @@ def test_the_header_comes_before_tls(keep, start, redis, visit, tmp_path, option
     port = keep(reserve_port()).getsockname()[1]
     start([redis], proxy_protocol=True, tls_listen=f"127.0.0.1:{port}", tls_cert_file=certificate,
           tls_key_file=key)
-    client = visit(keep(Haproxy(port, option)).port, tls=authority.client_context())
+    client = visit(keep(balancer_for(port, option)).port, tls=authority.client_context())
     assert f"addr={VISITOR}:".encode() in client.call("CLIENT", "INFO")
 
 

@@ -18,7 +18,8 @@ def test_hotkeys_describes_a_hot_command(keep, start, redis):
                                                  "hot_since_ms", "top_clients",
                                                  "busy_percent"]}
     assert row == {"cmd": "GET stock:42", "key": "stock:42", "db": 2, "backend": redis.address,
-                   "state": "cached", "reason": "rate", "hit_rate": 1, "reply_bytes": 9}
+                   "state": "cached", "reason": "rate", "hit_rate": 1, "reply_bytes": 9,
+                   "error_qps": 0, "throttled_qps": 0}
     assert measured["qps"] == measured["hit_qps"] > 100
     assert measured["max_latency_us"] >= measured["avg_latency_us"]
     assert proxy.get("/hotkeys")["window_ms"] == 5000
@@ -54,7 +55,7 @@ def test_a_command_that_cools_goes(keep, start, redis):
 def test_stats_counts_and_shows_the_settings_in_force(keep, start, redis):
     proxy = start([{"address": redis.address, "name": "main"}], flags=["--timeout_ms=900"],
                   consistency="eventual", **EAGER)
-    assert proxy.stats()["backends"][0]["state"] == "idle"
+    wait_for(lambda: proxy.stats()["backends"][0]["state"] == "up")
     client = keep(proxy.connect())
     heat(client, "GET", "k")
     client.call("GET")

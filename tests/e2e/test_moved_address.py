@@ -79,7 +79,8 @@ def test_invalidations_come_from_the_server_that_is_read(keep, start):
     wait_for(lambda: servers[1].info("clients")["connected_clients"] == "1", "the old to be left")
 
 
-def test_an_address_that_alternates_between_servers_keeps_to_one(keep, start):
+@pytest.mark.parametrize("attempt", range(10))  # Its first connections race with each other.
+def test_an_address_that_alternates_between_servers_keeps_to_one(keep, start, attempt):
     servers = [keep(Redis()), keep(Redis())]
     turns = itertools.cycle(servers)
     proxy = start([keep(Relay(lambda: next(turns)))], **EAGER)

@@ -1,18 +1,21 @@
 """The live page, in a real browser."""
 
-import itertools
-import time
+import json
+import re
 from contextlib import ExitStack
+from datetime import datetime, timedelta, timezone
 from functools import partial
 
 import pytest
-from browser import open_browser
-from harness.servers import wait_for
-from helpers import Workers
-from selenium.webdriver.common.by import By
+from balancer import Haproxy
+from browser import Page, open_browser
+from harness.servers import Heatsink, Redis, wait_for
+from helpers import Workers, key_on, repeating, spin
+from selenium.webdriver import ActionChains, Keys
 
 MARKUP = "<img src=x onerror=\"document.title='owned'\"></td><script>alert(1)</script>"
-COSTLY_SCRIPT = "for i = 1, 500000 do end"
+in_every_layout = pytest.mark.parametrize("width, theme", [
+    (width, theme) for width in (1280, 390) for theme in ("light", "dark")])
 
 
 @pytest.fixture(scope="module")
@@ -21,147 +24,261 @@ def browser():
         yield driver
 
 
-def texts(browser, selector):
-    return browser.execute_script(
-        "return [...document.querySelectorAll(arguments[0])].map(e => e.innerText)", selector)
+@pytest.fixture
+def page(browser):
+    opened = Page(browser)
+    opened.lay_out(1280, "light")
+    yield opened
+    browser.get("about:blank")
+    assert not [line for line in browser.get_log("browser") if line["source"] == "javascript"]
 
 
-def rows(browser, name):
-    """The rows of a list, each by its columns' titles."""
-    titles, *cells = browser.execute_script(
-        "return [...document.querySelectorAll(arguments[0])]"
-        ".map(row => [...row.cells].map(cell => cell.textContent))", f"#{name} tr")
-    return [dict(zip(titles, row)) for row in cells]
+def states(page):
+    """Each row's main state, by its key or kind."""
+    return dict(zip(page.texts("#hot .subject .key"), page.texts("#hot button.state .tag:first-child")))
 
 
-def shows(browser, selector, words):
-    wait_for(lambda: words in "".join(texts(browser, selector)), f"{selector} to show {words}")
-
-
-def test_its_empty_and_disconnected_states_say_what_to_do(browser, start, redis):
+def test_its_empty_and_disconnected_states_say_what_to_do(keep, page, start, redis):
     proxy = start([redis])
-    browser.get(proxy.url("/"))
-    shows(browser, "#note", f"Point your Redis clients at {proxy.address}")
-    proxy.call("GET", "k")
-    shows(browser, "#note", "lower min_qps")
+    page.lay_out(390, "light")
+    page.open(proxy.url("/"))
+    page.shows("#note", f"Point your Redis clients at {proxy.address}")
+    keep(proxy.connect()).call("GET", "k")
+    page.shows("#note", "lower min_qps")
+    page.shows("#about", "1 client")
+    assert "1 clients" not in page.text("#about")
+    page.run("scrollTo(0, document.body.scrollHeight)")
     proxy.kill()
-    shows(browser, "#disconnected", "Check that it is running")
+    page.shows("#disconnected", "Check that it is running")
+    assert page.run("return scrollY") > 0 and page.is_in_view("#disconnected")
+    assert "out of date" in page.text("#headline")
     (proxy.folder / "log").write_text("")
     proxy.start()
-    wait_for(lambda: not browser.find_element(By.ID, "disconnected").is_displayed())
+    page.shows("#headline", "every shard answers")
+    assert not page.is_in_view("#disconnected")
 
 
-def test_hot_commands_are_text_and_can_be_sorted_and_filtered(keep, browser, start, shards):
-    proxy = start(shards, min_qps=20, alert_qps=50, stats_window_ms=1000)
+def test_keys_are_text_and_the_view_is_kept_in_the_url(keep, page, start, shards):
+    proxy = start(shards, min_qps=20, alert_qps=50)
     client = keep(proxy.connect())
     client.call("CLIENT", "SETNAME", "<b>shop</b>")
-    browser.get(proxy.url("/"))
-    browser.get_log("browser")
-    load = [("GET", MARKUP)] * 300 + [("TTL", "cart")] * 100 + [("INCR", "views")] * 30
-    by_rate = [f"GET {MARKUP}", "TTL cart", "INCR views"]
+    page.open(proxy.url("/"))
+    load = [("GET", MARKUP)] * 90 + [("TTL", "cart")] * 30 + [("DBSIZE",)] * 5
 
-    def lists(commands):
-        wait_for(lambda: texts(browser, "#hotkeys td.subject") == commands, str(commands))
+    def lists(names):
+        wait_for(lambda: page.texts("#hot .subject .key") == names, str(names))
 
-    with Workers(lambda: client.pipeline(load)):
-        lists(by_rate)
-        shows(browser, "#alerts", MARKUP)
-        shows(browser, "#hotkeys tbody .clients", "<b>shop</b>")
-        browser.find_element(By.CSS_SELECTOR, "#hotkeys-by-qps button").click()
-        lists(by_rate[::-1])
-        browser.find_element(By.CSS_SELECTOR, "#hotkeys-by-cmd button").click()
-        lists(sorted(by_rate))
-        for chart in ["#requests-chart", "#hit-chart", "#hotkeys tbody"]:
-            wait_for(lambda: browser.execute_script(
+    with repeating(client, load):
+        page.click("option[value=rate]")
+        wait_for(lambda: page.texts("#hot .subject .key")[:3] == [MARKUP, "cart", "DBSIZE"])
+        page.shows("#alerts", MARKUP)
+        page.shows("#hot .sender", "<b>shop</b>")
+        page.shows("#senders", "<b>shop</b>")
+        for chart in ["#traffic", "#hot"]:
+            wait_for(lambda: page.run(
                 f"return document.querySelector('{chart} polyline').points.length") > 1)
-        assert all(shard.address in texts(browser, "#shards")[0] for shard in shards)
-        browser.find_element(By.ID, "filter").send_keys("CART")
-        lists(["TTL cart"])
-        browser.find_element(By.ID, "filter").send_keys("x")
-        shows(browser, "#note", "Clear the filter")
-    assert not texts(browser, "main img, main script, main b") and "owned" not in browser.title
-    assert browser.get_log("browser") == []
-    assert all(name.startswith(proxy.url("/")) for name in browser.execute_script(
+        assert all(shard.address in page.text("#shards") for shard in shards)
+        page.find("#filter").send_keys("CART")
+        lists(["cart"])
+        page.shows("#note", "The filter hides")
+        assert page.browser.current_url == proxy.url("/?sort=rate&filter=CART")
+        page.browser.refresh()
+        lists(["cart"])
+        assert page.find("#filter").get_property("value") == "CART"
+    page.shows("#note", "Nothing is hot")
+    assert not page.texts("main img, main script, main b") and "owned" not in page.browser.title
+    assert all(name.startswith(proxy.url("/")) for name in page.run(
         "return performance.getEntriesByType('resource').map(entry => entry.name)"))
 
 
-def test_it_works_behind_the_password_and_shows_the_fleet(keep, browser, start, redis):
-    proxy = start([redis], min_qps=20, http_password="pw", fleet_redis=redis, fleet_name="f")
+def test_each_row_says_whether_its_shard_is_protected(keep, page, start, redis):
+    proxy = start([redis], min_qps=50, rules=[{"match": "capped", "limit_qps": 20},
+                                              {"match": "exact", "consistency": "linearizable"}])
+    plain, watcher, tracker = (keep(proxy.connect()) for _ in range(3))
+    watcher.call("WATCH", "watched")
+    tracker.pipeline([("HELLO", 3), ("CLIENT", "TRACKING", "ON")])
+    page.open(proxy.url("/"))
+    load = [("GET", "plain"), ("GET", "exact"), ("INCR", "capped"), ("INCR", "views"),
+            ("MULTI",), ("GET", "queued"), ("EXEC",), ("LPOP", "views2"), ("SET", "views2", 1)]
+    expected = {"plain": "cached", "exact": "shared", "capped": "throttled", "views": "write",
+                "queued": "in MULTI", "watched": "under WATCH", "tracked": "client tracking"}
+    with (repeating(plain, load * 10), repeating(watcher, [("GET", "watched")] * 10),
+          repeating(tracker, [("GET", "tracked")] * 10)):
+        wait_for(lambda: expected.items() <= states(page).items(), str(expected))
+        page.shows("#alerts", "refused under limit_qps")
+        page.shows("#alerts", "get an error")
+        assert "0" not in (page.text("#refused"), page.text("#errors"))
+
+
+def test_the_rule_that_it_offers_can_be_pasted(keep, page, start, redis):
+    proxy = start([redis], min_qps=50)
+    key = b'a*[b]\\"\xff'
+    page.open(proxy.url("/"))
+    with repeating(keep(proxy.connect()), [("INCR", key)] * 20):
+        page.shows("#hot button.state", "write")
+        page.click("#hot button.state")
+        page.shows("#hot .detail .commands", "INCR")
+        page.shows("#hot .detail .senders", "127.0.0.1")
+        assert page.find("#hot .detail .chart")
+        rule = json.loads(page.copy("#hot .rule .copy"))
+        assert proxy.reload(rules=[{**rule, "limit_qps": min(rule["limit_qps"], 20)}])
+        page.shows("#hot button.state", "throttled")
+
+
+@pytest.fixture(scope="module")
+def outage():
+    """Eight shards with a hot key each, of which the last is dead."""
+    with ExitStack() as stack:
+        shards = [stack.enter_context(Redis()) for _ in range(8)]
+        proxy = stack.enter_context(Heatsink(
+            [{"address": shard, "name": f"s{n + 1}"} for n, shard in enumerate(shards)],
+            min_qps=20, alert_qps=30))
+        keys = [key_on(proxy, shard, "sale:" + "x" * 130) for shard in shards]
+        stack.enter_context(repeating(stack.enter_context(proxy.connect()),
+                                      [("GET", key) for key in keys] * 5))
+        wait_for(lambda: len(proxy.get("/alerts")["active"]) >= 8)
+        shards[-1].kill()
+        yield proxy, keys
+
+
+@in_every_layout
+def test_the_worst_thing_is_the_first_seen(page, outage, width, theme):
+    proxy, keys = outage
+    page.lay_out(width, theme)
+    page.open(proxy.url("/"))
+    page.shows("#headline", "s8 is down")
+    page.shows("#alerts li:first-child", "s8")
+    assert page.is_in_view("#headline") and page.is_in_view("#alerts li:first-child")
+    wait_for(lambda: list(states(page).items())[:1] == [(keys[-1], "failing")])
+    assert page.text("#shards li:first-child strong") == "s8"
+    assert page.text("#shards .more") == "Show 4 more"
+    assert re.fullmatch(r"Show \d+ more", page.text("#alerts .more"))
+    page.click("#shards .more")
+    assert len(page.texts("#shards li")) == 8
+
+    page.run("document.querySelector('#hot .item').scrollIntoView()")
+    assert all(page.is_in_view(f"#hot .item {part}") for part in [".subject", ".rate", ".state"])
+    page.click("#hot button.state")
+    page.shows("#hot .why", "Its shard can't serve it")
+    assert page.run("return document.documentElement.scrollWidth") <= width
+    assert page.is_dark() == (theme == "dark")
+    assert page.hard_to_read() == []
+
+
+def test_a_reason_can_be_tabbed_to(page, outage):
+    page.open(outage[0].url("/"))
+    page.shows("#hot .item", "failing")
+    page.find("#filter").click()
+    ActionChains(page.browser).send_keys(Keys.TAB, Keys.TAB, Keys.ENTER).perform()
+    page.shows("#hot .advice", "Bring the shard back")
+    page.wait_for_update()
+    assert page.run("return document.activeElement.getAttribute('aria-expanded')") == "true"
+
+
+def test_long_keys_are_told_apart_found_and_copied_whole(page, outage):
+    proxy, keys = outage
+    page.open(proxy.url("/"))
+    wait_for(lambda: sorted(states(page)) == sorted(keys))
+    assert page.run("return [...document.querySelectorAll('#hot .subject, #hot .key')]"
+                    ".every(e => e.scrollWidth <= Math.ceil(e.getBoundingClientRect().width))")
+    last = max(keys, key=len)
+    page.find("#filter").send_keys(last[-8:])
+    wait_for(lambda: list(states(page)) == [last])
+    assert page.copy("#hot .subject .copy") == last
+
+
+def test_a_selection_outlasts_updates_and_does_not_stop_them(keep, page, start, redis):
+    proxy = start([redis], min_qps=20)
     client = keep(proxy.connect())
-    browser.get(proxy.url("/").replace("//", "//anyone:pw@"))
-    shows(browser, "#about", "fleet of 1")
-    browser.find_element(By.CSS_SELECTOR, "option[value=fleet]").click()
-    with Workers(lambda: client.pipeline([("GET", "k")] * 100)):
-        shows(browser, "#hotkeys thead", "Instances")
-        shows(browser, "#hotkeys tbody", "GET k")
-        shows(browser, "#keys thead", "Instances")
-        wait_for(lambda: [(row["Key"], row["Instances"]) for row in rows(browser, "keys")]
-                 == [("k", "1")])
-    with Workers(lambda: client.pipeline([("DBSIZE",)] * 100)):
-        wait_for(lambda: [(row["Kind"], row["Instances"]) for row in rows(browser, "kinds")]
-                 == [("DBSIZE", "1")])
-        assert "undefined" not in texts(browser, "#hot")[0]
+    page.open(proxy.url("/"))
+    with repeating(client, [("GET", "stock:42")] * 5):  # At most 500 a second.
+        page.shows("#hot button.state", "cached")
+        key = page.find("#hot .key")
+        half = key.size["width"] // 2
+        drag = ActionChains(page.browser).move_to_element_with_offset(key, -half, 0)
+        drag.click_and_hold().move_by_offset(half, 0).pause(1.2)  # For two updates.
+        drag.move_by_offset(half, 0).release().perform()
+    with repeating(client, [("GET", "stock:42")] * 200):
+        wait_for(lambda: re.fullmatch(r"\d+,\d+/s", page.text("#hot .item .rate")))
+    assert page.run("return getSelection().toString()") == "stock:42"
 
 
-def test_hot_keys_and_kinds_are_text_and_obey_the_filter(keep, browser, start, redis):
-    proxy = start([redis], min_qps=100)
-    client = keep(proxy.connect())
-    client.call("CLIENT", "SETNAME", "<b>shop</b>")
-    users = itertools.count()
-    browser.get(proxy.url("/"))
-    browser.get_log("browser")
-
-    def send():
-        client.pipeline([("SISMEMBER", MARKUP, next(users)) for _ in range(50)]
-                        + [("DBSIZE",)] * 50)
-        time.sleep(0.02)
-
-    with Workers(send):
-        [key] = wait_for(lambda: rows(browser, "keys"))
-        [kind] = wait_for(lambda: rows(browser, "kinds"))
-        assert (key["Key"], kind["Kind"]) == (MARKUP, "DBSIZE")
-        assert key["Commands"].startswith("SISMEMBER")
-        for row in [key, kind]:
-            assert (row["Shard"], row["Hot by"]) == (redis.address, "rate")
-            assert (row["Reaches Redis"], row["Top clients"]) == ("100%", "<b>shop</b>\xa0100%")
-            assert row["Shard's time"].endswith("%") and row["Traffic"].endswith("B/s")
-        assert not rows(browser, "hotkeys") and texts(browser, "#note") == [""]
-
-        for wanted, listed in [("sismember", ["keys"]), ("dbsize", ["kinds"]),
-                               ("shop", ["keys", "kinds"]), ("no such thing", [])]:
-            browser.find_element(By.ID, "filter").clear()
-            browser.find_element(By.ID, "filter").send_keys(wanted)
-            assert [name for name in ["keys", "kinds", "hotkeys"]
-                    if browser.find_element(By.ID, name).is_displayed()] == listed
-        shows(browser, "#note", "Clear the filter")
-    shows(browser, "#note", "Nothing is hot")
-    assert not texts(browser, "main img, main script, main b") and "owned" not in browser.title
-    assert browser.get_log("browser") == []
+def test_a_binary_key_does_not_look_like_its_escape(keep, page, start, redis):
+    proxy = start([redis], min_qps=20)
+    page.open(proxy.url("/?sort=name"))
+    with repeating(keep(proxy.connect()), [("GET", b"\x00"), ("GET", rb"\x00")] * 5):
+        wait_for(lambda: len(states(page)) == 2)
+        assert ["binary" in text for text in page.texts("#hot .item .subject")] == [True, False]
+        assert [page.copy(f"#hot .item:nth-child({n}) .copy") for n in (1, 2)] == [
+            r'"\x00"', r"\x00"]
 
 
-def test_a_state_is_explained_and_the_page_fits_a_phone(keep, browser, start, redis):
-    proxy = start([redis], min_qps=20, consistency="linearizable")
-    client = keep(proxy.connect())
-    browser.get(proxy.url("/"))
-    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
-                            {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": False})
-    try:
-        with Workers(lambda: client.pipeline([("GET", "k" * 200)] * 100)):
-            shows(browser, "#states", "Linearizable: no reply is stored")
-            [row] = rows(browser, "hotkeys")
-            assert row["State"] == "shared" and row["Shard's time"].endswith("%")
-            assert browser.execute_script("return document.documentElement.scrollWidth") <= 390
-    finally:
-        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+def test_what_is_over_is_listed_in_local_time(keep, page, start, redis):
+    proxy = start([redis], min_qps=20, alert_qps=50)
+    with repeating(keep(proxy.connect()), [("GET", "storm")] * 20):
+        [alert] = wait_for(lambda: proxy.get("/alerts")["active"])
+    page.browser.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "Asia/Kolkata"})
+    page.open(proxy.url("/"))
+    local = datetime.fromtimestamp(alert["raised_ms"] // 1000, timezone(timedelta(hours=5.5)))
+    page.shows("#past-alerts", "GET storm")
+    assert f"{local:%H:%M:%S} to " in page.text("#past-alerts")
+    page.shows("#episodes", "storm")
+    assert not re.search(r"\d{13}", page.text("main"))
 
 
-def test_it_shows_requests_that_wait_in_the_slow_lane(keep, browser, start, redis):
+def test_it_shows_a_fleet_and_claims_only_what_it_knows(keep, page, start, redis):
+    meeting_point = keep(Redis())
+    settings = {"min_qps": 20, "alert_qps": 50, "fleet_redis": meeting_point, "fleet_name": "f"}
+    proxy, other = start([redis], **settings), start([redis], **settings)
+    page.open(proxy.url("/"))
+    page.shows("#about", "fleet of 2")
+    with repeating(keep(other.connect()), [("GET", "k")] * 20):
+        page.shows("#alerts", "across the fleet")
+        page.shows("#note", "Something is hot across the fleet")
+        wait_for(lambda: any(other.address in member and not member.endswith("\n0/s")
+                             for member in page.texts("#fleet li")))
+        page.click("#note button")
+        wait_for(lambda: states(page) == {"k": "mostly absorbed"})
+        assert page.browser.current_url == proxy.url("/?scope=fleet")
+        assert "undefined" not in page.text("main") and "NaN" not in page.text("main")
+    other.process.terminate()
+    page.shows("#fleet li:first-child", "left")
+    meeting_point.kill()
+    page.shows("#fleet", "nothing is known of the other members")
+    page.shows("#note", "is not known while its Redis can't be reached")
+
+
+def test_it_shows_the_slow_lane_slow_commands_and_large_replies(keep, page, start, redis):
     proxy = start([redis])
     clients = [keep(proxy.connect()) for _ in range(8)]
-    browser.get(proxy.url("/"))
-    with ExitStack() as storm:
-        for client in clients:
-            storm.enter_context(Workers(partial(client.call, "EVAL", COSTLY_SCRIPT, 0)))
-        shows(browser, "#shards", "waiting in the slow lane")
-        wait_for(lambda: [row["Hot by"] for row in rows(browser, "kinds")] == ["time"])
-    wait_for(lambda: "slow lane" not in texts(browser, "#shards")[0])
+    clients[0].pipeline([("CLIENT", "SETNAME", "export"), ("SET", "big", "x" * 200_000),
+                         ("GET", "big")])
+    page.open(proxy.url("/"))
+    with Workers(*(partial(client.call, "EVAL", spin(15), 1, "board") for client in clients)):
+        page.shows("#shards", "waiting in the slow lane")
+        page.shows("#shards", "of its time goes to board")
+        page.shows("#hot button.state", "slow lane")
+        page.shows("#slow", "EVAL board")
+    wait_for(lambda: "slow lane" not in page.text("#shards"))
+    assert all(part in page.text("#large") for part in ["GET big", "200.0 kB", "from export"])
+
+
+@in_every_layout
+def test_it_works_behind_a_login_and_a_reverse_proxy_with_a_prefix(keep, page, start, redis, width,
+                                                                   theme):
+    proxy = start([redis], min_qps=20, http_password="pw")
+    front = keep(Haproxy([
+        "mode http", "http-request deny unless { path_beg /ops/redis/ }",
+        r"http-request replace-path /ops/redis(/.*) \1", f"server one 127.0.0.1:{proxy.http_port}"]))
+    page.lay_out(width, theme)
+    page.open(f"http://{front.address}/ops/redis/")
+    assert not page.texts("#headline")  # The browser has asked for a password, and got none.
+    page.open(f"http://anyone:pw@{front.address}/ops/redis/")
+    with repeating(keep(proxy.connect()), [("GET", "k")] * 20):
+        page.find("#filter").send_keys("k")
+        wait_for(lambda: states(page) == {"k": "cached"})
+        assert page.hard_to_read() == []
+    assert all("/ops/redis/" in link for link in page.run(
+        "return [...document.links].map(link => link.href)"))
+    assert proxy.reload(http_password="new")
+    page.shows("#disconnected", "password has changed")

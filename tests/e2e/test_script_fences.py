@@ -133,8 +133,7 @@ def assert_each_gets_the_refusal(proxy, culprit, bystander, code):
         culprit.write(encode("EVAL", "return 1", 0) * 20)
         assert bystander.call("INCR", "n").startswith(code)
         assert all(culprit.read().startswith(code) for _ in range(20))
-    backend = proxy.stats()["backends"][0]
-    assert (backend["state"], backend["unanswered"]) == ("up", 0)
+    assert proxy.stats()["backends"][0]["unanswered"] == 0 and "is down" not in proxy.log()
 
 
 def test_a_busy_backend_gives_each_client_its_own_error(keep, start):

@@ -123,9 +123,19 @@ TEST_F(Detection, ABurstThatHasEndedIsShownAsItsCountWithinASecond) {
   EXPECT_EQ(run_steadily(0, Millis(900)).back().qps(), 1200);
 }
 
-TEST_F(Detection, ACommandThatCoolsToATrickleIsNotReportedInTheNextWindow) {
+TEST_F(Detection, ACommandThatCoolsToATrickleLeavesTheListWithinTwoSeconds) {
   run_steadily(20'000, Millis(9900));
-  for (const report::HotRow& row : run_steadily(500, Seconds(15))) EXPECT_LE(row.window, 1);
+  const std::vector<report::HotRow> rows = run_steadily(400, Seconds(2));
+  ASSERT_FALSE(rows.empty());
+  EXPECT_TRUE(rows.back().has_cooled);
+  EXPECT_TRUE(run_steadily(400, Seconds(15)).empty());
+}
+
+TEST_F(Detection, ARowFollowsATenfoldRiseWithinTwoSeconds) {
+  run_steadily(2000, Millis(10'500));
+  const std::vector<report::HotRow> rows = run_steadily(20'000, Seconds(2));
+  ASSERT_FALSE(rows.empty());
+  EXPECT_NEAR(rows.back().qps(), 20'000, 4000);
 }
 
 TEST_F(Detection, ACommandWithTooFewSamplesIsReportedFromItsCount) {

@@ -47,6 +47,7 @@ struct FakeBackends final : Backends {
     return {};
   }
   bool owes_replies(routing::ShardId /*shard*/) const override { return true; }
+  Duration network_time(routing::ShardId /*shard*/) const override { return {}; }
   bool is_held_up(routing::ShardId /*shard*/) const override { return false; }
   bool reports_changes(routing::ShardId /*shard*/) const override { return false; }
   void catch_up(routing::ShardId /*shard*/, backend::Completion done) override {

@@ -108,6 +108,7 @@ class FakeRedis final : public proxy::Backends {
     return {};
   }
   bool owes_replies(routing::ShardId /*shard*/) const override { return true; }
+  Duration network_time(routing::ShardId /*shard*/) const override { return {}; }
   bool is_held_up(routing::ShardId /*shard*/) const override { return seems_held_up; }
   bool reports_changes(routing::ShardId /*shard*/) const override {
     return can_track_ && feed_seems_up_;

@@ -40,6 +40,9 @@ class Catalog {
   // Which of the read-only commands that are learned, now or later, may be cached. In lower case.
   void set_cacheable(std::vector<std::string> names);
 
+  // By Spec::counter. The first is null.
+  std::span<const Spec* const> counted() const { return counted_; }
+
   // Redis's error reply to a command that find() doesn't know.
   std::string unknown_error(Args args, bool quotes_arguments = true) const;
 
@@ -64,6 +67,7 @@ class Catalog {
   std::map<std::string_view, Spec*> by_name_;
   std::vector<Slot> slots_;  // Open addressing.
   std::vector<const Spec*> subcommands_;
+  std::vector<const Spec*> counted_{nullptr};
 };
 
 // Redis's error reply to the wrong number of arguments.

@@ -60,6 +60,7 @@ enum Flag : uint8_t {
   kHiddenKeys = 8,       // It may change more keys than its spec finds.
   kReachesFurther = 16,  // Its arguments may name another database, or patterns of keys.
   kRunsCode = 32,        // Users' code or words shape its reply, which therefore needs a fence.
+  kQuick = 64,           // Its time doesn't grow with the data that Redis holds.
 };
 
 // One of the key specifications that COMMAND gives.
@@ -94,6 +95,9 @@ struct KeySpec {
   const std::vector<KeySearch>* searches = nullptr;
 };
 
+// Commands are counted by name in this many places. The first is for those that have no other.
+constexpr size_t kCounters = 1024;
+
 struct Spec {
   std::string_view name;  // In lower case; a subcommand's is like "object|freq".
   int arity;              // As in COMMAND: counts the name, and negative means "at least".
@@ -101,7 +105,8 @@ struct Spec {
   Effect effect = Effect::kNone;
   KeySpec keys = {};
   uint8_t flags = 0;
-  uint32_t number = 0;  // Given by the catalog; no two are alike.
+  uint32_t number = 0;   // Given by the catalog; no two are alike.
+  uint16_t counter = 0;  // Its place in the counters by command. Given by the catalog; 0 if none.
 
   bool has(Flag flag) const { return (flags & flag) != 0; }
   bool accepts(size_t arg_count) const {

@@ -23,24 +23,22 @@ class HkRecordMap {
 
   void configure(const config::Config& config, size_t capacity);
 
-  // Returns whether this request is a sample, of which the next two should be told more.
+  // Returns whether this request is a sample, of which the next two should be told more. It is a
+  // `hit` only if it has its reply at once: one that waits for another's may yet get an error.
   bool observe(HotCommand& command, bool hit, Time now) {
     count_unsampled(command, now);
-    command.unreported_hits += hit ? 1 : 0;
+    command.outcomes.add(Outcome::kHit, hit ? 1 : 0);
     random_ = random_ * 6364136223846793005U + 1442695040888963407U;
-    return random_ >> 32 < sample_below_ && add_sample(command, hit, now);
+    return random_ >> 32 < sample_below_ && add_sample(command, now);
   }
   static void count_unsampled(HotCommand& command, Time now) {
-    ++command.unreported_requests;
+    command.outcomes.add(Outcome::kAsked);
     command.last_seen = now;
-  }
-  static void take_back_hit(HotCommand& command) {
-    command.unreported_hits -= command.unreported_hits > 0 ? 1 : 0;
   }
   void add_sender(uint64_t command_id, const Sender& sender, size_t request_bytes);
   void add_reply(uint64_t command_id, Duration latency, size_t reply_bytes);
 
-  // Makes a row at once if the command is newly hot or has changed state.
+  // Makes a row at once if the command is newly hot, or its last row is no longer true.
   void report_news(HotCommand& command, CountedRate rate, report::RowQueue& queue);
 
   // To close a window: begin, stamp each command that is hot, and go on until that returns false.
@@ -49,7 +47,7 @@ class HkRecordMap {
   bool is_closing() const { return closing_; }
   void begin_closing();
   void stamp(HotCommand& command, CountedRate rate, Time now, report::RowQueue& queue);
-  bool go_on_closing(Time now, report::RowQueue& queue);
+  bool go_on_closing(Time now);
 
   uint64_t window() const { return window_; }
   uint64_t dropped() const { return dropped_; }
@@ -58,14 +56,15 @@ class HkRecordMap {
   struct Record {
     report::HotRow row;
     TopSenders senders;
-    uint32_t min_qps = 0;
     Time from;
     Time last_sampled;
   };
 
-  bool add_sample(const HotCommand& command, bool hit, Time now);
+  bool add_sample(const HotCommand& command, Time now);
   report::HotRow counted_row(const HotCommand& command, CountedRate rate) const;
   report::HotRow sampled_row(const Record& record, Time now) const;
+  void publish_if_news(HotCommand& command, CountedRate rate, bool was_asked,
+                       report::RowQueue& queue) const;
 
   using Records = std::unordered_map<uint64_t, Record, std::hash<uint64_t>, std::equal_to<>,
                                      PoolAllocator<std::pair<const uint64_t, Record>>>;

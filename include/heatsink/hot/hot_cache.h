@@ -79,11 +79,7 @@ class HotCache {
   // stale reply, they are to have that.
   SharedBytes land(const Flight& flight, const resp::Reply& reply, Time now);
 
-  // Follows a kShare whose read causes a request to Redis after all, and so was no hit.
-  static void count_as_sent(const Decision& decision) {
-    HkRecordMap::take_back_hit(*decision.command);
-  }
-  // Call it as that request is sent, which may be later.
+  // Follows a kShare, as the request that it shares is sent, which may be later.
   void on_shared_read_sent(uint64_t command_id, Time now);
 
   // Before the write is sent; adds its keys to `keys`. end_write() follows its reply, or its loss.
@@ -111,6 +107,9 @@ class HotCache {
   }
   // The reply to a request whose decision said `sampled` is ready.
   void on_sample(uint64_t command_id, Duration latency, size_t reply_bytes);
+
+  // Tells what has become of requests for a hot command, where look_up() couldn't know.
+  void count(uint64_t command_id, Outcome outcome, uint32_t requests = 1);
 
   // Moves time on. Call it at least once a slice.
   void advance(Time now);
@@ -164,6 +163,7 @@ class HotCache {
   std::vector<uint64_t> appraised_ = std::vector<uint64_t>(1024);
   // Freeing a full cache at once would hold the reactor, so commands wait here for their turn.
   std::deque<std::unique_ptr<HotCommand>> demoted_;
+  std::vector<uint64_t> cooled_;  // Commands that were demoted while they were listed.
   std::vector<HotKey> hot_keys_;
   Time hot_keys_reused_until_;
 };

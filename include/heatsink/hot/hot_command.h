@@ -10,6 +10,7 @@
 #include "heatsink/hot/access.h"
 #include "heatsink/hot/churn.h"
 #include "heatsink/hot/command_list.h"
+#include "heatsink/hot/outcomes.h"
 #include "heatsink/hot/payback.h"
 #include "heatsink/hot/policies.h"
 #include "heatsink/report/hot_row.h"
@@ -93,14 +94,20 @@ struct HotCommand {
   Churn churn;
 
   // HkRecordMap's.
-  uint64_t unreported_requests = 0;
-  uint64_t unreported_hits = 0;
-  uint64_t unreported_renewals = 0;
+  // What its last row said.
+  struct Reported {
+    report::CacheState state;
+    double qps;
+    double hit_rate;
+    double error_rate;
+    double throttled_rate;
+    bool is_brief;  // It covered less than a second.
+  };
+  Outcomes outcomes;
   Time hot_since;
   Time last_seen;
-  Time last_news;                           // When it turned hot, or last changed state.
-  std::optional<report::HotRow> brief_row;  // Its last row, if that covered less than a second.
-  report::CacheState reported_state = report::CacheState::kCached;
+  Time last_news;                    // When it turned hot, or last changed state.
+  std::optional<Reported> reported;  // Empty while it isn't listed.
 
   std::vector<KeyLinks> key_links = std::vector<KeyLinks>(keys.size());
   FetchedLinks fetched_links;

@@ -54,6 +54,8 @@ class Proxy final : private routing::Topology::Observer {
   void reconfigure(config::Config next);
   void take_up_settings();
   void describe(report::Snapshot& snapshot);
+  void describe_commands(std::vector<report::CommandStatus>& commands) const;
+  report::Requester identify(uint64_t client_id) const;
   void edit_info(std::string& text, bool with_section);
 
   void on_changed(std::optional<std::string_view> key) override;

@@ -15,7 +15,7 @@ namespace heatsink::report {
 
 // How a hot command is shown. Already printable, and never changed, so threads can share it.
 struct Label {
-  static constexpr size_t kShownKeyBytes = 256;
+  static constexpr size_t kShownKeyBytes = 1024;
   std::string command;
   std::string key;
   int db = 0;
@@ -32,12 +32,17 @@ enum class CacheState : uint8_t {
   kNoRoom,
   kChurning,
   kUnprofitable,
-  kShared
+  kShared,
+  kInTransaction,
+  kWatched,
+  kTracked,
+  kFailing,
+  kThrottled,
+  kStale
 };
 
 struct Samples {
   uint64_t requests = 0;
-  uint64_t hits = 0;
   int64_t timed = 0;  // Those whose replies have come.
   Duration total_latency{};
   Duration max_latency{};
@@ -48,6 +53,7 @@ struct Samples {
 struct SenderCount {
   std::shared_ptr<const std::string> name;  // A client's own or else its address. Null if unused.
   uint64_t samples = 0;
+  double time_share = 0;  // Of the time that Redis spends on a key or kind. 0 for a command.
 };
 using Senders = std::array<SenderCount, 5>;  // The most frequent first.
 
@@ -68,8 +74,11 @@ struct HotRow {
   double share = 1;
   Duration observed = Seconds(1);
   double hit_rate = 0;
+  double error_rate = 0;  // Not counting the refusals under limit_qps.
+  double throttled_rate = 0;
   Reason reason = Reason::kRate;
   double micros_per_request = 0;  // Of Redis's time, with the hits and renewals counted in.
+  bool has_cooled = false;        // It says only that the command is to leave the list.
 
   double qps() const { return static_cast<double>(requests) / share / to_seconds(observed); }
   double busy_percent() const { return qps() * micros_per_request / kMicrosPerPercent; }

@@ -29,4 +29,22 @@ struct Load {
   double busy_percent() const { return busy_micros / kMicrosPerPercent; }
 };
 
+// How many of some requests met with each of these: as a sum, or in each second.
+struct Fates {
+  double throttled = 0;
+  double errors = 0;  // Other than those refusals.
+  double lost = 0;    // Those of the errors that Redis didn't run.
+  double costly = 0;  // Those that were sent by way of the slow lane.
+  double at_replicas = 0;
+
+  Fates& operator+=(const Fates& other) {
+    return *this = {throttled + other.throttled, errors + other.errors, lost + other.lost,
+                    costly + other.costly, at_replicas + other.at_replicas};
+  }
+  Fates operator*(double factor) const {
+    return {throttled * factor, errors * factor, lost * factor, costly * factor,
+            at_replicas * factor};
+  }
+};
+
 }  // namespace heatsink::report

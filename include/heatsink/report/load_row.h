@@ -16,6 +16,7 @@ struct LoadRow {
   struct Part {
     std::string name;
     Load load;
+    bool only_reads = false;
   };
 
   // A key's label has no command, and a kind's has no key.
@@ -29,6 +30,7 @@ struct LoadRow {
   Senders senders;
   uint64_t samples = 0;           // That the senders' are part of.
   std::optional<Time> hot_since;  // Empty if it is only warm.
+  Fates fates;                    // In each second. A fleet doesn't pool them.
   uint32_t members = 0;           // Of a fleet, if the load is their sum.
 };
 

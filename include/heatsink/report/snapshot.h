@@ -1,16 +1,19 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "heatsink/base/time.h"
+#include "heatsink/command/spec.h"
 #include "heatsink/config/config.h"
 #include "heatsink/report/fleet_status.h"
 #include "heatsink/report/histogram.h"
 #include "heatsink/report/load_row.h"
 #include "heatsink/report/overflows.h"
+#include "heatsink/report/slow_requests.h"
 
 namespace heatsink::report {
 
@@ -25,6 +28,7 @@ struct ProxyCounters {
   uint64_t timed_requests = 0;
   uint64_t spare_reads = 0;
   uint64_t errors = 0;
+  uint64_t throttled_replies = 0;  // Those of the errors that are refusals under limit_qps.
   uint64_t protocol_errors = 0;
   uint64_t clients = 0;
   uint64_t clients_accepted = 0;
@@ -34,6 +38,17 @@ struct ProxyCounters {
   uint64_t reloads = 0;
   uint64_t reloads_refused = 0;
   Overflows overflows;
+  // By command::Spec::counter.
+  std::array<uint64_t, command::kCounters> calls_of{};
+  std::array<uint64_t, command::kCounters> errors_of{};
+};
+
+// One command, by its name.
+struct CommandStatus {
+  std::string name;
+  uint64_t calls = 0;
+  uint64_t errors = 0;
+  Histogram latency;  // Each sample counts as often as the requests that it stands for.
 };
 
 struct CacheCounters {
@@ -51,7 +66,7 @@ struct CacheCounters {
   Histogram latency;
 };
 
-enum class BackendState : uint8_t { kIdle, kUp, kDown };
+enum class BackendState : uint8_t { kIdle, kUp, kDown, kProbing };
 
 struct ReplicaStatus {
   enum class State : uint8_t { kUp, kDown, kUnlinked };
@@ -64,6 +79,9 @@ struct ReplicaStatus {
 };
 
 struct BackendStatus {
+  // With health checks off, an idle backend must be trusted, or no request would ever try it.
+  bool may_answer() const { return state == BackendState::kUp || state == BackendState::kIdle; }
+
   std::string name;
   std::string address;
   BackendState state = BackendState::kIdle;
@@ -96,6 +114,12 @@ struct Snapshot {
   Histogram upkeep;
   std::vector<BackendStatus> backends;
   std::vector<LoadRow> loads;
+  size_t loads_left_out = 0;
+  std::vector<CommandStatus> commands;  // Those that have been called.
+  std::shared_ptr<const SlowRequests> slow_requests = std::make_shared<SlowRequests>();
+  std::string last_throttled;  // The command and first key of the latest refusal.
+  bool is_located = false;     // The topology is known.
+  bool is_shutting_down = false;
   std::shared_ptr<const FleetStatus> fleet;  // Null outside one.
 
   int64_t unix_ms_at(Time time) const {

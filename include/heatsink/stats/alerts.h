@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "heatsink/base/time.h"
 
@@ -20,17 +21,28 @@ struct Alert {
     kFleetDown,
     kPlacementDiffers,
     kHotKey,
-    kHotKind
+    kHotKind,
+    kErrors,
+    kThrottled
   };
   static constexpr std::array kKindNames{
       "hot_command", "traffic_surge",     "backend_down", "backend_not_tracking",
-      "fleet_down",  "placement_differs", "hot_key",      "hot_kind"};
+      "fleet_down",  "placement_differs", "hot_key",      "hot_kind",
+      "errors",      "throttled"};
+
+  // Whether clients are getting errors or wrong replies, or would if they asked.
+  bool is_critical() const {
+    return kind == kBackendDown || kind == kErrors || kind == kPlacementDiffers;
+  }
 
   Kind kind = kHotCommand;
   std::string subject;
-  std::string message;  // As it was when it was raised.
+  std::string message;  // As things stand or, once it is resolved, as they were at their worst.
   int64_t raised_ms = 0;
   int64_t resolved_ms = 0;
+  double excess = 0;  // 1 is at the threshold that raises it.
+  double worst_excess = 0;
+  std::string worst_message = {};
 };
 
 // Raises an alert once when its condition starts, and resolves it once when that ends. Each
@@ -42,6 +54,10 @@ class Alerts {
   void update(const Board& board);
 
   const std::map<Id, Alert>& active() const { return active_; }
+  // The same, with an outage first and a command that the cache absorbs last.
+  std::vector<const Alert*> worst_first() const;
+  // The conditions that would be alerts, if fewer of their kind were active.
+  size_t left_out() const { return left_out_; }
   // The latest few, oldest first.
   const std::deque<Alert>& resolved() const { return resolved_; }
 
@@ -49,18 +65,23 @@ class Alerts {
   struct Condition {
     std::string message;
     Duration must_last{};
+    double excess = 1;
   };
   using Conditions = std::map<Id, Condition>;
 
-  void find_hot_commands(const Board& board, Conditions& found) const;
-  void find_hot_loads(const Board& board, Conditions& found) const;
+  void find_hot_commands(const Board& board, Conditions& found);
+  void find_hot_loads(const Board& board, Conditions& found);
   void find_surge(const Board& board, Conditions& found) const;
+  void find_refusals(const Board& board, Conditions& found) const;
+  // For one more alert, beside the `count` of its kind.
+  bool has_room(size_t& count);
   static void find_faults(const Board& board, Conditions& found);
   static void find_other_placements(const Board& board, Conditions& found);
 
   std::map<Id, Time> since_;
   std::map<Id, Alert> active_;
   std::deque<Alert> resolved_;
+  size_t left_out_ = 0;
 };
 
 }  // namespace heatsink::stats

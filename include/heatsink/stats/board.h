@@ -7,6 +7,7 @@
 
 #include "heatsink/report/exchange.h"
 #include "heatsink/stats/alerts.h"
+#include "heatsink/stats/departures.h"
 #include "heatsink/stats/episodes.h"
 #include "heatsink/stats/timeline.h"
 
@@ -31,15 +32,20 @@ class Board {
   void count_crowded_out_connection() { ++connections_crowded_out_; }
   // Hottest first.
   std::vector<const Listed*> hottest(size_t limit) const;
+  size_t listed_count() const { return listed_.size(); }
   const Timeline& timeline() const { return timeline_; }
   const Episodes& past_episodes() const { return episodes_; }
   // The same for hot keys and kinds, by the ids of the snapshot's rows.
   const std::map<uint64_t, Episode>& load_episodes() const { return load_episodes_; }
   const Episodes& past_load_episodes() const { return past_load_episodes_; }
+  const std::vector<double>& load_trend(uint64_t id) const { return load_trends_.at(id); }
   const Alerts& alerts() const { return alerts_; }
+  const Departures& departures() const { return departures_; }
 
   // Requests a second, over about the last second.
   double qps() const;
+  double throttled_qps() const;
+  double error_qps() const;  // Not counting those that are throttled.
   double backend_qps(const report::BackendStatus& backend) const;
 
  private:
@@ -56,7 +62,9 @@ class Board {
   Episodes episodes_;
   std::map<uint64_t, Episode> load_episodes_;
   Episodes past_load_episodes_;
+  std::map<uint64_t, std::vector<double>> load_trends_;
   Alerts alerts_;
+  Departures departures_;
   uint64_t rows_crowded_out_ = 0;
   uint64_t connections_crowded_out_ = 0;
 };

@@ -13,9 +13,15 @@ Json::Value stats_document(const Board& board);
 Json::Value alerts_document(const Board& board);
 Json::Value timeline_document(const Board& board);
 
+// Empty if it is ready for traffic.
+std::string_view why_not_ready(const report::Snapshot& now);
+
 // What every document starts as.
 Json::Value dated_document(const Board& board);
 inline Json::Int64 whole(double number) { return std::llround(number); }
+inline Json::Int64 microseconds(Duration duration) {
+  return std::chrono::round<Micros>(duration).count();
+}
 // Rounded down, so that 1 means every one.
 inline double four_places(double share) { return std::floor(share * 1e4) / 1e4; }
 

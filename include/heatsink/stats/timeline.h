@@ -14,6 +14,8 @@ class Timeline {
     int64_t unix_ms;
     double qps;
     double hit_qps;
+    double error_qps;
+    double throttled_qps;
   };
 
   // Returns whether it made a point.
@@ -22,9 +24,13 @@ class Timeline {
     const double seconds = to_seconds(snapshot.taken - last_taken_);
     const bool has_start = due_ != Time();
     if (has_start) {
-      points_.push_back({snapshot.taken_unix_ms,
-                         static_cast<double>(snapshot.proxy.requests - last_.requests) / seconds,
-                         static_cast<double>(snapshot.proxy.hits - last_.hits) / seconds});
+      const auto rate = [&](uint64_t report::ProxyCounters::*counter) {
+        return static_cast<double>(snapshot.proxy.*counter - last_.*counter) / seconds;
+      };
+      using Counters = report::ProxyCounters;
+      points_.push_back({snapshot.taken_unix_ms, rate(&Counters::requests), rate(&Counters::hits),
+                         rate(&Counters::errors) - rate(&Counters::throttled_replies),
+                         rate(&Counters::throttled)});
     }
     if (points_.size() > kPoints) points_.pop_front();
     due_ = std::max(due_ + Seconds(1), snapshot.taken + Millis(has_start ? 500 : 1000));

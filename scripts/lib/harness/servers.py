@@ -147,9 +147,9 @@ class Redis(Server):
         return calls, usec
 
     def calls(self, command: str = "") -> int:
-        """How often it has run `command` or, by default, any command but INFO."""
+        """How often it has run `command` or, by default, any command but INFO and PING."""
         counts = self.command_stats()[0]
-        return counts[command] if command else counts.total()
+        return counts[command] if command else counts.total() - counts["ping"]
 
 
 class Heatsink(Server):

@@ -177,7 +177,7 @@ inline void Connection::deliver(const resp::Reply& reply) {
   const std::string_view message = reply.bytes;
   ++replies_received_;
   if (!proven_) {
-    peer_.on_working();
+    if (role_ != Role::kHealth) peer_.on_working();
     proven_ = true;
   }
   if (message.front() == '-' && says_it_is_a_replica(message)) [[unlikely]]
@@ -242,7 +242,7 @@ void Connection::check_silence() {
     silence_timer_.start_after(time_left());
     return;
   }
-  if (role_ != Role::kProbe) ++peer_.status().timeouts;
+  if (!only_tests()) ++peer_.status().timeouts;
   on_broken(concat({"timed out after ",
                     std::to_string(std::chrono::round<Millis>(peer_.timeout()).count()), " ms"}));
 }

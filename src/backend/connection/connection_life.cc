@@ -24,8 +24,6 @@ namespace {
 
 constexpr Duration kShortestBackOff = Millis(25);
 constexpr Duration kLongestBackOff = Millis(500);
-// An address may lead to several servers in turn. It has moved only if it keeps leading elsewhere.
-constexpr int kMostRedials = 8;
 
 }  // namespace
 
@@ -46,9 +44,9 @@ void Connection::on_dialed(net::Fd fd, const std::string& failure) {
                         : nullptr;
   stream_.open(std::move(fd), std::move(tls));
   state_ = State::kHandshaking;
-  ++peer_.status().connects;
+  if (role_ != Role::kHealth) ++peer_.status().connects;
   handshake_.open(target, lane_, role_ == Role::kPrivate);
-  if (lane_.login() || peer_.must_try_echo()) handshake_.try_echo();
+  if (lane_.login() || (peer_.must_try_echo() && role_ != Role::kHealth)) handshake_.try_echo();
   go_on_with_handshake();
 }
 
@@ -65,7 +63,7 @@ void Connection::on_handshake_reply(std::string_view reply) {
   }
   if (const std::optional<Failure> failure = handshake_.take(reply)) return on_broken(*failure);
   if (is_identity && !take_identity(reply)) {
-    if (++redials_ <= kMostRedials) return redial();
+    if (!peer_.keeps_leading_elsewhere(++redials_)) return redial();
     peer_.on_address_moved();
   }
   go_on_with_handshake();
@@ -76,7 +74,10 @@ bool Connection::take_identity(std::string_view info) {
   identity_due_ = info.starts_with("-BUSY");
   take_until(info, "\nrun_id:");
   run_id_ = take_until(info, "\r");
-  return role_ == Role::kProbe || run_id_.empty() || peer_.adopt_run_id(run_id_, is_open());
+  if (only_tests()) return true;
+  if (!run_id_.empty() && !peer_.adopt_run_id(run_id_, tie_)) return false;
+  tie_ = peer_.tie();
+  return true;
 }
 
 void Connection::identify_if_due() {
@@ -93,7 +94,8 @@ void Connection::become_ready() {
 }
 
 void Connection::set_state(State state) {
-  peer_.count_open((state == State::kReady ? 1 : 0) - (is_open() ? 1 : 0));
+  if (role_ != Role::kHealth)
+    peer_.count_open((state == State::kReady ? 1 : 0) - (is_open() ? 1 : 0));
   state_ = state;
 }
 
@@ -141,6 +143,7 @@ void Connection::on_broken(const Failure& failure) {
 
 void Connection::close_socket() {
   set_state(State::kClosed);
+  tie_.reset();
   dialer_.cancel();
   end_later_.cancel();
   stream_.close();
@@ -171,7 +174,7 @@ void Connection::fail(const Failure& failure) {
     peer_.on_closed(role_, !waiting_.empty() || run_id_.empty(), !lane_.login());
   if (listener_ != nullptr) listener_->on_lost(failure, !waiting_.empty());
 
-  if (role_ != Role::kProbe) peer_.status().unanswered += in_flight_;
+  if (!only_tests()) peer_.status().unanswered += in_flight_;
   in_flight_ = 0;
   if (waiting_.empty()) return;
   if (failure.kind == Failure::Kind::kLoginRefused)

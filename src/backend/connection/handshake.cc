@@ -57,7 +57,10 @@ void Handshake::change_lane(const resp::Lane& from, const resp::Lane& lane) {
 
 std::optional<Failure> Handshake::take(std::string_view reply) {
   using enum Failure::Kind;
-  if (is_turning_away(reply)) return Failure::of_server(printable(resp::first_line(reply)));
+  if (is_turning_away(reply)) {
+    const std::string words = printable(resp::first_line(reply));
+    return Failure{kServerFault, words, words};
+  }
   const bool refused = resp::is_error(reply);
   switch (steps_.front().step) {
     case Step::kAuth:

@@ -4,6 +4,7 @@
 
 #include <glog/logging.h>
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -24,12 +25,16 @@ bool Peer::may_end_one_more() {
 }
 
 void Peer::on_working() {
+  mark_up();
+  in_touch_ = true;
+}
+
+void Peer::mark_up() {
   if (is_down()) {
     LOG(INFO) << target_.kind << " " << description() << " is back";
     observer_.on_recovered();
   }
   status_.state = report::BackendState::kUp;
-  in_touch_ = true;
 }
 
 void Peer::on_failure(Role role, const Failure& failure) {
@@ -39,6 +44,10 @@ void Peer::on_failure(Role role, const Failure& failure) {
       failure.kind == Failure::Kind::kLoginRefused) {
     return;
   }
+  // So is one that is full, or has a new password, and still serves the connections that it has.
+  if (role == Role::kHealth && !failure.server_error.empty() && open_connections_ > 0 &&
+      status_.state == report::BackendState::kUp)
+    return;
   LOG_IF(WARNING, status_.state != report::BackendState::kDown)
       << target_.kind << " " << description() << " is down: " << failure.reason;
   status_.state = report::BackendState::kDown;
@@ -46,7 +55,7 @@ void Peer::on_failure(Role role, const Failure& failure) {
 }
 
 void Peer::on_closed(Role role, bool in_doubt, bool may_have_tracked) {
-  if (role == Role::kProbe) return;
+  if (role == Role::kProbe || role == Role::kHealth) return;
   const bool carried_writes = role == Role::kShared || role == Role::kPrivate;
   if ((in_doubt && carried_writes) || open_connections_ == 0) return report_disconnection();
   // Redis has stopped tracking the keys that were read on it.
@@ -58,11 +67,21 @@ void Peer::report_disconnection() {
   observer_.on_disconnected();
 }
 
-bool Peer::adopt_run_id(const std::string& run_id, bool is_counted_as_open) {
-  if (run_id == run_id_ || moved_) return true;
-  if (!run_id_.empty() && open_connections_ > (is_counted_as_open ? 1 : 0)) return false;
-  if (!std::exchange(run_id_, run_id).empty()) observer_.on_disconnected();
+bool Peer::adopt_run_id(const std::string& run_id, const Tie& own) {
+  const bool others_are_tied = ties_.use_count() > (own ? 2 : 1);
+  if (run_id != run_id_ && !run_id_.empty() && others_are_tied && !moved_) {
+    ++strays_;
+    return false;
+  }
+  strays_ = 0;
+  if (run_id != run_id_ && !moved_ && !std::exchange(run_id_, run_id).empty())
+    observer_.on_disconnected();
   return true;
+}
+
+bool Peer::keeps_leading_elsewhere(int dialed) const {
+  constexpr int kMostRedials = 8;
+  return std::min(dialed, strays_) > kMostRedials;
 }
 
 void Peer::on_address_moved() {

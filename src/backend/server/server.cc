@@ -32,7 +32,11 @@ Server::Server(net::Loop& loop, Target target, Observer& observer)
       changes_(*this),
       probe_(*this, resp::Lane(), Role::kProbe),
       pulse_(*this, resp::Lane(), Role::kProbe),
-      logins_(*this) {}
+      logins_(*this),
+      health_(*this, [this] {
+        mark_up();
+        if (!shared_.empty()) changes_.start();
+      }) {}
 
 template <typename Visit>
 void Server::for_each_connection(Visit visit) {
@@ -41,6 +45,7 @@ void Server::for_each_connection(Visit visit) {
   visit(probe_);
   visit(pulse_);
   visit(logins_.connection());
+  visit(health_.connection());
   for (const auto& connection : shared_) visit(*connection);
   for (const auto& [address, connection] : lent_) visit(*connection);
   for (const Spare& spare : spare_) visit(*spare.connection);
@@ -155,7 +160,7 @@ void Server::sweep(bool anything_is_cached, Time last_client_input) {
   // With no connection left, a restart would pass unnoticed.
   if (in_touch_ && open_connections_ == 0) report_disconnection();
 
-  check_health();
+  health_.tick(std::ranges::any_of(shared_, &Connection::is_open));
   check_held_up();
 
   for (auto& shared : shared_) {
@@ -170,20 +175,6 @@ void Server::sweep(bool anything_is_cached, Time last_client_input) {
     if (ended->in_flight() == 0) status_.requests += ended->requests();
     return ended->in_flight() == 0;
   });
-}
-
-void Server::check_health() {
-  const bool in_doubt =
-      status_.state == BackendState::kDown || (status_.state == BackendState::kUp && !in_touch_);
-  if (!in_doubt || target_.health_check_period == Duration::zero() || control().in_flight() > 0) {
-    last_health_check_ = loop_.now();
-  } else if (loop_.now() - last_health_check_ >= target_.health_check_period) {
-    last_health_check_ = loop_.now();
-    const auto on_answer = [this](const resp::Reply& reply) {
-      if (!reply.unanswered) on_working();
-    };
-    control().send(on_answer).append("*1\r\n$4\r\nPING\r\n");
-  }
 }
 
 void Server::check_held_up() {
@@ -247,15 +238,14 @@ void Server::read_status(report::BackendStatus& status) {
   status.tracking_error = changes_.refusal();
   status.lent = lent_.size();
   for_each_connection([&](const Connection& connection) {
+    if (&connection == &health_.connection()) return;
     status.connections += connection.is_open() ? 1 : 0;
     if (&connection == &changes_.connection() || &connection == &pulse_)
       return;  // Upkeep, not load.
     status.in_flight += connection.in_flight();
     status.requests += connection.requests();
   });
-  if (status.state == BackendState::kUp && status.connections == 0) {
-    status.state = BackendState::kIdle;
-  }
+  health_.describe(status);
 }
 
 void Server::on_working() {

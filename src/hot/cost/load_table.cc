@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "heatsink/base/hash.h"
-#include "heatsink/base/text.h"
 #include "heatsink/command/call.h"
 #include "heatsink/command/catalog.h"
+#include "heatsink/report/shown.h"
 
 namespace heatsink::hot {
 namespace {
@@ -69,15 +69,15 @@ LoadTable::Record* LoadTable::record_of_key(const Job& job, std::string_view key
   return find_or_count(id_of_key(key, job.db), load, now, [&] {
     return Record{
         std::make_shared<report::Label>(report::Label{
-            "", printable(key, report::Label::kShownKeyBytes), job.db, name_shard_(job, key)}),
+            "", report::shown(key, report::Label::kShownKeyBytes), job.db, name_shard_(job, key)}),
         policies_.of(key, job.db, {}).thresholds, id_of_key(key, job.db)};
   });
 }
 
-bool LoadTable::add(const Job& job, uint64_t kind, const Load& load, bool is_costly,
-                    const Sender& sender, Time now) {
+LoadTable::RecordIds LoadTable::add(const Job& job, uint64_t kind, const Load& load, bool is_costly,
+                                    const Sender& sender, Time now) {
   bool names_hot_key = false;
-  PoolVector<const Record*> counted;
+  RecordIds counted;
   size_t keys_seen = 0;
   for (const command::Call& call : job.calls) {
     // A command that could be split costs each key its share. Any other may cost any key its whole.
@@ -88,15 +88,15 @@ bool LoadTable::add(const Job& job, uint64_t kind, const Load& load, bool is_cos
     }
     for (size_t i = 0; i < call.key_count() && ++keys_seen <= kMostKeysOfAJob; ++i) {
       Record* record = record_of_key(job, call.key(i), each, now);
-      if (record == nullptr || std::ranges::count(counted, record) > 0) continue;
-      counted.push_back(record);
+      if (record == nullptr || std::ranges::count(counted, record->fleet_id) > 0) continue;
+      counted.push_back(record->fleet_id);  // A key's is also its id here.
       add_to(*record, job.spec, each, sender, now);
 
       names_hot_key |= record->hot_since.has_value();
     }
   }
 
-  if (names_hot_key || (keys_seen > 0 && !is_costly && !job.runs_script())) return !counted.empty();
+  if (names_hot_key || (keys_seen > 0 && !is_costly && !job.runs_script())) return counted;
   const uint64_t id = scramble(kind + job.shard);
   Record* record = find_or_count(id, load, now, [&] {
     return Record{std::make_shared<report::Label>(
@@ -104,8 +104,16 @@ bool LoadTable::add(const Job& job, uint64_t kind, const Load& load, bool is_cos
                   policies_.of("", job.db, job.spec.name).thresholds,
                   hash_bytes(name_shard_(job, std::nullopt), kind)};
   });
-  if (record != nullptr) add_to(*record, job.spec, load, sender, now);
-  return record != nullptr || !counted.empty();
+  if (record == nullptr) return counted;
+  add_to(*record, job.spec, load, sender, now);
+  counted.push_back(id);
+  return counted;
+}
+
+void LoadTable::add_fates(const RecordIds& ids, const report::Fates& fates) {
+  for (const uint64_t id : ids) {
+    if (const auto known = records_.find(id); known != records_.end()) known->second.fates += fates;
+  }
 }
 
 void LoadTable::add_to(Record& record, const command::Spec& spec, const Load& load,
@@ -113,7 +121,7 @@ void LoadTable::add_to(Record& record, const command::Spec& spec, const Load& lo
   record.last_added = now;
   record.sum += load;
   record.variance += load.requests * (load.requests - 1);
-  record.senders.add(sender, static_cast<uint64_t>(load.requests) * kCountScale);
+  record.senders.add(sender, static_cast<uint64_t>(load.requests) * kCountScale, load.busy_micros);
   Part* part = std::ranges::find(record.parts, &spec, &Part::spec);
   if (part == record.parts.end()) {
     part = std::ranges::min_element(
@@ -164,6 +172,7 @@ void LoadTable::tick(Time now) {
     if (record.hot_since == now && record.label->command.empty()) forget_kinds_behind(record);
     record.seconds = (record.seconds + passed) * fade;
     record.sum = record.sum * fade;
+    record.fates = record.fates * fade;
     record.variance *= fade * fade;
     for (Part& part : record.parts) part.sum = part.sum * fade;
     record.senders.fade(fade);
@@ -190,21 +199,37 @@ std::vector<report::LoadRow> LoadTable::rows(bool with_warm) const {
     const double per_second =
         1 /
         std::max(record.seconds + std::max(0.0, to_seconds(record.last_added - last_tick_)), 0.1);
-    report::LoadRow& row = rows.emplace_back(report::LoadRow{.id = record.fleet_id,
-                                                             .label = record.label,
-                                                             .reason = record.reason,
-                                                             .load = record.sum * per_second,
-                                                             .senders = record.senders.top(),
-                                                             .samples = record.senders.total(),
-                                                             .hot_since = record.hot_since});
+    // What was sent to a shard that is down takes none of its time.
+    const auto less_lost = [&record](Load load) {
+      const double ran = std::max(0.0, 1 - record.fates.lost / std::max(record.sum.requests, 1e-9));
+      load.sent *= ran;
+      load.busy_micros *= ran;
+      return load;
+    };
+    report::LoadRow& row =
+        rows.emplace_back(report::LoadRow{.id = record.fleet_id,
+                                          .label = record.label,
+                                          .reason = record.reason,
+                                          .load = less_lost(record.sum) * per_second,
+                                          .senders = record.senders.top(),
+                                          .samples = record.senders.total(),
+                                          .hot_since = record.hot_since,
+                                          .fates = record.fates * per_second});
     for (const Part& part : record.parts) {
       if (part.spec != nullptr && part.sum.requests * per_second >= 0.5)
-        row.commands.push_back({command::shown_name(*part.spec), part.sum * per_second});
+        row.commands.push_back({command::shown_name(*part.spec), less_lost(part.sum) * per_second,
+                                part.spec->only_reads()});
     }
     std::ranges::sort(row.commands, std::greater(),
                       [](const auto& part) { return part.load.requests; });
   }
   return rows;
+}
+
+size_t LoadTable::rows_left_out() const {
+  const size_t hot = std::ranges::count_if(
+      records_, [](const auto& entry) { return entry.second.hot_since.has_value(); });
+  return hot - std::min(hot, kMostRows);
 }
 
 void LoadTable::set_load_elsewhere(const std::function<Load(uint64_t id)>& load_of) {

@@ -21,7 +21,7 @@ Client::Client(ClientServices& services, Commands& commands, uint64_t id, net::F
       services_(services),
       commands_(commands),
       stream_(services.loop, *this),
-      replies_(stream_, services.counters),
+      replies_(*this, stream_, services.counters),
       relayed_(std::move(relayed)),
       connected_(services.loop.now()),
       last_input_(connected_),

@@ -33,6 +33,15 @@ constexpr size_t kMostUnreadBehindDeepReads = size_t{16} << 20;
   services_.last_input = last_input_ = services_.loop.now();
   resp::ScanSpace& space = services_.scan_space;
   size_t used = 0;
+  // The requests from `run_start` on have taken one ticket each: those after `before_run`.
+  size_t run_start = 0;
+  hot::Ticket before_run = services_.data.last_ticket();
+  hot::Ticket last_of_run = before_run;
+  const auto keep_run = [&] {
+    if (!replies_.empty())
+      services_.recent_requests.keep(bytes.substr(run_start, used - run_start), before_run + 1,
+                                     last_of_run - before_run);
+  };
   stalled_ = false;
   while (used < bytes.size() && input_allowed_ > 0) {
     stalled_ = !can_take_request();
@@ -49,6 +58,12 @@ constexpr size_t kMostUnreadBehindDeepReads = size_t{16} << 20;
     if (space.request.args.empty() ||
         (replies_.is_deep() || deep_reads_ ? take_deep(space.request, bytes.substr(used, size))
                                            : take(space.request))) [[likely]] {
+      if (services_.data.last_ticket() != last_of_run + 1) [[unlikely]] {
+        keep_run();
+        run_start = used + size;
+        before_run = services_.data.last_ticket();
+      }
+      last_of_run = services_.data.last_ticket();
       used += size;
       input_allowed_ -= static_cast<int64_t>(size);
     } else if (parked_ == 0) {
@@ -56,6 +71,7 @@ constexpr size_t kMostUnreadBehindDeepReads = size_t{16} << 20;
       break;
     }
   }
+  keep_run();
   return input_allowed_ > 0 ? used : bytes.size();
 }
 
@@ -92,6 +108,7 @@ inline bool Client::take(const resp::Request& request) {
     return take_any(request);
   ++services_.counters.requests;
   last_command_ = spec;
+  replies_.count_call(spec);
   serve_data(command::Call(*spec, request));
   if (replies_.size() == 1) [[unlikely]]
     keep_if_sole_read(request);
@@ -161,9 +178,21 @@ void Client::retry_sole_read_if(const std::function<bool(const command::Call&, i
   resp::RequestScanner().scan(read.view(), services_.scan_space);
   if (!test(command::Call(*last_command_, services_.scan_space.request), lane_.db())) return;
   --services_.counters.requests;
+  --services_.counters.calls_of[last_command_->counter];
   take_back(read.view(), 1);
   is_retrying_read_ = true;
   stream_.schedule_flush();
+}
+
+[[gnu::noinline]] void Client::on_large_reply(hot::Ticket ticket, size_t counter, size_t bytes) {
+  const command::Spec* spec = services_.catalog.counted()[counter];
+  SlowLog& log = services_.data.slow_log();
+  if (spec == nullptr || !spec->is_remote() || !log.is_news(*spec, bytes)) return;
+  resp::ScanSpace space;  // The shared one may hold a request that is being served.
+  if (!services_.recent_requests.find(ticket, space) || find_plain(space.request) != spec)
+    return log.on_large_reply(*this, *spec, nullptr, bytes);
+  const command::Call call(*spec, space.request);
+  log.on_large_reply(*this, *spec, &call, bytes);
 }
 
 // Gives up the last replies that it awaits, and puts their requests back at the start of its input.
@@ -189,6 +218,7 @@ void Client::take_back(std::string_view requests, size_t count) {
   if (space.exceeded == kRequestSize) ++counters.overflows[Overflow::kRequestSize];
   if (space.exceeded == kArguments) ++counters.overflows[Overflow::kArguments];
   if (space.exceeded == kBeforeAuth) ++counters.overflows[Overflow::kBeforeAuth];
+  replies_.forget_call();
   answer(resp::error(space.error));
   quit();
 }

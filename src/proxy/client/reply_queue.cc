@@ -19,7 +19,7 @@ void ReplyQueue::abandon_last(size_t count) {
   while (!all.empty()) {
     PendingReply& place = all.pop();
     place.queue_ = nullptr;
-    request_bytes_ -= place.request_bytes_;
+    request_size_ -= place.request_size_;
     if (!place.early_reply_) continue;
     held_bytes_ -= place.early_reply_.size();
     delete &place;
@@ -29,6 +29,8 @@ void ReplyQueue::abandon_last(size_t count) {
 void ReplyQueue::complete(PendingReply& place, const resp::Reply& reply) {
   if (reply.bytes.size() > kSmallReplyBytes) [[unlikely]] {
     window_ = kNarrowWindow;
+    if (reply.bytes.size() >= report::SlowRequests::kLargeFrom)
+      owner_.on_large_reply(place.ticket_, place.counter_, reply.bytes.size());
   } else if (window_ < kWideWindow) [[unlikely]] {
     ++window_;
   }
@@ -37,7 +39,7 @@ void ReplyQueue::complete(PendingReply& place, const resp::Reply& reply) {
     return;
   }
   stream_.schedule_flush();
-  if (!place.muted_) write(reply);
+  if (!place.muted_) write(reply, place.counter_);
   retire_first();
   if (held_bytes_ > 0) write_held();
 }
@@ -46,15 +48,21 @@ void ReplyQueue::complete(PendingReply& place, const resp::Reply& reply) {
   while (!pending_.empty() && pending_.front().early_reply_) {
     const SharedBytes& early = pending_.front().early_reply_;
     held_bytes_ -= early.size();
-    if (!pending_.front().muted_) write(resp::Reply::of(early));
+    if (!pending_.front().muted_) write(resp::Reply::of(early), pending_.front().counter_);
     retire_first();
   }
+}
+
+[[gnu::noinline]] void ReplyQueue::count_error(std::string_view error, size_t counter) {
+  ++counters_.errors;
+  ++counters_.errors_of[counter];
+  if (error.starts_with("-THROTTLED ")) ++counters_.throttled_replies;
 }
 
 void ReplyQueue::retire_first() {
   const PendingReply& place = pending_.pop();
   --count_;
-  request_bytes_ -= place.request_bytes_;
+  request_size_ -= place.request_size_;
   delete &place;
 }
 

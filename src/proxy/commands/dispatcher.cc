@@ -55,6 +55,7 @@ void Dispatcher::learn_and_check(Client& client, const resp::Request& request,
   catalog_.learn(description.bytes);
   if (catalog_.find(request.args) != nullptr) return check(client, request);
   client.set_last_command(nullptr);
+  client.replies().count_call(nullptr);
   if (description.unanswered || resp::is_passing_refusal(description.bytes))
     return services_.transactions.reject(client, nullptr, description.bytes);
   if (request.args.size() > 1) return reject_unknown(client, request);
@@ -79,6 +80,7 @@ void Dispatcher::check(Client& client, const resp::Request& request) {
     spec = &choose_hotkeys(client, *spec);
   }
   client.set_last_command(spec);
+  client.replies().count_call(spec);
   if (spec == nullptr) return reject_unknown(client, request);
 
   const OwnCommand* own = own_command(*spec);

@@ -24,8 +24,11 @@ DataPath::DataPath(const config::Config& config, Backends& backends, TurnClock& 
           },
           [&backends](std::string_view key) { return backends.group_of(key); }, clock.now()),
       slow_lane_(clock, ring_at),
-      meter_(config, cache_.policies(), backends, slow_lane_, clock, counters, seed),
-      shared_reads_(config, backends, cache_, meter_, slow_lane_, clock, std::move(ring_at)) {
+      slow_log_(backends, clock, counters),
+      meter_(config, cache_.policies(), backends, slow_lane_, slow_log_, clock, counters, seed),
+      replies_(cache_, meter_.loads(), clock, counters),
+      shared_reads_(config, backends, cache_, meter_, slow_lane_, replies_, clock,
+                    std::move(ring_at)) {
   replicas_.configure(config);
   needs_care_ |= replicas_.is_in_use();
 }
@@ -44,6 +47,7 @@ void DataPath::configure() {
 
 void DataPath::tick(size_t shard_count) {
   meter_.tick();
+  slow_log_.tick(shard_count);
   has_held_up_shard_ = false;
   for (size_t i = 0; i < shard_count; ++i) {
     const auto shard = static_cast<routing::ShardId>(i);
@@ -115,6 +119,7 @@ bool DataPath::is_held_up(const command::Call& call, int db) const {
                      access.key_hash};
   Observation seen =
       meter_.observe(job, caller.sender(), access.oldest_unanswered == hot::kNoTicket);
+  seen.ticket = access.ticket;
   const std::optional<routing::ShardId> replica =
       replicas_.is_in_use() ? replicas_.choose(access, caller, caller.last_write_) : std::nullopt;
   if (replica) seen.demand.shard = *replica;
@@ -168,9 +173,11 @@ SlowLane::Pass DataPath::take_pass(Caller& caller, const Observation& seen) {
     if (backends_.can_be_overtaken(access.call)) caller.key_guard_.note_sent(access);
   }
   if (decision.action == Action::kKeyByKey) return serve_key_by_key(caller, access, seen);
-  counters_.hits += decision.spares_redis() ? 1 : 0;
-  complete(caller, access, decision, seen,
-           caller.await(access.ticket, access.call.request().bytes.size()));
+  counters_.hits += decision.reply != nullptr ? 1 : 0;
+  backend::Completion done = caller.await(access.ticket, access.call.request().bytes.size());
+  complete(
+      caller, access, decision, seen,
+      decision.action == Action::kJoin ? replies_.follow_hit(std::move(done)) : std::move(done));
 }
 
 [[gnu::noinline]] void DataPath::wait(Caller& caller, const hot::Access& access) {
@@ -183,7 +190,13 @@ SlowLane::Pass DataPath::take_pass(Caller& caller, const Observation& seen) {
 // Sees that `done` gets its reply, in the way that the decision says.
 void DataPath::complete(Caller& caller, const hot::Access& access, const hot::Decision& decision,
                         const Observation* seen, backend::Completion done) {
-  backend::Completion waiter = sample(caller, access, decision, std::move(done));
+  const bool is_answered = decision.reply != nullptr || decision.action == Action::kThrottle;
+  if (is_answered && seen != nullptr) replies_.count_answered_at_once(*seen);
+  backend::Completion waiter = time_if_sampled(
+      caller, access, decision,
+      is_answered
+          ? std::move(done)
+          : count_if_observed(seen, count_if_hot(caller, decision, false, std::move(done))));
   switch (decision.action) {
     case Action::kHit: return std::move(waiter).answer(resp::Reply::of(*decision.reply));
     case Action::kHitAndRenew:
@@ -196,7 +209,9 @@ void DataPath::complete(Caller& caller, const hot::Access& access, const hot::De
       fill->add_waiter(std::move(waiter));
       return send(caller, access, {}, seen, fill->launch(decision, access, backends_));
     }
-    case Action::kThrottle: ++counters_.throttled; return std::move(waiter).answer({kThrottled});
+    case Action::kThrottle:
+      replies_.count_throttled(access.call, decision.command, seen);
+      return std::move(waiter).answer({kThrottled});
     default: return forward(caller, access, seen, std::move(waiter));
   }
 }
@@ -213,8 +228,10 @@ void DataPath::forward(Caller& caller, const hot::Access& access, const Observat
   const auto transmit = [&](backend::Completion whole) {
     backends_.send_to_replica(access.call, access.lane, *replica, std::move(whole));
   };
-  if (seen == nullptr) return transmit(std::move(done));
-  meter_.measure(*seen, take_pass(caller, *seen), access.lane, nullptr, std::move(done), transmit);
+  backend::Completion noted = log_if_slow(caller, access, seen, std::move(done));
+  if (seen == nullptr) return transmit(std::move(noted));
+  loads().add_fates(seen->records, report::Fates{.at_replicas = 1} * seen->stands_for);
+  meter_.measure(*seen, take_pass(caller, *seen), access.lane, nullptr, std::move(noted), transmit);
 }
 
 [[gnu::noinline]] void DataPath::sample_hit(Caller& caller, const hot::Access& access,
@@ -224,8 +241,9 @@ void DataPath::forward(Caller& caller, const hot::Access& access, const Observat
 }
 
 // If the request is a sample for /hotkeys, notes its sender and times its reply.
-backend::Completion DataPath::sample(Caller& caller, const hot::Access& access,
-                                     const hot::Decision& decision, backend::Completion done) {
+backend::Completion DataPath::time_if_sampled(Caller& caller, const hot::Access& access,
+                                              const hot::Decision& decision,
+                                              backend::Completion done) {
   if (!decision.sampled) return done;
   cache_.note_sender(decision.command->id, caller.sender(), access.call.request().bytes.size());
   if (decision.action == Action::kThrottle) return done;
@@ -236,11 +254,37 @@ backend::Completion DataPath::sample(Caller& caller, const hot::Access& access,
   };
 }
 
+// For a request that must wait for its reply: if its command is hot, counts what becomes of it.
+backend::Completion DataPath::count_if_hot(Caller& caller, const hot::Decision& decision,
+                                           bool is_queued, backend::Completion done) {
+  using enum hot::Outcome;
+  if (decision.command == nullptr) return done;
+  if (is_queued || caller.links() != nullptr) {
+    const hot::Outcome on_own_connection = caller.tracks_keys() ? kTracked : kWatched;
+    decision.command->outcomes.add(is_queued ? kInTransaction : on_own_connection);
+  }
+  return replies_.follow_hot(decision.command->id, decision.action == Action::kJoin,
+                             std::move(done));
+}
+
+// Has the slow log follow a request that is being sent, unless nothing can be learned from it.
+backend::Completion DataPath::log_if_slow(Caller& caller, const hot::Access& access,
+                                          const Observation* seen, backend::Completion done) {
+  const command::Call& call = access.call;
+  if ((seen == nullptr && !SlowLog::may_be_slow(call)) || call.blocks()) return done;
+  return slow_log_.follow(caller, access.ticket, call.spec(), {&call, 1},
+                          seen != nullptr ? seen->forecast.micros : 0, std::move(done));
+}
+
 void DataPath::send(Caller& caller, const hot::Access& access, routing::Detour detour,
                     const Observation* seen, backend::Completion done) {
+  // A transaction is noted as a whole.
+  backend::Completion noted = detour.batch != nullptr
+                                  ? std::move(done)
+                                  : log_if_slow(caller, access, seen, std::move(done));
   backend::Completion whole = access.call.spec().changes_keys()
-                                  ? begin_write(caller, access, detour, std::move(done))
-                                  : std::move(done);
+                                  ? begin_write(caller, access, detour, std::move(noted))
+                                  : std::move(noted);
   if (seen != nullptr) return send_measured(caller, access, *seen, std::move(whole));
   backends_.send(access.call, access.lane, detour, std::move(whole));
 }
@@ -276,10 +320,11 @@ bool DataPath::serve_queued(Caller& caller, hot::Ticket ticket, const command::C
   if (decision.sampled)
     cache_.note_sender(decision.command->id, caller.sender(), call.request().bytes.size());
   if (decision.action == Action::kThrottle) {
-    ++counters_.throttled;
+    replies_.count_throttled(call, decision.command, nullptr);
     return false;
   }
-  send(caller, access, {caller.links(), &batch}, nullptr, std::move(done));
+  send(caller, access, {caller.links(), &batch}, nullptr,
+       count_if_hot(caller, decision, true, std::move(done)));
   return true;
 }
 
@@ -300,6 +345,7 @@ void DataPath::prewarm(const command::Call& call, const resp::Lane& lane) {
 void DataPath::on_break() {
   cache_.invalidate_all(clock_.now());
   last_break_ = ticket_;
+  slow_log_.on_break();
 }
 
 }  // namespace heatsink::proxy

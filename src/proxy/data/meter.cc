@@ -33,10 +33,12 @@ std::optional<int64_t> micros_in(std::string_view reply) {
 }  // namespace
 
 Meter::Meter(const config::Config& config, const hot::Policies& policies, Backends& backends,
-             SlowLane& slow_lane, TurnClock& clock, report::ProxyCounters& counters, uint64_t seed)
+             SlowLane& slow_lane, SlowLog& slow_log, TurnClock& clock,
+             report::ProxyCounters& counters, uint64_t seed)
     : config_(config),
       backends_(backends),
       slow_lane_(slow_lane),
+      slow_log_(slow_log),
       clock_(clock),
       counters_(counters),
       sampler_(seed),
@@ -73,18 +75,21 @@ Observation Meter::observe(const hot::Job& job, const hot::Sender& sender, bool 
   const report::Load one{
       1, sent ? 1.0 : 0, cost.micros, sent ? cost.micros : 0,
       std::max<double>(cost.bytes, static_cast<double>(seen.job.request_bytes()))};
-  seen.is_on_busy_key = loads_.add(seen.job, seen.kind, one * seen.stands_for, cost.is_costly(),
-                                   sender, clock_.now());
+  seen.records = loads_.add(seen.job, seen.kind, one * seen.stands_for, cost.is_costly(), sender,
+                            clock_.now());
+  if (sent && seen.is_costly() && config_.slow_lane)
+    loads_.add_fates(seen.records, report::Fates{.costly = 1} * seen.stands_for);
 }
 
 std::shared_ptr<Meter::Measurement> Meter::begin(const Observation& seen, SlowLane::Pass pass,
                                                  const resp::Lane& lane, routing::Links* links) {
   const hot::Job& job = seen.job;
   const bool is_timed = book_.on_sent(seen.forecast, !time_refused_until_.contains(lane.scope()),
-                                      seen.is_on_busy_key, clock_.now());
+                                      !seen.records.empty(), clock_.now());
   auto measurement = make_pooled<Measurement>(Measurement{
       seen.forecast, seen.demand.shard, std::move(pass), job.request_bytes(), clock_.now(),
-      is_timed, job.key_count() == 1 || (job.key_count() > 1 && !job.spec.splits()), lane.scope()});
+      is_timed, job.key_count() == 1 || (job.key_count() > 1 && !job.spec.splits()), lane.scope(),
+      seen.ticket});
   if (is_timed) {
     ++counters_.timed_requests;
     ask_time(measurement, lane, links);
@@ -118,6 +123,7 @@ void Meter::on_time(Measurement& measurement, const resp::Reply& reply) {
   const int64_t of_time_itself = std::clamp<int64_t>(before - first, 0, 5);
   const int64_t micros = std::max<int64_t>(after - before, 0) - of_time_itself;
   book_.on_timed(measurement.forecast, static_cast<float>(micros));
+  slow_log_.on_timed(measurement.ticket, Micros(micros));
   note_round_trip(measurement.shard, clock_.now() - measurement.sent - Micros(micros));
 }
 

@@ -66,13 +66,17 @@ bool DataPath::may_go_key_by_key(const hot::Access& access) const {
     if (part_of_key[i] == hot_keys.size()) cold.push_back(call.key(i));
   }
 
-  routing::Gather parts = routing::gather_values(std::move(done), std::move(part_of_key));
-  size_t spared = 0;
+  const auto hits = make_pooled<ReplyCounter::Hits>();
+  // With cold keys, it is their reply that takes the time.
+  routing::Gather parts = routing::gather_values(
+      replies_.follow_hits(hits,
+                           count_if_observed(cold.size() > 1 ? nullptr : seen, std::move(done))),
+      std::move(part_of_key));
   for (const uint32_t key : hot_keys) {
     as_own_request(cache_, access, std::array{name, call.key(key)}, [&](const hot::Access& one) {
       const hot::Decision decision = look_up(one);
       if (decision.then_wait) caller.hold();
-      spared += decision.spares_redis() ? 1 : 0;
+      hits->mget_keys += decision.spares_redis() ? 1 : 0;
       complete(caller, one, decision, nullptr, parts.part());
     });
   }
@@ -80,8 +84,7 @@ bool DataPath::may_go_key_by_key(const hot::Access& access) const {
     as_own_request(cache_, access, cold, [&](const hot::Access& rest) {
       send_cold_keys(caller, rest, seen, parts.part());
     });
-  counters_.mget_key_hits += spared;
-  counters_.hits += spared == call.key_count() ? 1 : 0;
+  hits->requests = hits->mget_keys == call.key_count() ? 1 : 0;
 }
 
 void DataPath::share_mget(Caller& caller, const hot::Access& access,
@@ -98,6 +101,8 @@ void DataPath::share_mget(Caller& caller, const hot::Access& access,
       (seen == nullptr || !seen->is_costly()) && shared_reads_.has_room_for_mget(id, call);
   const bool is_spared = may_join && SharedReads::is_gathering(shared_reads_.find(id));
 
+  const auto hits = make_pooled<ReplyCounter::Hits>();
+  hits->mget_keys = is_spared ? hot_keys.size() : 0;
   for (const uint32_t key : hot_keys) {
     as_own_request(cache_, access, std::array{call.request().args[0], call.key(key)},
                    [&](hot::Access one) {
@@ -106,16 +111,16 @@ void DataPath::share_mget(Caller& caller, const hot::Access& access,
                      if (decision.sampled)
                        cache_.note_sender(decision.command->id, caller.sender(),
                                           one.call.request().bytes.size());
-                     if (decision.action == hot::Decision::Action::kShare && !is_spared)
-                       hot::HotCache::count_as_sent(decision);
+                     if (decision.command != nullptr)
+                       hits->commands.push_back(decision.command->id);
                    });
   }
-  backend::Completion done = caller.await(access.ticket, call.request().bytes.size());
+  backend::Completion done =
+      replies_.follow_hits(hits, caller.await(access.ticket, call.request().bytes.size()));
   if (!may_join) return send_cold_keys(caller, access, seen, std::move(done));
-  counters_.mget_key_hits += is_spared ? hot_keys.size() : 0;
   if (redirects_ && backends_.can_be_overtaken(call)) caller.key_guard_.note_sent(access);
   caller.shared_ = {id, access.ticket};
-  shared_reads_.join_mget(id, access, hot_keys, std::move(done));
+  shared_reads_.join_mget(id, access, hot_keys, count_if_observed(seen, std::move(done)));
 }
 
 void DataPath::send_cold_keys(Caller& caller, const hot::Access& access, const Observation* seen,

@@ -155,11 +155,11 @@ backend::Completion SharedReads::take_round(Series& series, Duration rest) {
   series.is_observed_ = false;
   series.last_mget_.reset();
   series.keys_.reset();
-  series.gathered_count_ = 0;
-  return [this, &series, rest,
+  return [this, &series, rest, reads = std::exchange(series.gathered_count_, 0),
           round = std::move(series.gathered_)](const resp::Reply& reply) mutable {
     if (!series.request_ && (resp::is_error(reply.bytes) || reply.bytes.size() > kLargeMergedReply))
       merge_again_at_ = clock_.now() + kMergePause;
+    if (series.request_) replies_.count_round(series.command_id_, reply, reads);
     series.rests_until_ = clock_.now() + rest;
     make_due(series);
     const SharedBytes bytes = reply.keep();

@@ -46,26 +46,27 @@ bool DataPath::follow_shared_read(Caller& caller, hot::Access& access) {
   const bool may_join = (access.oldest_unanswered == hot::kNoTicket || follows) &&
                         (series == nullptr || follows || SharedReads::is_for(*series, access));
   const bool is_spared = may_join && SharedReads::is_gathering(series);
-  if (!is_spared) hot::HotCache::count_as_sent(decision);
   // A cheap read behind other requests goes by itself. A costly one is worth the wait for those.
   if (!may_join && access.oldest_unanswered != hot::kNoTicket && seen != nullptr &&
       seen->is_costly())
     return caller.retry_after_replies();
 
-  if (seen != nullptr) meter_.count(*seen, !is_spared, caller.sender());
   const bool is_allowed = is_spared || cache_.allow(access, clock_.now());
+  if (seen != nullptr) meter_.count(*seen, !is_spared && is_allowed, caller.sender());
   if (!may_join || !is_allowed) {
     cache_.on_shared_read_sent(decision.command->id, clock_.now());
     decision.action = is_allowed ? kForward : kThrottle;
     return carry_out(caller, access, decision, seen);
   }
 
-  counters_.hits += is_spared ? 1 : 0;
   if (redirects_ && backends_.can_be_overtaken(access.call)) caller.key_guard_.note_sent(access);
   caller.shared_ = {id, access.ticket};
-  shared_reads_.join(id, series, access, decision.command->id, seen,
-                     sample(caller, access, decision,
+  backend::Completion done = count_if_observed(
+      seen, time_if_sampled(caller, access, decision,
                             caller.await(access.ticket, access.call.request().bytes.size())));
+  shared_reads_.join(
+      id, series, access, decision.command->id, seen,
+      is_spared ? std::move(done) : log_if_slow(caller, access, seen, std::move(done)));
 }
 
 }  // namespace heatsink::proxy

@@ -62,7 +62,7 @@ class Costs : public ::testing::Test {
     const Forecast forecast = book.foresee(job, job.kind(), now);
     const report::Load one{1, 1, forecast.micros, forecast.micros, forecast.bytes};
     const bool is_busy =
-        loads.add(job, job.kind(), one * stands_for, forecast.is_costly(), {1}, now);
+        !loads.add(job, job.kind(), one * stands_for, forecast.is_costly(), {1}, now).empty();
     const bool is_timed = book.on_sent(forecast, true, is_busy, now);
     const Micros taken(static_cast<int64_t>(micros));
     book.on_reply(forecast, {bytes, false, is_timed, taken, taken});

@@ -105,6 +105,8 @@ class Connection final : private net::Stream::Owner {
 
   Time now() const { return stream_.loop().now(); }
   net::OutputQueue& output() { return is_open() ? stream_.output() : held_; }
+  // Whether it only asks about the server, and carries nothing that anyone depends on.
+  bool only_tests() const { return role_ == Role::kProbe || role_ == Role::kHealth; }
   bool is_closed() const { return state_ == State::kClosed && waiting_.empty(); }
 
   // Its traffic, in connection.cc.
@@ -161,6 +163,7 @@ class Connection final : private net::Stream::Owner {
   Handshake handshake_;
   size_t ahead_of_handshake_ = 0;  // Requests that were in flight when the lane changed.
   net::OutputQueue held_;          // Later ones wait here until the handshake has succeeded.
+  Peer::Tie tie_;
   std::string run_id_;
   bool identity_due_ = false;
   bool user_may_echo_ = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -23,6 +24,9 @@ enum class Role : uint8_t {
   kControl,  // It carries heatsink's own questions.
   kInbox,    // It receives a ChangeFeed's invalidations.
   kProbe,    // It tries the server afresh, and its failure says nothing of the others.
+  // It carries the health check. Its failure marks the server down, and that is all: it is in no
+  // counter, and its being open or closed is no evidence about a restart.
+  kHealth,
 };
 
 // What all the connections to one server know about it together: its terms, its health, and which
@@ -72,11 +76,20 @@ class Peer {
   void on_closed(Role role, bool in_doubt, bool may_have_tracked);
   // The connection has had an error that a replica would give.
   virtual void on_replica_error(Connection& /*connection*/) {}
-  // Returns false if the other open connections are to another process.
-  bool adopt_run_id(const std::string& run_id, bool is_counted_as_open);
+  // A connection holds one of these from when it has asked for the run_id until it closes. So two
+  // that are in their handshakes together can't settle on different processes.
+  using Tie = std::shared_ptr<const bool>;
+  Tie tie() const { return ties_; }
+  // Returns false if the other connections are to another process.
+  bool adopt_run_id(const std::string& run_id, const Tie& own);
+  // For a connection that has reached another process, and has `dialed` so many times. An address
+  // may lead to several servers in turn, so it has moved only if it keeps leading elsewhere, for
+  // all connections.
+  bool keeps_leading_elsewhere(int dialed) const;
   virtual void on_address_moved();
 
  protected:
+  void mark_up();
   // Tells the observer that the server may have lost data.
   void report_disconnection();
 
@@ -87,6 +100,9 @@ class Peer {
   int open_connections_ = 0;
   bool in_touch_ = false;  // It has answered, and some connection has been open ever since.
   std::string run_id_;
+  Tie ties_ = std::make_shared<bool>();
+  int strays_ =
+      0;  // Connections that have reached another process, since one last reached run_id_.
 
  private:
   bool moved_ = false;

@@ -23,6 +23,7 @@ struct Target {
                                                         : config.backend_tls_server_name),
         timeout(Millis(config.timeout_ms)),
         health_check_period(Millis(config.health_check_ms)),
+        users_log_in(config.auth == config::Auth::kBackend),
         max_private_connections(config.max_private_connections),
         max_user_connections(config.max_user_connections),
         user_idle_time(Millis(config.user_idle_ms)),
@@ -50,6 +51,7 @@ struct Target {
   std::string tls_name;
   Duration timeout;
   Duration health_check_period;
+  bool users_log_in;
   size_t max_private_connections;
   size_t max_user_connections;
   Duration user_idle_time;

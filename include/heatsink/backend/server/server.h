@@ -13,6 +13,7 @@
 #include "heatsink/backend/connection/peer.h"
 #include "heatsink/backend/connection/target.h"
 #include "heatsink/backend/server/change_feed.h"
+#include "heatsink/backend/server/health_check.h"
 #include "heatsink/backend/server/login_queue.h"
 #include "heatsink/base/pool.h"
 #include "heatsink/base/time.h"
@@ -47,6 +48,7 @@ class Server final : public Peer {
   // Whether a shared connection is stuck though the server answers on another. CLIENT PAUSE WRITE
   // does that to a connection from its first write on.
   bool is_held_up() const { return held_up_; }
+  Duration network_time() const { return health_.network_time(); }
 
   // The target must be like the old one. A new password or certificate is for connections to come.
   void update(Target target);
@@ -76,7 +78,6 @@ class Server final : public Peer {
   template <typename Visit>
   void for_each_connection(Visit visit);
 
-  void check_health();
   void check_held_up();
   void probe_address();
   void on_working() override;
@@ -86,7 +87,6 @@ class Server final : public Peer {
   Time next_probe_;
   Time answered_while_silent_;
   bool held_up_ = false;
-  Time last_health_check_;  // Or when none was last needed.
   std::vector<std::unique_ptr<Connection>> shared_;
   std::vector<Connection*> by_lane_;  // The same, by their lanes' numbers.
   std::unordered_map<const Connection*, std::unique_ptr<Connection>, std::hash<const Connection*>,
@@ -100,6 +100,7 @@ class Server final : public Peer {
   Connection probe_;
   Connection pulse_;  // For check_held_up().
   LoginQueue logins_;
+  HealthCheck health_;
 };
 
 using Servers = std::vector<std::unique_ptr<Server>>;

@@ -32,6 +32,8 @@ class LoadTable {
  public:
   static constexpr size_t kCapacity = 1024;
   static constexpr size_t kMostRows = 256;
+  // The records that a sample was added to: those of its keys, or its kind, that are busy enough.
+  using RecordIds = PoolVector<uint64_t>;
   using NameShard = std::function<std::string(const Job& job, std::optional<std::string_view> key)>;
 
   LoadTable(const Policies& policies, NameShard name_shard)
@@ -41,15 +43,17 @@ class LoadTable {
   void configure(const config::Config& config);
 
   // `load` is what this sample stands for. A sample that stands for only itself is exact.
-  // Returns whether one of its keys, or its kind, is busy enough to have a record.
-  bool add(const Job& job, uint64_t kind, const report::Load& load, bool is_costly,
-           const Sender& sender, Time now);
+  RecordIds add(const Job& job, uint64_t kind, const report::Load& load, bool is_costly,
+                const Sender& sender, Time now);
+  void add_fates(const RecordIds& ids, const report::Fates& fates);
   std::optional<report::Reason> why_is_hot(std::string_view key, int db) const;
   // Call it once a slice.
   void tick(Time now);
 
   // The hot ones, the furthest above their thresholds first. For a fleet, the warm ones too.
   std::vector<report::LoadRow> rows(bool with_warm = false) const;
+  // The hot ones beyond kMostRows.
+  size_t rows_left_out() const;
   // What the other members of a fleet see counts towards the thresholds here.
   void set_load_elsewhere(const std::function<report::Load(uint64_t id)>& load_of);
   uint64_t dropped() const { return dropped_; }
@@ -71,6 +75,7 @@ class LoadTable {
     uint64_t fleet_id = 0;  // The same in every instance.
     Time last_added;
     report::Load sum;
+    report::Fates fates;
     double variance = 0;  // Of sum.requests, for being sampled.
     double seconds = 0;   // That the sums cover.
     std::array<Part, 8> parts;

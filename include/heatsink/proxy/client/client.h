@@ -22,6 +22,7 @@
 #include "heatsink/proxy/client/deep_reads.h"
 #include "heatsink/proxy/client/feature.h"
 #include "heatsink/proxy/client/private_links.h"
+#include "heatsink/proxy/client/recent_requests.h"
 #include "heatsink/proxy/client/reply_queue.h"
 #include "heatsink/proxy/data/caller.h"
 #include "heatsink/proxy/data/data_path.h"
@@ -59,6 +60,7 @@ struct ClientServices {
   // For a client that is new or has been reset: logs it in, if that takes no password.
   std::function<void(Client&)> greet = {};
   resp::ScanSpace scan_space = {};
+  RecentRequests recent_requests = {};
   Time last_input = {};
   bool draining = false;
 };
@@ -71,7 +73,7 @@ struct ClientNames {
 
 // One client's connection. It turns input into requests, as fast as the replies allow, and each
 // request gets exactly one reply, in order. It has itself destroyed at the end of a turn.
-class Client final : public Caller, private net::Stream::Owner {
+class Client final : public Caller, private net::Stream::Owner, private ReplyQueue::Owner {
  public:
   Client(ClientServices& services, Commands& commands, uint64_t id, net::Fd fd,
          const net::TlsContext& tls, std::unique_ptr<net::Relayed> relayed = nullptr);
@@ -176,6 +178,7 @@ class Client final : public Caller, private net::Stream::Owner {
   hot::Ticket oldest_unanswered() const override { return replies_.oldest_unanswered(); }
   // Its name or else its host, so that a pool of connections counts as one.
   const hot::Sender& sender() override;
+  bool tracks_keys() const override { return features_.any(Feature::kTracksKeys); }
   Duration age() const { return services_.loop.now() - connected_; }
   Duration time_since_input() const { return services_.loop.now() - last_input_; }
   // As Redis's `timeout` sees it: a client that is blocked or subscribed is never idle.
@@ -188,6 +191,7 @@ class Client final : public Caller, private net::Stream::Owner {
   size_t on_input(std::string_view bytes) override;
   void on_input_end(int error) override;
   void on_flushed(int error) override;
+  void on_large_reply(hot::Ticket ticket, size_t counter, size_t bytes) override;
 
   bool can_take_request();
   void settle();

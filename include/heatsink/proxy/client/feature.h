@@ -19,6 +19,7 @@ class Feature : public Pooled {
     kKeepsPrivateLinks = 2,  // All of the client's commands take its private connections.
     kBlocks = 4,             // The client's one request in flight may take any time.
     kListens = 8,            // The client waits for messages, so it is never idle.
+    kTracksKeys = 16,        // Redis tells the client of changes to the keys that it reads.
   };
 
   explicit Feature(uint8_t traits) : traits_(traits) {}

@@ -3,6 +3,7 @@
 #include "heatsink/backend/completion.h"
 #include "heatsink/base/fifo.h"
 #include "heatsink/base/shared_bytes.h"
+#include "heatsink/command/spec.h"
 #include "heatsink/hot/access.h"
 #include "heatsink/net/stream.h"
 #include "heatsink/report/snapshot.h"
@@ -31,14 +32,17 @@ class PendingReply : public backend::Completion::Target {
  private:
   friend class ReplyQueue;
 
-  uint32_t request_bytes_ : 31 = 0;
+  // In fours, and at most 8 MB, which is more than ReplyQueue lets a client have in flight.
+  uint32_t request_size_ : 21 = 0;
   bool muted_ : 1 = false;
+  uint32_t counter_ : 10 = 0;  // Of its command.
   ReplyQueue* queue_ = nullptr;
   PendingReply* next_pending_ = nullptr;
   SharedBytes early_reply_;  // It came before those ahead of it.
   hot::Ticket ticket_ = 0;
 };
 
+static_assert(command::kCounters <= 1 << 10);
 static_assert(sizeof(PendingReply) <= 64,
               "thousands are in flight, and should stay in the CPU's cache");
 
@@ -62,11 +66,28 @@ class EditedReply final : public PendingReply {
 // Gives one client its replies in the order of its requests, and says how many it may have out.
 class ReplyQueue {
  public:
-  ReplyQueue(net::Stream& stream, report::ProxyCounters& counters)
-      : stream_(stream), counters_(counters) {}
+  class Owner {
+   public:
+    // The reply to a request with this ticket and Spec::counter is large enough for the slow log.
+    virtual void on_large_reply(hot::Ticket ticket, size_t counter, size_t bytes) = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  ReplyQueue(Owner& owner, net::Stream& stream, report::ProxyCounters& counters)
+      : owner_(owner), stream_(stream), counters_(counters) {}
   ReplyQueue(const ReplyQueue&) = delete;
   ReplyQueue& operator=(const ReplyQueue&) = delete;
   ~ReplyQueue();
+
+  // Counts a call of the command, whose errors the next replies are. Null is an unknown command.
+  void count_call(const command::Spec* spec) {
+    counter_ = spec != nullptr ? spec->counter : 0;
+    ++counters_.calls_of[counter_];
+  }
+  // The next replies are to no command.
+  void forget_call() { counter_ = 0; }
 
   // The next reply is known already.
   void answer(const resp::Reply& reply) {
@@ -75,17 +96,20 @@ class ReplyQueue {
   // A message that takes its turn among the replies, and is never muted.
   void push(const resp::Reply& reply) {
     if (pending_.empty()) {
-      write(reply);
+      write(reply, counter_);
     } else {
-      hold(enqueue(*new PendingReply), reply);
+      PendingReply& place = enqueue(*new PendingReply);
+      place.counter_ = counter_;
+      hold(place, reply);
     }
   }
   // The next reply will come to `place`, which is made with `new` and now belongs here.
   backend::Completion await(PendingReply& place, hot::Ticket ticket, size_t request_bytes) {
     place.ticket_ = ticket;
     place.muted_ = muted_;
-    place.request_bytes_ = std::min<size_t>(request_bytes, INT32_MAX);
-    request_bytes_ += place.request_bytes_;
+    place.counter_ = counter_;
+    place.request_size_ = std::min<size_t>(request_bytes / 4, (1 << 21) - 1);
+    request_size_ += place.request_size_;
     return backend::Completion(enqueue(place));
   }
 
@@ -105,7 +129,7 @@ class ReplyQueue {
   // Of the replies that the client has yet to read.
   size_t unread_bytes() const { return stream_.output_size() + held_bytes_; }
   bool has_room() const {
-    return count_ < window_ && request_bytes_ < kMaxRequestBytes &&
+    return count_ < window_ && request_size_ < kMaxRequestBytes / 4 &&
            unread_bytes() < kMaxUnreadBytes;
   }
 
@@ -125,8 +149,9 @@ class ReplyQueue {
     ++count_;
     return place;
   }
-  void write(const resp::Reply& reply) {
-    counters_.errors += reply.bytes.front() == '-' ? 1 : 0;
+  void write(const resp::Reply& reply, size_t counter) {
+    if (reply.bytes.front() == '-') [[unlikely]]
+      count_error(reply.bytes, counter);
     if (reply.shared != nullptr) {
       stream_.output().append(*reply.shared);
     } else {
@@ -138,16 +163,19 @@ class ReplyQueue {
     held_bytes_ += reply.bytes.size();
   }
   void complete(PendingReply& place, const resp::Reply& reply);
+  void count_error(std::string_view error, size_t counter);
   void retire_first();
   void write_held();
 
+  Owner& owner_;
   net::Stream& stream_;
   report::ProxyCounters& counters_;
   Fifo<PendingReply, &PendingReply::next_pending_> pending_;  // The first never has its reply yet.
   uint32_t count_ = 0;
   uint32_t window_ = kNarrowWindow;
-  size_t request_bytes_ = 0;
+  size_t request_size_ = 0;
   size_t held_bytes_ = 0;
+  uint16_t counter_ = 0;
   bool muted_ = false;
 };
 

@@ -36,7 +36,7 @@ class Tracking final : public Feature, private backend::Listener {
   };
 
   Tracking(Client& client, const Clients& clients, hot::HotCache& cache)
-      : Feature(kSeesEveryCommand | kKeepsPrivateLinks),
+      : Feature(kSeesEveryCommand | kKeepsPrivateLinks | kTracksKeys),
         client_(client),
         clients_(clients),
         cache_(cache) {}

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "heatsink/backend/completion.h"
+#include "heatsink/base/time.h"
 #include "heatsink/command/call.h"
 #include "heatsink/resp/lane.h"
 #include "heatsink/routing/fanout/path.h"
@@ -39,6 +40,8 @@ class Backends {
                         backend::Completion done) = 0;
   // See backend::Server::is_held_up().
   virtual bool is_held_up(routing::ShardId shard) const = 0;
+  // See backend::HealthCheck::network_time().
+  virtual Duration network_time(routing::ShardId shard) const = 0;
   // On its shared connections.
   virtual bool owes_replies(routing::ShardId shard) const = 0;
   virtual bool reports_changes(routing::ShardId shard) const = 0;

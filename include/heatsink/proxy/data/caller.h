@@ -30,6 +30,8 @@ class Caller : public SlowLane::Waiter {
   bool awaits_shared_read() const { return shared_.last >= oldest_unanswered(); }
   // Whom /hotkeys puts its requests down to.
   virtual const hot::Sender& sender() = 0;
+  // Whether it is CLIENT TRACKING that keeps it on private connections.
+  virtual bool tracks_keys() const { return false; }
 
   virtual void answer(const resp::Reply& reply) = 0;
   // Keeps a place in the order of its replies, for the reply that the completion will be given.

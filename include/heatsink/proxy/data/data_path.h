@@ -22,8 +22,10 @@
 #include "heatsink/proxy/data/caller.h"
 #include "heatsink/proxy/data/meter.h"
 #include "heatsink/proxy/data/replica_choice.h"
+#include "heatsink/proxy/data/reply_counter.h"
 #include "heatsink/proxy/data/shared_reads.h"
 #include "heatsink/proxy/data/slow_lane.h"
+#include "heatsink/proxy/data/slow_log.h"
 #include "heatsink/report/snapshot.h"
 #include "heatsink/resp/lane.h"
 #include "heatsink/resp/reply.h"
@@ -76,8 +78,8 @@ class DataPath {
       ++counters_.hits;
       if (decision.sampled) sample_hit(caller, access, *decision.command, decision.reply->size());
       caller.answer(resp::Reply::of(*decision.reply));
-    } else if (decision.action == kForward && !decision.sampled && is_usual &&
-               !call.spec().changes_keys()) {
+    } else if (decision.action == kForward && decision.command == nullptr && is_usual &&
+               !call.spec().changes_keys() && call.spec().has(command::kQuick)) {
       backends_.send(call, access.lane, {caller.links()},
                      caller.await(access.ticket, call.request().bytes.size()));
     } else if (decision.action == kShare) {
@@ -104,12 +106,21 @@ class DataPath {
         return false;
       }
     }
-    send(take_ticket(), [&](backend::Completion done, auto send_batch) {
-      if (!seen) return send_batch(std::move(done));
+    const hot::Ticket ticket = take_ticket();
+    const uint64_t throttled_before = counters_.throttled;
+    send(ticket, [&](backend::Completion done, auto send_batch) {
+      backend::Completion noted = slow_log_.follow(
+          caller, ticket, exec, calls, seen ? seen->forecast.micros : 0, std::move(done));
+      if (!seen) return send_batch(std::move(noted));
+      seen->ticket = ticket;
       meter_.count(*seen, true, caller.sender());
       meter_.measure(*seen, take_pass(caller, *seen), caller.lane(), caller.links(),
-                     std::move(done), send_batch);
+                     count_if_observed(&*seen, std::move(noted)), send_batch);
     });
+    if (seen && counters_.throttled != throttled_before) {
+      meter_.count(*seen, false, caller.sender());
+      loads().add_fates(seen->records, report::Fates{.throttled = 1} * seen->stands_for);
+    }
     return true;
   }
   // Adds one of a transaction's commands to its batch. They all have one ticket. Returns false, and
@@ -120,6 +131,7 @@ class DataPath {
   void prewarm(const command::Call& call, const resp::Lane& lane);
 
   hot::Ticket take_ticket() { return ++ticket_; }
+  hot::Ticket last_ticket() const { return ticket_; }
   // A backend has been lost or replaced, perhaps with writes that it had taken.
   void on_break();
   // Large replies may have made a backend close a connection, so reads go a few at a time for now.
@@ -129,6 +141,8 @@ class DataPath {
   // For reports, upkeep and invalidations. Requests reach it only through this class.
   hot::HotCache& cache() { return cache_; }
   hot::LoadTable& loads() { return meter_.loads(); }
+  SlowLog& slow_log() { return slow_log_; }
+  const ReplyCounter& replies() const { return replies_; }
   size_t waiting_for(routing::ShardId shard) { return slow_lane_.waiting(shard); }
 
   // Whether some shard's shared connections are stuck behind a write, as under CLIENT PAUSE WRITE.
@@ -178,8 +192,15 @@ class DataPath {
   void wait(Caller& caller, const hot::Access& access);
   void sample_hit(Caller& caller, const hot::Access& access, const hot::HotCommand& command,
                   size_t reply_bytes);
-  backend::Completion sample(Caller& caller, const hot::Access& access,
-                             const hot::Decision& decision, backend::Completion done);
+  backend::Completion time_if_sampled(Caller& caller, const hot::Access& access,
+                                      const hot::Decision& decision, backend::Completion done);
+  backend::Completion count_if_observed(const Observation* seen, backend::Completion done) {
+    return seen != nullptr ? replies_.follow_observed(*seen, std::move(done)) : std::move(done);
+  }
+  backend::Completion count_if_hot(Caller& caller, const hot::Decision& decision, bool is_queued,
+                                   backend::Completion done);
+  backend::Completion log_if_slow(Caller& caller, const hot::Access& access,
+                                  const Observation* seen, backend::Completion done);
   backend::Completion begin_write(Caller& caller, const hot::Access& access, routing::Detour detour,
                                   backend::Completion done);
 
@@ -202,7 +223,9 @@ class DataPath {
   hot::Ticket last_break_ = 0;
   hot::HotCache cache_;
   SlowLane slow_lane_;
+  SlowLog slow_log_;
   Meter meter_;
+  ReplyCounter replies_;
   SharedReads shared_reads_;
   ReplicaChoice replicas_{backends_, slow_lane_};
 };

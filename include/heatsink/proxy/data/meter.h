@@ -18,6 +18,7 @@
 #include "heatsink/hot/top_senders.h"
 #include "heatsink/proxy/data/backends.h"
 #include "heatsink/proxy/data/slow_lane.h"
+#include "heatsink/proxy/data/slow_log.h"
 #include "heatsink/report/snapshot.h"
 #include "heatsink/resp/lane.h"
 #include "heatsink/resp/reply.h"
@@ -36,7 +37,8 @@ struct Observation {
   hot::Forecast forecast;
   SlowLane::Demand demand;
   std::optional<report::Reason> key_is_hot = {};  // Why its first key is.
-  bool is_on_busy_key = false;
+  hot::LoadTable::RecordIds records = {};         // That it was counted in.
+  hot::Ticket ticket = 0;
   bool is_for_replica = false;  // The demand then names the replica.
 };
 
@@ -48,7 +50,8 @@ struct Observation {
 class Meter {
  public:
   Meter(const config::Config& config, const hot::Policies& policies, Backends& backends,
-        SlowLane& slow_lane, TurnClock& clock, report::ProxyCounters& counters, uint64_t seed);
+        SlowLane& slow_lane, SlowLog& slow_log, TurnClock& clock, report::ProxyCounters& counters,
+        uint64_t seed);
 
   // Call it once for each request. If it returns true, call observe() next.
   bool wants(uint64_t key_hash, const command::Spec& spec) {
@@ -91,6 +94,7 @@ class Meter {
     bool is_timed;
     bool is_on_one_shard;
     uint64_t scope;
+    hot::Ticket ticket;
     std::array<int64_t, 3> times = {};  // Redis's, in microseconds.
     size_t times_heard = 0;
     bool ran_between = false;  // Its reply came between those of the last two TIMEs.
@@ -114,6 +118,7 @@ class Meter {
   const config::Config& config_;
   Backends& backends_;
   SlowLane& slow_lane_;
+  SlowLog& slow_log_;
   TurnClock& clock_;
   report::ProxyCounters& counters_;
   hot::Sampler sampler_;

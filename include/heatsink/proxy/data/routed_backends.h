@@ -37,6 +37,9 @@ class RoutedBackends final : public Backends {
                     backend::Completion done) override;
   void ask_time(routing::ShardId shard, const resp::Lane& lane, routing::Links* links,
                 backend::Completion done) override;
+  Duration network_time(routing::ShardId shard) const override {
+    return primary(shard).network_time();
+  }
   bool is_held_up(routing::ShardId shard) const override { return primary(shard).is_held_up(); }
   bool owes_replies(routing::ShardId shard) const override {
     return primary(shard).owes_shared_replies();

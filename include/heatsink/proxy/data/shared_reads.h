@@ -18,6 +18,7 @@
 #include "heatsink/proxy/data/backends.h"
 #include "heatsink/proxy/data/key_union.h"
 #include "heatsink/proxy/data/meter.h"
+#include "heatsink/proxy/data/reply_counter.h"
 #include "heatsink/proxy/data/slow_lane.h"
 #include "heatsink/resp/lane.h"
 #include "heatsink/resp/owned_request.h"
@@ -38,12 +39,14 @@ class SharedReads {
 
   // `ring_at` asks for a call of send_due() at that time or, if it has come, later in this turn.
   SharedReads(const config::Config& config, Backends& backends, hot::HotCache& cache, Meter& meter,
-              SlowLane& slow_lane, TurnClock& clock, std::function<void(Time)> ring_at)
+              SlowLane& slow_lane, ReplyCounter& replies, TurnClock& clock,
+              std::function<void(Time)> ring_at)
       : config_(config),
         backends_(backends),
         cache_(cache),
         meter_(meter),
         slow_lane_(slow_lane),
+        replies_(replies),
         clock_(clock),
         ring_at_(std::move(ring_at)) {}
 
@@ -120,6 +123,7 @@ class SharedReads {
   hot::HotCache& cache_;
   Meter& meter_;
   SlowLane& slow_lane_;
+  ReplyCounter& replies_;
   TurnClock& clock_;
   std::function<void(Time)> ring_at_;
   std::unordered_map<Id, Series, std::hash<Id>, std::equal_to<>,

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <string>
+
+#include "heatsink/backend/connection/connection.h"
+#include "heatsink/backend/connection/peer.h"
+#include "heatsink/base/time.h"
+#include "heatsink/report/snapshot.h"
+#include "heatsink/resp/reply.h"
+
+namespace heatsink::backend {
+
+// Sends a server a PING every health_check_ms from the start, so that its state is known without
+// traffic. Its connection decides nothing about what may be cached: see Role::kHealth.
+class HealthCheck {
+ public:
+  HealthCheck(Peer& peer, std::function<void()> on_answer);
+
+  // Not to be called from a reply. The server `is_in_use` while a shared connection is open.
+  void tick(bool is_in_use);
+  // Corrects the state with what only the checks know.
+  void describe(report::BackendStatus& status) const;
+  Connection& connection() { return connection_; }
+  // The quickest of the last few round trips. Zero until there have been that many.
+  Duration network_time() const { return std::ranges::min(round_trips_); }
+
+ private:
+  void on_reply(const resp::Reply& reply);
+
+  Peer& peer_;
+  std::function<void()> on_answer_;
+  Time last_sent_;
+  std::array<Duration, 3> round_trips_{};
+  std::string refusal_;  // The last reply, if it shows that the server would refuse every request.
+  Connection connection_;
+};
+
+}  // namespace heatsink::backend

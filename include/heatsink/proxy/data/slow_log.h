@@ -1,0 +1,124 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "heatsink/backend/completion.h"
+#include "heatsink/base/shared_bytes.h"
+#include "heatsink/base/time.h"
+#include "heatsink/command/call.h"
+#include "heatsink/command/spec.h"
+#include "heatsink/hot/access.h"
+#include "heatsink/proxy/data/backends.h"
+#include "heatsink/proxy/data/caller.h"
+#include "heatsink/report/slow_requests.h"
+#include "heatsink/resp/reply.h"
+#include "heatsink/routing/topology/place.h"
+
+namespace heatsink::proxy {
+
+// Keeps the latest slow requests and the largest replies, for /slowlog.
+//
+// The usual request costs it nothing: a small request for a quick command can only have waited for
+// another, so it isn't followed. Redis answers all that waited for a slow command together with it.
+// So late replies that come together are one *stall*, and only its likeliest causes are listed.
+class SlowLog {
+ public:
+  static constexpr size_t kMostSlow = 128;
+  static constexpr size_t kMostLarge = 32;
+  using Identify = std::function<report::Requester(uint64_t client_id)>;
+
+  // What is kept of a request until its reply comes.
+  struct Note {
+    const command::Spec* spec;
+    SharedBytes key;  // Its first, if it has_key.
+    bool has_key;
+    bool may_be_slow;
+    int db;
+    std::optional<routing::ShardId> shard;  // Empty if it may go to several.
+    uint64_t client_id;
+    hot::Ticket ticket;
+    float expected_micros;
+    Time sent;
+  };
+
+  SlowLog(const Backends& backends, TurnClock& clock, const report::ProxyCounters& counters)
+      : backends_(backends), clock_(clock), counters_(counters) {}
+  // While there is none, clients are known only by their ids.
+  void identify_with(Identify identify) { identify_ = std::move(identify); }
+
+  static bool may_be_slow(const command::Call& call) {
+    return !call.spec().has(command::kQuick) || call.request().bytes.size() >= kLongRequestBytes;
+  }
+  // For a request that is being sent: one call or, with EXEC's spec, a transaction's.
+  backend::Completion follow(const Caller& caller, hot::Ticket ticket, const command::Spec& spec,
+                             std::span<const command::Call> calls, float expected_micros,
+                             backend::Completion done);
+  // A request that was followed took Redis this long. Its reply came just now.
+  void on_timed(hot::Ticket ticket, Duration taken);
+
+  // For the large reply to a request that may not have been followed. Ask is_news() first. `call`
+  // is null if the request is no longer at hand.
+  bool is_news(const command::Spec& spec, size_t reply_bytes) const;
+  void on_large_reply(const Caller& caller, const command::Spec& spec, const command::Call* call,
+                      size_t reply_bytes);
+
+  // Call it once a slice.
+  void tick(size_t shard_count);
+  // The shards' numbers may have changed.
+  void on_break();
+  std::shared_ptr<const report::SlowRequests> entries();
+
+ private:
+  static constexpr size_t kLongRequestBytes = size_t{16} << 10;
+
+  struct Suspect {
+    Note note;
+    Duration round_trip;
+    Duration own;  // That, less the network's time and its wait for earlier stalls.
+    size_t reply_bytes;
+    bool unanswered;
+    std::optional<Duration> redis_time = {};
+    report::Requester client = {};
+  };
+
+  Note note_of(const Caller& caller, const command::Spec& spec,
+               std::span<const command::Call> calls) const;
+  void on_reply(Note& note, const resp::Reply& reply);
+  size_t index_of(const Note& note) const;
+  bool is_likelier(const Suspect& one, const Suspect& other) const;
+  void end_stall();
+  void add_slow(const Suspect& suspect, uint32_t among);
+  void add_large(const Note& note, size_t reply_bytes, std::optional<Duration> round_trip);
+  report::Requester identify(const Note& note) const;
+  report::SlowRequest describe(const Note& note, size_t reply_bytes) const;
+
+  struct Large {
+    const command::Spec* spec;
+    report::SlowRequest request;
+  };
+
+  const Backends& backends_;
+  TurnClock& clock_;
+  const report::ProxyCounters& counters_;
+  Identify identify_;
+  struct ShardTimes {
+    Duration network{};
+    Time stalled_until;
+  };
+  std::vector<ShardTimes> shards_{1};  // One more than there are: the last is for all of them.
+  Time last_break_;
+
+  std::vector<Suspect> suspects_;  // Of the stall in hand, the likeliest first.
+  uint32_t stalled_ = 0;           // All the requests in it that may be slow.
+  Time stall_ended_;
+
+  std::vector<report::SlowRequest> slow_;
+  std::vector<Large> large_;
+  std::shared_ptr<const report::SlowRequests> published_;  // Null if they have changed since.
+};
+
+}  // namespace heatsink::proxy

@@ -1,0 +1,237 @@
+#include "heatsink/proxy/data/slow_log.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "heatsink/base/hash.h"
+#include "heatsink/command/catalog.h"
+#include "heatsink/report/hot_row.h"
+#include "heatsink/report/shown.h"
+
+namespace heatsink::proxy {
+namespace {
+
+using report::SlowRequest;
+using report::SlowRequests;
+
+// Late replies that come within this time of the first are of one stall.
+constexpr Millis kStallSpread{2};
+constexpr size_t kMostSuspects = 3;
+constexpr std::chrono::hours kLargeKeptFor{1};
+
+bool may_go_to_several_shards(const command::Call& call) {
+  using enum command::Route;
+  const command::Route route = call.spec().route;
+  if (call.key_count() > 0) return call.key_count() > 1 && call.spec().splits();
+  return route != kByKeys && route != kEval && route != kEvalSha;
+}
+
+uint64_t id_of(const SlowLog::Note& note) {
+  return hash_bytes(note.has_key ? note.key.view() : "",
+                    scramble(note.spec->number) + static_cast<uint64_t>(note.db));
+}
+
+}  // namespace
+
+SlowLog::Note SlowLog::note_of(const Caller& caller, const command::Spec& spec,
+                               std::span<const command::Call> calls) const {
+  Note note{.spec = &spec,
+            .may_be_slow = std::ranges::any_of(calls, may_be_slow),
+            .db = caller.lane().db(),
+            .client_id = caller.id(),
+            .sent = clock_.now()};
+  if (shards_.size() == 2) note.shard = routing::ShardId{};
+  if (calls.empty()) return note;
+  const auto keyed = std::ranges::find_if(calls, &command::Call::key_count);
+  const command::Call& call = keyed != calls.end() ? *keyed : calls.front();
+  note.has_key = call.key_count() > 0;
+  // With a few bytes to spare, so that a cut shows and splits no character.
+  if (note.has_key)
+    note.key = SharedBytes::copy_of(call.key(0).substr(0, report::Label::kShownKeyBytes + 4));
+  if (!note.shard && !may_go_to_several_shards(call))
+    note.shard = backends_.shard_of(call, caller.lane(), {});
+  return note;
+}
+
+[[gnu::noinline]] backend::Completion SlowLog::follow(const Caller& caller, hot::Ticket ticket,
+                                                      const command::Spec& spec,
+                                                      std::span<const command::Call> calls,
+                                                      float expected_micros,
+                                                      backend::Completion done) {
+  Note note = note_of(caller, spec, calls);
+  note.ticket = ticket;
+  note.expected_micros = expected_micros;
+  return [this, note = std::move(note), done = std::move(done)](const resp::Reply& reply) mutable {
+    on_reply(note, reply);
+    std::move(done).answer(reply);
+  };
+}
+
+size_t SlowLog::index_of(const Note& note) const {
+  return std::min(note.shard ? static_cast<size_t>(*note.shard) : SIZE_MAX, shards_.size() - 1);
+}
+
+void SlowLog::on_reply(Note& note, const resp::Reply& reply) {
+  const Time now = clock_.now();
+  const Duration round_trip = now - note.sent;
+  const bool is_large = reply.bytes.size() >= SlowRequests::kLargeFrom;
+  if (is_large) add_large(note, reply.bytes.size(), round_trip);
+  if ((!note.may_be_slow && !is_large) || round_trip < SlowRequests::kSlowFrom) return;
+
+  if (now - stall_ended_ > kStallSpread) end_stall();
+  const ShardTimes& times = shards_[index_of(note)];
+  const Duration own = std::min(round_trip - times.network, now - times.stalled_until);
+  if (own < SlowRequests::kSlowFrom) return;
+  if (stalled_++ == 0) stall_ended_ = now;
+  Suspect suspect{std::move(note), round_trip, own, reply.bytes.size(), reply.unanswered};
+  const auto place = std::ranges::find_if(
+      suspects_, [&](const Suspect& other) { return is_likelier(suspect, other); });
+  if (place == suspects_.end() && suspects_.size() == kMostSuspects) return;
+  suspect.client = identify(suspect.note);  // It may leave as soon as it has its reply.
+  suspects_.insert(place, std::move(suspect));
+  if (suspects_.size() > kMostSuspects) suspects_.pop_back();
+}
+
+// A request that is known to be costly comes first, and then a large reply. Of the rest, a rare
+// command is likelier than one that is sent all the time and is usually quick.
+bool SlowLog::is_likelier(const Suspect& one, const Suspect& other) const {
+  const auto rank = [this](const Suspect& suspect) {
+    return std::tuple(static_cast<int64_t>(suspect.note.expected_micros / 1000),
+                      suspect.reply_bytes / SlowRequests::kLargeFrom,
+                      ~counters_.calls_of[suspect.note.spec->counter], suspect.own);
+  };
+  return rank(one) > rank(other);
+}
+
+void SlowLog::on_timed(hot::Ticket ticket, Duration taken) {
+  for (Suspect& suspect : suspects_) {
+    if (suspect.note.ticket == ticket) suspect.redis_time = taken;
+  }
+}
+
+void SlowLog::end_stall() {
+  const auto accounts_for_it = [](const Suspect& suspect) {
+    const Duration expected = Micros(static_cast<int64_t>(suspect.note.expected_micros));
+    return suspect.redis_time ? 2 * *suspect.redis_time >= SlowRequests::kSlowFrom
+                              : 2 * expected >= SlowRequests::kSlowFrom;
+  };
+  const bool is_explained = std::ranges::any_of(suspects_, accounts_for_it);
+  for (const Suspect& suspect : suspects_) {
+    // The time that a large reply spends on the wire doesn't show in Redis's.
+    const bool is_cleared = suspect.redis_time && suspect.reply_bytes < SlowRequests::kLargeFrom;
+    if (accounts_for_it(suspect) || (!is_explained && !is_cleared))
+      add_slow(suspect, is_explained ? 1 : stalled_);
+    for (ShardTimes& times : shards_) {
+      if (!suspect.note.shard || &times == &shards_[index_of(suspect.note)])
+        times.stalled_until = stall_ended_;
+    }
+  }
+  suspects_.clear();
+  stalled_ = 0;
+}
+
+void SlowLog::add_slow(const Suspect& suspect, uint32_t among) {
+  SlowRequest entry = describe(suspect.note, suspect.reply_bytes);
+  entry.client = suspect.client;
+  entry.id = hash_bytes(entry.client.name, entry.id);
+  entry.at = stall_ended_;
+  entry.round_trip = suspect.round_trip;
+  entry.redis_time = suspect.redis_time;
+  entry.among = among;
+  entry.unanswered = suspect.unanswered;
+  // Otherwise one storm would push out all else.
+  if (const auto earlier = std::ranges::find(slow_, entry.id, &SlowRequest::id);
+      earlier != slow_.end()) {
+    entry.count += earlier->count;
+    slow_.erase(earlier);
+  }
+  if (slow_.size() == kMostSlow) slow_.erase(slow_.begin());
+  slow_.push_back(std::move(entry));
+  published_ = nullptr;
+}
+
+// A reply of a size that is listed for its command is taken for a repeat, or for the same reply
+// given to several clients.
+bool SlowLog::is_news(const command::Spec& spec, size_t reply_bytes) const {
+  const auto is_larger = [reply_bytes](const Large& old) {
+    return reply_bytes > old.request.reply_bytes;
+  };
+  return (large_.size() < kMostLarge || std::ranges::any_of(large_, is_larger)) &&
+         std::ranges::none_of(large_, [&](const Large& old) {
+           return old.spec == &spec && old.request.reply_bytes == reply_bytes;
+         });
+}
+
+void SlowLog::on_large_reply(const Caller& caller, const command::Spec& spec,
+                             const command::Call* call, size_t reply_bytes) {
+  add_large(note_of(caller, spec, {call, call != nullptr ? 1U : 0U}), reply_bytes, std::nullopt);
+}
+
+void SlowLog::add_large(const Note& note, size_t reply_bytes, std::optional<Duration> round_trip) {
+  const uint64_t id = id_of(note);
+  auto place = std::ranges::find_if(large_, [&](const Large& old) {
+    return old.request.id == id ||
+           (old.spec == note.spec && !old.request.key && old.request.reply_bytes == reply_bytes);
+  });
+  if (place != large_.end() && place->request.id == id &&
+      reply_bytes <= place->request.reply_bytes) {
+    // A storm of them must not cost an entry each.
+    if (clock_.now() - place->request.at < Seconds(1) || reply_bytes < place->request.reply_bytes)
+      return;
+  } else if (place == large_.end() && large_.size() < kMostLarge) {
+    place = large_.emplace(place);
+  } else if (place == large_.end()) {
+    place = std::ranges::min_element(large_, {},
+                                     [](const Large& old) { return old.request.reply_bytes; });
+    if (reply_bytes <= place->request.reply_bytes) return;
+  }
+  *place = {note.spec, describe(note, reply_bytes)};
+  place->request.client = identify(note);
+  place->request.round_trip = round_trip;
+  published_ = nullptr;
+}
+
+report::Requester SlowLog::identify(const Note& note) const {
+  return identify_ ? identify_(note.client_id) : report::Requester{note.client_id};
+}
+
+SlowRequest SlowLog::describe(const Note& note, size_t reply_bytes) const {
+  SlowRequest entry{.id = id_of(note),
+                    .at = clock_.now(),
+                    .command = command::shown_name(*note.spec),
+                    .db = note.db,
+                    .reply_bytes = reply_bytes};
+  if (note.has_key) entry.key = report::shown(note.key.view(), report::Label::kShownKeyBytes);
+  if (note.shard && note.sent > last_break_) {
+    entry.backend = backends_.name_of(*note.shard);
+  } else if (note.shard && note.has_key && note.key.size() <= report::Label::kShownKeyBytes) {
+    entry.backend = backends_.name_of(backends_.shard_of(note.key.view(), note.db));
+  }
+  return entry;
+}
+
+void SlowLog::tick(size_t shard_count) {
+  shards_.resize(shard_count + 1);
+  shards_.back().network = {};
+  for (size_t i = 0; i < shard_count; ++i) {
+    shards_[i].network = backends_.network_time(static_cast<routing::ShardId>(i));
+    shards_.back().network = std::max(shards_.back().network, shards_[i].network);
+  }
+  if (clock_.now() - stall_ended_ > kStallSpread) end_stall();
+  const auto is_old = [this](const Large& old) {
+    return clock_.now() - old.request.at > kLargeKeptFor;
+  };
+  if (std::erase_if(large_, is_old) > 0) published_ = nullptr;
+}
+
+void SlowLog::on_break() { last_break_ = clock_.now(); }
+
+std::shared_ptr<const SlowRequests> SlowLog::entries() {
+  if (published_) return published_;
+  SlowRequests all{slow_};
+  for (const Large& large : large_) all.large.push_back(large.request);
+  return published_ = std::make_shared<const SlowRequests>(std::move(all));
+}
+
+}  // namespace heatsink::proxy

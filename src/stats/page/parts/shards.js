@@ -1,0 +1,45 @@
+// Each shard's state and load, and what costs it most. Those in trouble come first.
+import {byId, element, patch} from "./dom.js";
+import {count, percent, plural, rate} from "./format.js";
+import {entries, line, meter, quiet, tag} from "./widgets.js";
+
+const TONES = {up: "good", down: "bad", probing: "warn", unlinked: "warn", idle: "plain"};
+const FEWEST_SHOWN = 4;
+
+const stateTag = (state) => tag(state, TONES[state] ?? "warn");
+
+function troubleOf(backend) {
+  if (backend.state === "down") return 3;
+  if (backend.state === "probing") return 2;
+  return Number(Boolean(backend.replicas?.some((replica) => replica.state !== "up")));
+}
+
+function replicaLine({address, state, in_flight, requests, reads_failed_over}) {
+  return element("div", {class: "replica quiet", "data-id": address}, `replica ${address}`, stateTag(state),
+    ` ${plural(requests, "request")} · ${count(in_flight)} in flight`,
+    reads_failed_over > 0 && ` · ${plural(reads_failed_over, "read")} failed over`);
+}
+
+export function showShards({stats: {backends}}, items) {
+  const top = Math.max(1, ...backends.map((backend) => backend.qps));
+  const costliest = new Map();
+  for (const item of items) {
+    if (item.busy_percent > (costliest.get(item.backend)?.busy_percent ?? 0.1)) costliest.set(item.backend, item);
+  }
+  // In coarse steps, so that shards with about the same load keep their order.
+  const loadOf = (backend) => Math.floor((costliest.get(backend.name)?.busy_percent ?? 0) / 10) * 10 +
+    Math.round(2 * backend.qps / top);
+  const ranked = [...backends].sort((a, b) => troubleOf(b) - troubleOf(a) || loadOf(b) - loadOf(a));
+  const render = (backend) => {
+    const item = costliest.get(backend.name);
+    return element("li", {"data-id": backend.name},
+      line([element("strong", {}, backend.name), stateTag(backend.state),
+        backend.address !== backend.name && element("span", "quiet", ` ${backend.address}`)], backend.state !== "down" && rate(backend.qps)),
+      backend.state === "down" ? element("div", "bad", backend.last_error) : meter(backend.qps / top),
+      quiet(item && backend.state !== "down" && `${percent(item.busy_percent)} of its time goes to ${item.name}`,
+        backend.slow_lane_waiting > 0 && `${count(backend.slow_lane_waiting)} waiting in the slow lane`),
+      backend.replicas?.map(replicaLine));
+  };
+  const inTrouble = backends.filter(troubleOf).length;
+  patch(byId("shards"), entries("shards", ranked, Math.max(FEWEST_SHOWN, Math.min(inTrouble, 8)), render, "None is known yet."));
+}

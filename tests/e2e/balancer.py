@@ -1,0 +1,25 @@
+import shutil
+
+from harness.resp import Connection
+from harness.servers import Server
+
+
+class Haproxy(Server):
+    def __init__(self, settings):
+        """`settings` are the lines of its one `listen` section."""
+        super().__init__()
+        lines = ["global", f"stats socket {self.folder}/stats", "listen front",
+                 f"bind {self.address}",
+                 *(f"timeout {of} 30s" for of in ("connect", "client", "server")), *settings]
+        (self.folder / "haproxy.cfg").write_text("\n".join(lines) + "\n")
+        self.command = [shutil.which("haproxy") or "/usr/sbin/haproxy", "-f", "haproxy.cfg"]
+        self.start()
+
+    def is_ready(self):
+        return super().is_ready() and (self.folder / "stats").exists()
+
+    def last_check(self):
+        with Connection(str(self.folder / "stats")) as stats:
+            stats.write(b"show stat\n")
+            names, _, server, *_ = stats.read_to_end().decode().splitlines()
+        return dict(zip(names.split(","), server.split(",")))["check_status"]

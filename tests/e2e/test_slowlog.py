@@ -1,0 +1,95 @@
+"""/slowlog: the latest slow commands and the largest replies."""
+
+from harness.servers import wait_for
+from helpers import EAGER, fetch, key_on, repeating, spin
+
+LARGE = 100_000
+
+
+def entry(proxy, list_name, **expected):
+    return wait_for(lambda: next((found for found in proxy.get("/slowlog")[list_name]
+                                  if expected.items() <= found.items()), None), str(expected))
+
+
+def test_a_slow_command_has_its_key_shard_and_real_client(keep, start, shards):
+    proxy = start(shards, password="sesame")
+    client = keep(proxy.connect())
+    client.pipeline([("AUTH", "sesame"), ("CLIENT", "SETNAME", "report"), ("SELECT", 2)])
+    client.pipeline([("SET", "k\n", "precious"), ("EVAL", spin(50), 1, "k\n", "precious")])
+    [owner] = [shard for shard in shards if shard.info("keyspace")]
+    found = entry(proxy, "slow", command="EVAL", key=r"k\x0a", db=2, backend=owner.address,
+                  client="report", client_id=client.call("CLIENT", "ID"),
+                  client_address="%s:%d" % client.socket.getsockname())
+    assert found["round_trip_us"] >= 50_000
+    assert not any(secret in proxy.text("/slowlog") for secret in ["precious", "sesame", "TIME"])
+
+
+def test_a_slow_transaction_and_a_client_that_has_left_are_listed(start, redis):
+    proxy = start([redis])
+    with proxy.connect() as client:
+        client.pipeline([("CLIENT", "SETNAME", "batch"), ("MULTI",), ("SET", "k", 1),
+                         ("EVAL", spin(50), 0), ("EXEC",)])
+    entry(proxy, "slow", command="EXEC", key="k", client="batch")
+
+
+def test_those_that_only_waited_are_not_blamed(keep, start, redis):
+    proxy = start([redis])
+    waiter = keep(proxy.connect())
+    waiter.send("BLPOP", "jobs", 0.1)
+    with repeating(keep(proxy.connect()), [("GET", "a"), ("INCR", "b"), ("HGET", "c", "f")]):
+        for _ in range(3):
+            proxy.call("EVAL", spin(50), 0)
+        entry(proxy, "slow", command="EVAL", key=None, count=3)
+    assert waiter.read() is None
+    proxy.stats()
+    assert [found["command"] for found in proxy.get("/slowlog")["slow"]] == ["EVAL"]
+
+
+def test_a_command_that_timed_out_is_listed(start, redis):
+    proxy = start([redis], timeout_ms=100)
+    assert "timed out" in proxy.call("EVAL", spin(1000), 1, "k")
+    entry(proxy, "slow", command="EVAL", key="k", unanswered=True)
+
+
+def test_a_large_reply_has_its_key_wherever_it_is_in_a_pipeline(keep, start, shards):
+    proxy = start(shards)
+    client = keep(proxy.connect())
+    keys = [key_on(proxy, shard, prefix) for shard in shards for prefix in "ab"]
+    for number, key in enumerate(keys):
+        client.call("SET", key, "x" * (LARGE + number))
+    client.call("RPUSH", "list", "y" * 2 * LARGE)
+    client.call("GET", keys[0])
+    cold = [("GET", number) for number in range(300)]
+    client.pipeline([*cold, ("PING",), *(("GET", key) for key in keys[1:]), ("SET", "z", 1),
+                     ("LRANGE", "list", 0, -1), *cold])
+    proxy.stats()
+    owners = [shard.address for shard in shards for _ in "ab"]
+    largest, *others = proxy.get("/slowlog")["large"]
+    assert (largest["command"], largest["key"]) == ("LRANGE", "list")
+    assert [(found["command"], found["key"], found["backend"], found["client"])
+            for found in others[::-1]] == [("GET", key, owner, "127.0.0.1")
+                                           for key, owner in zip(keys, owners)]
+    assert "xxx" not in proxy.text("/slowlog")
+
+
+def test_a_storm_of_one_large_reply_is_one_entry(keep, start, redis):
+    proxy = start([redis], **EAGER)
+    client = keep(proxy.connect())
+    client.call("SET", "k", "x" * LARGE)
+    for _ in range(20):
+        client.pipeline([("GET", "k")] * 10)
+    proxy.stats()
+    assert [found["key"] for found in proxy.get("/slowlog")["large"]] == ["k"]
+
+
+def test_both_lists_are_bounded(keep, start, redis):
+    proxy = start([redis])
+    client = keep(proxy.connect())
+    for number in range(140):
+        client.call("EVAL", spin(15) + f" return string.rep('x', {LARGE + number})", 1, number)
+    entry(proxy, "slow", key="139")
+    log = proxy.get("/slowlog")
+    assert len(log["slow"]) == 128 and log["slow"][0]["key"] == "139"
+    assert [found["key"] for found in log["large"]] == [str(n) for n in range(139, 107, -1)]
+    assert len(proxy.get("/slowlog?limit=3")["slow"]) == 3
+    assert fetch(proxy, "/slowlog?limit=x")[0] == 400
