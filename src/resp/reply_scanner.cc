@@ -75,16 +75,6 @@ Step skip_value(const char* at, const char* end) {
 
 }  // namespace
 
-size_t ReplyScanner::scan(std::string_view input) {
-  const char* const next =
-      missing_values_ == 1 && checked_bytes_ == 0
-          ? end_of_bulk(read_short_line('$', input.begin(), input.end()), input.end())
-          : nullptr;
-  if (next == nullptr) return scan_any(input);
-  aggregates_ = 0;
-  return next - input.begin();
-}
-
 [[gnu::noinline]] size_t ReplyScanner::scan_any(std::string_view input) {
   const char* const end = input.data() + input.size();
   const char* at = input.data() + checked_bytes_;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "heatsink/base/text.h"
+#include "heatsink/resp/short_line.h"
 
 namespace heatsink::resp {
 
@@ -18,7 +19,15 @@ class ReplyScanner {
 
   // The size of the reply that `input` starts with. After kIncomplete, call again with the same
   // bytes and more.
-  size_t scan(std::string_view input);
+  [[gnu::always_inline]] size_t scan(std::string_view input) {
+    const char* const next =
+        missing_values_ == 1 && checked_bytes_ == 0
+            ? end_of_bulk(read_short_line('$', input.begin(), input.end()), input.end())
+            : nullptr;
+    if (next == nullptr) return scan_any(input);
+    aggregates_ = 0;
+    return next - input.begin();
+  }
   // How many aggregates the last whole reply had, which bounds its depth.
   size_t aggregates() const { return aggregates_; }
   // After kIncomplete, for a reply that isn't wanted: returns how many bytes need not come again.

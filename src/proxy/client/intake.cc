@@ -94,11 +94,8 @@ bool Client::can_take_request() {
 
 // The request's spec, if it is for the data path and nothing can object to it.
 inline const command::Spec* Client::find_plain(const resp::Request& request) const {
-  const command::Spec* spec = services_.catalog.find(request.args);
-  const bool is_plain = spec != nullptr && spec->is_plain_data() &&
-                        spec->accepts(request.args.size()) && authenticated_ &&
-                        !features_.any(Feature::kSeesEveryCommand);
-  return is_plain ? spec : nullptr;
+  if (!authenticated_ || features_.any(Feature::kSeesEveryCommand)) return nullptr;
+  return services_.plain_finder.find(request);
 }
 
 // These three return false if the request is to be offered again.

@@ -17,8 +17,18 @@ std::string_view RoutedBackends::refusal(const command::Call& call, int db) cons
 
 [[gnu::flatten]] void RoutedBackends::send(const command::Call& call, const resp::Lane& lane,
                                            routing::Detour detour, backend::Completion done) {
+  if (call.spec().route != command::Route::kByKeys || call.key_count() == 0 ||
+      detour.batch != nullptr) [[unlikely]]
+    return send_by_path(call, lane, detour, std::move(done));
+  topology_.send(topology_.place_of(call.key(0), lane.db()), call, lane, detour.links,
+                 std::move(done));
+}
+
+[[gnu::noinline]] void RoutedBackends::send_by_path(const command::Call& call,
+                                                    const resp::Lane& lane, routing::Detour detour,
+                                                    backend::Completion done) {
   const routing::Path path{topology_, lane, detour};
-  if (call.spec().route == command::Route::kByKeys) [[likely]]
+  if (call.spec().route == command::Route::kByKeys)
     return path.send(path.place_of(call), call, std::move(done));
   routing::send_by_route(path, call, own_info_, std::move(done));
 }

@@ -10,6 +10,7 @@
 #include "heatsink/base/time.h"
 #include "heatsink/command/call.h"
 #include "heatsink/command/catalog.h"
+#include "heatsink/command/plain_finder.h"
 #include "heatsink/command/spec.h"
 #include "heatsink/config/config.h"
 #include "heatsink/hot/access.h"
@@ -61,6 +62,7 @@ struct ClientServices {
   std::function<void(Client&)> greet = {};
   resp::ScanSpace scan_space = {};
   RecentRequests recent_requests = {};
+  command::PlainFinder plain_finder{catalog};
   Time last_input = {};
   bool draining = false;
 };
