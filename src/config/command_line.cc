@@ -120,7 +120,8 @@ std::string help_text() {
   add("version", "print the version and exit");
   add("help", "print this and exit");
   text +=
-      "\nSettings and defaults. A flag wins over the file; passwords, rules and prewarm go in "
+      "\nSettings and defaults. A flag wins over the file; passwords, rules, prewarm "
+      "and\nadmin_commands go in "
       "it.\n";
   for (const Setting& setting : settings()) {
     if (setting.is_flag()) add(setting.name + "=" + default_text(setting), setting.help);

@@ -295,21 +295,23 @@ SharedBytes HotCache::land(const Flight& flight, const resp::Reply& reply, Time 
 
 void HotCache::begin_write(const Access& access, WrittenKeys& keys, Time now) {
   if (access.call.spec().may_change_any_key()) {
-    ++keys.writes_of_any_key;
+    keys.are_any = true;
     hkc_map_.ledger().begin_all(access);
     if (guard_is_on("FLUSHALL ends replies")) hkc_map_.invalidate_all(now);
     return;
   }
   for (size_t i = 0; i < access.call.key_count(); ++i) {
-    const uint64_t key_hash = keys.hashes.emplace_back(hash_key(access.call.key(i)));
+    const uint64_t key_hash = hash_key(access.call.key(i));
+    (i == 0 ? keys.first.emplace() : keys.others.emplace_back()) = key_hash;
     hkc_map_.ledger().begin(key_hash, access);
     if (guard_is_on("a write ends replies")) hkc_map_.invalidate(key_hash, now);
   }
 }
 
 void HotCache::end_write(const WrittenKeys& keys) {
-  hkc_map_.ledger().end_all(keys.writes_of_any_key);
-  for (const uint64_t key_hash : keys.hashes) hkc_map_.ledger().end(key_hash);
+  if (keys.are_any) hkc_map_.ledger().end_all();
+  if (keys.first) hkc_map_.ledger().end(*keys.first);
+  for (const uint64_t key_hash : keys.others) hkc_map_.ledger().end(key_hash);
 }
 
 void HotCache::on_topology_change() {

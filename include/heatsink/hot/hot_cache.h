@@ -18,10 +18,11 @@
 
 namespace heatsink::hot {
 
-// What some writes in flight may change.
+// What a write in flight may change.
 struct WrittenKeys {
-  PoolVector<uint64_t> hashes;
-  uint32_t writes_of_any_key = 0;
+  bool are_any = false;  // If not, these are their hashes. Most writes have only the first.
+  std::optional<uint64_t> first;
+  PoolVector<uint64_t> others;
 };
 
 struct HotKey {
@@ -82,7 +83,7 @@ class HotCache {
   // Follows a kShare, as the request that it shares is sent, which may be later.
   void on_shared_read_sent(uint64_t command_id, Time now);
 
-  // Before the write is sent; adds its keys to `keys`. end_write() follows its reply, or its loss.
+  // Before the write is sent; puts its keys in `keys`. end_write() follows its reply, or its loss.
   void begin_write(const Access& access, WrittenKeys& keys, Time now);
   void end_write(const WrittenKeys& keys);
 

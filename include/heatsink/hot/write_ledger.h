@@ -18,7 +18,7 @@ class WriteLedger {
   void end(uint64_t key_hash) { --slots_[key_hash % kSlots].writes; }
   // For a write that may change any key.
   void begin_all(const Access& write) { all_keys_.begin(write); }
-  void end_all(uint32_t writes) { all_keys_.writes -= writes; }
+  void end_all() { --all_keys_.writes; }
 
   // Whether a read sent now on `lane` is sure to run after every write to the key that is out.
   bool follows_all_writes(uint64_t key_hash, const resp::Lane& lane) const {

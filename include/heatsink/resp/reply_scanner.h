@@ -20,13 +20,12 @@ class ReplyScanner {
   // The size of the reply that `input` starts with. After kIncomplete, call again with the same
   // bytes and more.
   [[gnu::always_inline]] size_t scan(std::string_view input) {
-    const char* const next =
-        missing_values_ == 1 && checked_bytes_ == 0
-            ? end_of_bulk(read_short_line('$', input.begin(), input.end()), input.end())
-            : nullptr;
-    if (next == nullptr) return scan_any(input);
+    if (missing_values_ != 1 || checked_bytes_ != 0) return scan_any(input);
+    constexpr std::string_view kUsualStatus = "+OK\r\n";
+    const char* next = end_of_bulk(read_short_line('$', input.begin(), input.end()), input.end());
+    if (next == nullptr && !input.starts_with(kUsualStatus)) return scan_any(input);
     aggregates_ = 0;
-    return next - input.begin();
+    return next != nullptr ? next - input.begin() : kUsualStatus.size();
   }
   // How many aggregates the last whole reply had, which bounds its depth.
   size_t aggregates() const { return aggregates_; }

@@ -28,10 +28,12 @@ SharedBytes interleave(Replies replies, const PartNumbers& part_of_key) {
     size += unread.emplace_back(resp::elements_of(reply)).size();
   }
   SharedBytes merged = SharedBytes::uninitialized(size);
-  char* out = std::ranges::copy(header.view(), merged.data()).out;
+  char* out = merged.data();
+  const auto put = [&out](std::string_view bytes) { out += bytes.copy(out, bytes.size()); };
+  put(header.view());
   for (const uint32_t part : part_of_key) {
     if (unread[part].empty()) return {};
-    out = std::ranges::copy(resp::take_value(unread[part]), out).out;
+    put(resp::take_value(unread[part]));
   }
   return out == merged.data() + size ? merged : SharedBytes();
 }

@@ -32,7 +32,7 @@ const STATES = {
     settings: () => ({consistency: "eventual"})},
   unprofitable: {tone: "plain", why: "Forwarded, since keeping its reply fresh would cost Redis more than the hits would save.",
     advice: "Nothing, or renew it less often with this rule.", settings: (item, config) => ({expire_ms: 10 * config.expire_ms})},
-  no_room: {label: "no room", why: "Hotter commands fill the cache, so it is forwarded.", advice: "Raise cache_count or cache_bytes."},
+  no_room: {label: "no room", why: "The cache is off, or hotter commands fill it, so it is forwarded.", advice: "Raise cache_count or cache_bytes."},
   excluded: {why: "A rule has cache: false, so it is forwarded.", advice: "Take cache: false out of that rule, if it may be cached."},
   write: {why: "Writes and scripts can't be cached.", advice: `Spread it over several keys, or write less often. ${CAP}`, settings: cap},
   uncacheable: {why: "Its reply depends on time or chance, or is an error, so it is never cached.",
