@@ -8,15 +8,6 @@ namespace {
 constexpr size_t kFewestCandidates = 1024;
 // hks_map drops half of them when it is full, and what is cached must stay well clear of that.
 constexpr size_t kCandidatesPerEntry = 4;
-// An MGET's values are copied together at once, so one that names a large key often must not have
-// them all from memory.
-constexpr size_t kMaxBytesByKey = size_t{8} << 20;
-
-// Each login has commands of its own, so a reply goes only to those whom Redis gave it to.
-uint64_t command_id(const command::Spec& spec, const resp::Lane& lane, bool cacheable,
-                    uint64_t content) {
-  return content ^ scramble(lane.scope() + (spec.number << 1 | (cacheable ? 1U : 0U)));
-}
 
 [[gnu::noinline]] uint64_t fleet_id_of(const Access& access) {
   const command::Call& call = access.call;
@@ -74,9 +65,8 @@ uint64_t HotCache::identify(const Access& access) const {
   const resp::Request& request = access.call.request();
   const bool cacheable = access.call.is_cacheable();
   const bool by_arguments = request.args.size() > 2 && cacheable;
-  return command_id(
-      access.call.spec(), access.lane, cacheable,
-      by_arguments ? hash_bytes(request.encoded_arguments(), ~seed_) : access.key_hash);
+  return id_of(access.call.spec(), access.lane, cacheable,
+               by_arguments ? hash_bytes(request.encoded_arguments(), ~seed_) : access.key_hash);
 }
 
 void HotCache::appraise(const Access& access, RequestCost cost,
@@ -179,60 +169,6 @@ Decision::Action HotCache::pass_by(const Access& access, Time now) {
     }
   }
   return Decision::Action::kForward;
-}
-
-// Whether an MGET's key, which is counted as this candidate, is worth a look_up() of its own.
-bool HotCache::may_serve_apart(const Candidate& part, Time now) const {
-  if (!part.hot)
-    return (in_fleet_ && part.fleet_id == 0) ||
-           part.total + part.elsewhere >= std::max(part.min_qps, policies_.lowest_min_qps());
-  if (part.hot->admitted ||
-      (part.hot->policy.linearizable && part.hot->may_be_shared() && may_share_))
-    return true;
-  // A hot key that isn't cached costs Redis least if it stays with the others.
-  HkRecordMap::count_unsampled(*part.hot, now);
-  return false;
-}
-
-// Behind the client's own read a key may need a fill, which its limit may not allow.
-bool HotCache::keeps_mget_whole(const Candidate& key, const Policy& policy, const Access& access) {
-  const bool is_limited = policy.is_limited && access.oldest_unanswered != kNoTicket;
-  return key.hot && (is_limited || access.may_catch_up) &&
-         hkc_map_.earliest_usable(*key.hot, access) > 0;
-}
-
-[[gnu::flatten]] std::optional<PoolVector<uint32_t>> HotCache::find_hot_keys(const Access& access,
-                                                                             Time now) {
-  const int db = access.lane.db();
-  PoolVector<uint32_t> found;
-  std::optional<Policy> of_whole;
-  size_t bytes = 0;
-  const uint64_t kind = command_id(access.call.spec(), access.lane, true, 0);
-  PoolVector<uint64_t> key_hashes(access.call.key_count());
-  for (size_t i = 0; i < key_hashes.size(); ++i) {
-    key_hashes[i] = hash_key(access.call.key(i));
-    hks_map_.prefetch(key_hashes[i] ^ kind);
-  }
-  for (size_t i = 0; i < key_hashes.size(); ++i) {
-    const std::string_view key = access.call.key(i);
-    const uint64_t key_hash = key_hashes[i];
-    const uint64_t id = key_hash ^ kind;
-    const Candidate* known = hks_map_.find(id);
-    if (known != nullptr && bytes < kMaxBytesByKey && may_serve_apart(*known, now)) {
-      if (!of_whole) of_whole = policies_.of(access.call, db);
-      const Policy own = policies_.of(key, db, access.call.spec().name);
-      if (own.keeps_like(*of_whole) || !guard_is_on("an MGET is as strict as its strictest key")) {
-        if (keeps_mget_whole(*known, own, access)) return std::nullopt;
-        bytes += known->hot ? known->hot->reply_bytes : 0;
-        found.push_back(i);
-        continue;
-      }
-    }
-    hks_map_.count(id, [&] { return policies_.turns_hot_early(key, db, access.call.spec()); });
-    if (!hkc_map_.empty() && guard_is_on("a cold key of an MGET is a read"))
-      hkc_map_.note_forwarded(access, key_hash);
-  }
-  return found;
 }
 
 Decision HotCache::prewarm(const Access& access, Time now) {

@@ -13,11 +13,12 @@
 #include "heatsink/resp/lane.h"
 #include "heatsink/routing/fanout/path.h"
 #include "heatsink/routing/topology/place.h"
+#include "support/one_shard.h"
 
 namespace heatsink::proxy {
 
 // One shard that answers when the test says so.
-struct FakeBackends final : Backends {
+struct FakeBackends final : testing::OneShard {
   void answer_oldest(std::string_view reply) { out.pop().answer({reply}); }
   // Each as its words.
   std::vector<std::string> newly_sent() { return std::exchange(sent, {}); }
@@ -39,24 +40,10 @@ struct FakeBackends final : Backends {
                 backend::Completion done) override {
     std::move(done).answer({"-ERR no clock\r\n"});
   }
-  void send_to_replica(const command::Call& call, const resp::Lane& lane,
-                       routing::ShardId /*preferred*/, backend::Completion done) override {
-    send(call, lane, {}, std::move(done));
-  }
-  std::span<routing::Replica* const> replicas_of(routing::ShardId /*shard*/) const override {
-    return {};
-  }
-  bool owes_replies(routing::ShardId /*shard*/) const override { return true; }
-  Duration network_time(routing::ShardId /*shard*/) const override { return {}; }
   bool is_held_up(routing::ShardId /*shard*/) const override { return false; }
   bool reports_changes(routing::ShardId /*shard*/) const override { return false; }
   void catch_up(routing::ShardId /*shard*/, backend::Completion done) override {
     out.push(std::move(done));
-  }
-  routing::ShardId shard_of(std::string_view /*key*/, int /*db*/) const override { return {}; }
-  routing::ShardId shard_of(const command::Call& /*call*/, const resp::Lane& /*lane*/,
-                            routing::Detour /*detour*/) const override {
-    return {};
   }
   std::string name_of(routing::ShardId /*shard*/) const override { return "shard"; }
   std::string_view tag_of(std::string_view key) const override { return key; }

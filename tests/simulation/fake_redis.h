@@ -19,6 +19,7 @@
 #include "heatsink/routing/topology/place.h"
 #include "heatsink/routing/topology/shard.h"
 #include "simulation/dice.h"
+#include "support/one_shard.h"
 
 namespace heatsink::simulation {
 
@@ -29,7 +30,7 @@ using Versions = std::array<int, kKeys>;
 // One Redis and the network to it. Each step of a request's journey happens when it is called for.
 // A reply is an array with a number for each key, or for both if the command names none. The number
 // is that of an Outcome. A script also writes "b", without declaring it.
-class FakeRedis final : public proxy::Backends {
+class FakeRedis final : public testing::OneShard {
  public:
   struct Key {
     int version = 0;
@@ -100,26 +101,12 @@ class FakeRedis final : public proxy::Backends {
                     backend::Completion done) override;
   void ask_time(routing::ShardId shard, const resp::Lane& lane, routing::Links* links,
                 backend::Completion done) override;
-  void send_to_replica(const command::Call& call, const resp::Lane& lane,
-                       routing::ShardId /*preferred*/, backend::Completion done) override {
-    send(call, lane, {}, std::move(done));
-  }
-  std::span<routing::Replica* const> replicas_of(routing::ShardId /*shard*/) const override {
-    return {};
-  }
-  bool owes_replies(routing::ShardId /*shard*/) const override { return true; }
-  Duration network_time(routing::ShardId /*shard*/) const override { return {}; }
   bool is_held_up(routing::ShardId /*shard*/) const override { return seems_held_up; }
   bool reports_changes(routing::ShardId /*shard*/) const override {
     return can_track_ && feed_seems_up_;
   }
   void catch_up(routing::ShardId /*shard*/, backend::Completion done) override {
     notices_.push_back({kKeys, std::move(done)});
-  }
-  routing::ShardId shard_of(std::string_view /*key*/, int /*db*/) const override { return {}; }
-  routing::ShardId shard_of(const command::Call& /*call*/, const resp::Lane& /*lane*/,
-                            routing::Detour /*detour*/) const override {
-    return {};
   }
   std::string name_of(routing::ShardId /*shard*/) const override { return {}; }
   std::string_view tag_of(std::string_view key) const override { return key; }

@@ -10,6 +10,7 @@
 #include <functional>
 #include <string>
 
+#include "heatsink/base/hash.h"
 #include "heatsink/hot/election.h"
 #include "heatsink/hot/hk_record_map.h"
 #include "heatsink/hot/hkc_map.h"
@@ -132,6 +133,11 @@ class HotCache {
   report::CacheCounters counters() const;
 
  private:
+  // Each login has commands of its own, so a reply goes only to those whom Redis gave it to.
+  static uint64_t id_of(const command::Spec& spec, const resp::Lane& lane, bool cacheable,
+                        uint64_t content) {
+    return content ^ scramble(lane.scope() + (spec.number << 1 | (cacheable ? 1U : 0U)));
+  }
   uint64_t identify(const Access& access) const;
   bool passes_min_qps(Candidate& candidate, const Access& access) const;
   bool may_serve_apart(const Candidate& part, Time now) const;

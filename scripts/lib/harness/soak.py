@@ -14,10 +14,17 @@ from contextlib import ExitStack
 
 from harness.resp import Arg, ReplyError, encode
 from harness.servers import Heatsink, Redis, exit_on_signals
-from harness.topologies import Cluster
+from harness.topologies import QUICK_REPLICATION, Cluster
 
 MB = 1_000_000
 Step = Callable[[], object]
+# The keys 0k to 3k are the hot ones.
+RULES = [{"match": "1k", "consistency": "linearizable"},
+         {"match": "2k", "read_from": "replica", "stale_ms": 1000},
+         {"match": "capped", "limit_qps": 20}]
+USERS = ["ann", "bob"]
+ACL = [word for user in USERS for word in ("--user", user, "on", ">pw", "~*", "&*", "+@all")]
+COSTLY_SCRIPT = "for i = 1, 100000 do end return string.rep('x', ARGV[1])"
 
 
 def load(proxy: Heatsink, seed: int) -> Step:
@@ -28,9 +35,13 @@ def load(proxy: Heatsink, seed: int) -> Step:
         keys = [f"{min(chance.randrange(5000), chance.choice([3, 5000]))}k" for _ in range(200)]
         filler = "x" * chance.choice([10, 10, 1000, 10_000])
         commands: list[tuple[Arg, ...]] = [("HELLO", chance.choice([2, 3]))]
+        if proxy.settings.get("auth") == "backend" and chance.random() < 0.5:
+            commands.append(("AUTH", chance.choice(USERS), "pw"))
         commands += [("SET", key, f"{key}:{filler}", "PX", 2000) for key in keys[:5]]
         commands += [("MGET", *keys[:20]), ("WATCH", keys[0]), ("MULTI",), ("GET", keys[0]),
                      ("EXEC",), ("EVAL", "return 1", 1, keys[1]), ("PUBLISH", "news", filler)]
+        commands += [("INCR", "capped"),
+                     ("EVAL", COSTLY_SCRIPT, 1, keys[2], chance.randrange(100_000))]
         with proxy.connect() as client:
             client.pipeline(commands)
             for key, reply in zip(keys, client.pipeline(("GET", key) for key in keys)):
@@ -44,11 +55,21 @@ def load(proxy: Heatsink, seed: int) -> Step:
     return visit
 
 
-def faults(fixed: Heatsink, shards: list[Redis], clustered: Heatsink, cluster: Cluster) -> Step:
+def watch(proxies: list[Heatsink]) -> Step:
+    def read_routes() -> None:
+        for proxy, route in itertools.product(
+                proxies, ["/hotkeys?trend=true", "/slowlog", "/alerts", "/metrics"]):
+            proxy.text(route)
+        time.sleep(0.5)
+    return read_routes
+
+
+def faults(fixed: Heatsink, shards: list[Redis], replica: Redis, clustered: Heatsink,
+           cluster: Cluster) -> Step:
     chance = random.Random(0)
 
     def restart() -> None:
-        shard = chance.choice(shards)
+        shard = chance.choice([*shards, replica])
         shard.kill()
         shard.start()
 
@@ -63,8 +84,11 @@ def faults(fixed: Heatsink, shards: list[Redis], clustered: Heatsink, cluster: C
             min_qps=chance.choice([20, 200]), cache_count=chance.choice([2, 1024]),
             tracking=chance.random() < 0.8, prewarm=chance.choice([[], [["GET", "3k"]]]))
 
-    turns: list[Step] = [restart, retune, freeze,
-                         lambda: fixed.reload(backends=chance.sample(shards, chance.randint(1, 3))),
+    def reshard() -> None:
+        fixed.reload(backends=chance.sample(backends, chance.randint(1, 3)))
+
+    backends = fixed.settings["backends"]
+    turns: list[Step] = [restart, retune, freeze, reshard,
                          lambda: cluster.move_on(cluster.slot_of("3k"))]
     cycle = itertools.cycle(turns)
 
@@ -93,14 +117,19 @@ def soak(seconds: int) -> bool:
             stop.set()
 
     with ExitStack() as running:
-        shards = [running.enter_context(Redis()) for _ in range(3)]
+        shards = [running.enter_context(Redis(*ACL, *QUICK_REPLICATION)) for _ in range(3)]
+        replica = running.enter_context(
+            Redis(*ACL, "--replicaof", "127.0.0.1", str(shards[0].port)))
         cluster = running.enter_context(Cluster())
         proxies = {
-            "ketama": running.enter_context(Heatsink(shards, timeout_ms=500, allow_rehash=True)),
+            "ketama": running.enter_context(Heatsink(
+                [{"address": shards[0], "replicas": [replica]}, *shards[1:]], timeout_ms=500,
+                allow_rehash=True, auth="backend", rules=RULES)),
             "cluster": running.enter_context(
-                Heatsink(cluster.nodes, timeout_ms=500, mode="cluster"))}
+                Heatsink(cluster.nodes, timeout_ms=500, mode="cluster", rules=RULES))}
         steps = [load(proxy, seed) for seed, proxy in enumerate(2 * [*proxies.values()])]
-        steps.append(faults(proxies["ketama"], shards, proxies["cluster"], cluster))
+        steps.append(watch([*proxies.values()]))
+        steps.append(faults(proxies["ketama"], shards, replica, proxies["cluster"], cluster))
         pool = running.enter_context(ThreadPoolExecutor(len(steps)))
         running.callback(stop.set)
         workers = [pool.submit(repeat, step) for step in steps]
@@ -116,7 +145,9 @@ def soak(seconds: int) -> bool:
         for mode, proxy in proxies.items():
             stats = proxy.stats()
             print(f"{mode}: {stats['requests']:,} requests, {stats['clients_accepted']:,} clients, "
-                  f"{stats['reloads']} reloads")
+                  f"{stats['reloads']} reloads, {stats['hits']:,} hits, "
+                  f"{stats['slow_lane_waits']:,} waits in the slow lane, "
+                  f"{stats['throttled']:,} refusals")
             flat &= is_flat("  memory, MB", [sample[mode][0] for sample in samples], 4)
             flat &= is_flat("  descriptors", [sample[mode][1] for sample in samples], 15)
     return flat

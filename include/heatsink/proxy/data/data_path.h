@@ -190,6 +190,11 @@ class DataPath {
   void send_measured(Caller& caller, const hot::Access& access, const Observation& seen,
                      backend::Completion done);
   void wait(Caller& caller, const hot::Access& access);
+
+  backend::Completion begin_write(Caller& caller, const hot::Access& access, routing::Detour detour,
+                                  backend::Completion done);
+
+  // In reporting.cc.
   void sample_hit(Caller& caller, const hot::Access& access, const hot::HotCommand& command,
                   size_t reply_bytes);
   backend::Completion time_if_sampled(Caller& caller, const hot::Access& access,
@@ -201,8 +206,6 @@ class DataPath {
                                    backend::Completion done);
   backend::Completion log_if_slow(Caller& caller, const hot::Access& access,
                                   const Observation* seen, backend::Completion done);
-  backend::Completion begin_write(Caller& caller, const hot::Access& access, routing::Detour detour,
-                                  backend::Completion done);
 
   // In mget.cc.
   bool may_go_key_by_key(const hot::Access& access) const;
