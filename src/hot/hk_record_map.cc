@@ -27,6 +27,7 @@ bool is_out_of_date(const HotCommand& command, CountedRate rate) {
 
 void publish(HotCommand& command, report::HotRow row, report::RowQueue& queue) {
   const Outcomes& outcomes = command.outcomes;
+  row.label = command.label;
   row.state = command.state();
   if (command.reported && row.state != command.reported->state)
     command.last_news = command.last_seen;

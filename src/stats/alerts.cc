@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kMostCommandAlerts = 100;
 // Less than a fleet's reports keep of a command, so that it has one subject whoever names it.
-constexpr size_t kSubjectBytes = 200;
+
 constexpr size_t kResolvedKept = 200;
 // An alert ends at this share of the rate that raises it.
 constexpr double kCalmShare = 0.7;
@@ -82,7 +82,7 @@ void Alerts::find_hot_commands(const Board& board, Conditions& found) {
                                     [](const auto& entry) { return entry.first.first; });
   const auto consider = [&](const report::Label& label, double qps, std::string_view where) {
     if (qps <= kCalmShare * alert_qps) return;
-    const std::string command = printable(label.command, kSubjectBytes);
+    const std::string& command = label.command;
     const Id id{
         Alert::kHotCommand,
         label.db == 0 ? command : concat({command, " (db ", std::to_string(label.db), ")"})};
@@ -109,7 +109,7 @@ void Alerts::find_hot_loads(const Board& board, Conditions& found) {
   });
   const auto consider = [&](const report::LoadRow& row, std::string_view where) {
     const report::Label& label = *row.label;
-    const std::string name = printable(row.is_kind() ? label.command : label.key, kSubjectBytes);
+    const std::string& name = row.is_kind() ? label.command : label.key;
     const Id id =
         row.is_kind()
             ? Id{Alert::kHotKind, concat({name, " on ", label.backend})}
@@ -146,10 +146,10 @@ void Alerts::find_surge(const Board& board, Conditions& found) const {
                                 *middle + static_cast<double>(config.min_qps));
   const Id id{Alert::kTrafficSurge, "all traffic"};
   if (active_.contains(id) ? most > *middle + kCalmShare * (limit - *middle) : least > limit) {
-    found[id] = {concat({"traffic is at ", rate_text(points.back().qps),
+    found[id] = {concat({"traffic reached ", rate_text(most),
                          " requests a second, against a usual ", rate_text(*middle)}),
                  {},
-                 std::max(points.back().qps, 1.0) / limit};
+                 most / limit};
   }
 }
 

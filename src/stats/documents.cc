@@ -37,6 +37,7 @@ Json::Value describe(const report::BackendStatus& backend, double qps) {
   item["in_flight"] = backend.in_flight;
   item["unanswered"] = backend.unanswered;
   item["timeouts"] = backend.timeouts;
+  item["silent_ms"] = std::chrono::floor<Millis>(backend.silence).count();
   item["slow_lane_waiting"] = backend.slow_lane_waiting;
   Json::Value& replicas = item["replicas"] = Json::arrayValue;
   for (const report::ReplicaStatus& replica : backend.replicas) replicas.append(describe(replica));
@@ -84,7 +85,8 @@ std::string_view why_not_ready(const report::Snapshot& now) {
   if (now.is_shutting_down) return "heatsink is shutting down";
   if (!now.is_located) return "the topology is not known yet";
   const bool any_answers = std::ranges::any_of(now.backends, &report::BackendStatus::may_answer);
-  return any_answers ? "" : "no backend answers";
+  // Without health checks only a request can show that a backend is back, so requests must come.
+  return any_answers || now.config->health_check_ms == 0 ? "" : "no backend answers";
 }
 
 Json::Value dated_document(const Board& board) {

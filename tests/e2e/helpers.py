@@ -81,7 +81,7 @@ def metrics(proxy):
 
 
 def spin(milliseconds):
-    """A script that keeps Redis busy for so long."""
+    """A script that keeps Redis busy for so long. On Redis 8, a script's clock stands still."""
     return ("local t = redis.call('TIME') repeat local u = redis.call('TIME') "
             f"until (u[1] - t[1]) * 1e3 + (u[2] - t[2]) / 1e3 > {milliseconds}")
 

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from harness.resp import ReplyError
 from harness.servers import Redis, wait_for
+from harness.topologies import Cluster
 from helpers import EAGER, fetch, metrics, repeating, spin
 
 
@@ -112,8 +113,19 @@ def test_time_is_put_down_to_the_client_that_takes_it(keep, start, redis):
     assert top["client"] == "app0" and top["share"] < 0.2
 
 
+def test_a_hot_key_is_put_down_to_the_shard_that_it_has_moved_to(keep, start):
+    cluster = keep(Cluster())
+    proxy = start(cluster.nodes, mode="cluster", min_qps=50, stats_window_ms=60_000)
+    slot = cluster.slot_of("k")
+    with repeating(keep(proxy.connect()), [("INCR", "k")] * 20):
+        for _ in range(2):
+            for list_name in ["keys", "hotkeys"]:
+                row_with(proxy, list_name, key="k", backend=cluster.owner(slot).address)
+            cluster.move_on(slot)
+
+
 def test_keys_that_differ_never_look_alike(keep, start, redis):
-    proxy = start([redis], min_qps=20)
+    proxy = start([redis], min_qps=20, alert_qps=20)
     long = "p" * 900
     shown = {b"a\x00": r"a\x00", rb"a\x00": r"a\x5cx00", rb"a\b": r"a\b",
              long + "1": long + "1", long + "2": long + "2"}
@@ -121,6 +133,8 @@ def test_keys_that_differ_never_look_alike(keep, start, redis):
         for key in shown.values():
             row_with(proxy, "keys", key=key)
             row_with(proxy, key=key, cmd=f"GET {key}")
+        wait_for(lambda: {f"GET {key}" for key in shown.values()}
+                 <= {found["subject"] for found in proxy.get("/alerts")["active"]})
 
 
 def test_a_limit_says_how_many_rows_there_are(keep, start, redis):
@@ -157,6 +171,29 @@ def test_a_backend_that_wants_a_password_that_heatsink_lacks_is_down(keep, start
     proxy = start([keep(Redis("--requirepass", "pw"))])
     wait_for(lambda: states(proxy) == ["down"])
     assert "NOAUTH" in proxy.stats()["backends"][0]["last_error"]
+
+
+def test_a_reload_with_a_wrong_password_shows_without_traffic(keep, start):
+    proxy = start([keep(Redis("--requirepass", "pw"))], backend_password="pw")
+    wait_for(lambda: states(proxy) == ["up"])
+    assert proxy.reload(backend_password="typo")
+    wait_for(lambda: states(proxy) == ["down"])
+
+
+def test_a_backend_that_is_stuck_in_a_script_is_down(keep, start):
+    redis = keep(Redis("--busy-reply-threshold", "10"))
+    proxy = start([redis])
+    keep(redis.connect()).send("EVAL", "while true do end", 0)
+    wait_for(lambda: "BUSY" in proxy.stats()["backends"][0]["last_error"])
+    redis.call("SCRIPT", "KILL")
+    wait_for(lambda: states(proxy) == ["up"])
+
+
+def test_without_health_checks_an_outage_does_not_keep_traffic_away(start, redis):
+    proxy = start([redis], health_check_ms=0)
+    redis.kill()
+    assert "unavailable" in proxy.call("GET", "k")
+    assert states(proxy) == ["down"] and fetch(proxy, "/readyz")[0] == 200
 
 
 def test_a_backend_that_is_full_is_up_while_it_serves(keep, start, redis):

@@ -58,6 +58,15 @@ def test_its_empty_and_disconnected_states_say_what_to_do(keep, page, start, red
     assert not page.is_in_view("#disconnected")
 
 
+def test_a_frozen_shard_shows_before_it_has_timed_out(page, start, redis):
+    page.open(start([redis], timeout_ms=60_000).url("/"))
+    page.shows("#headline", "every shard answers")
+    redis.freeze()
+    page.shows("#headline", f"{redis.address} is not answering")
+    redis.thaw()
+    page.shows("#headline", "every shard answers")
+
+
 def test_keys_are_text_and_the_view_is_kept_in_the_url(keep, page, start, shards):
     proxy = start(shards, min_qps=20, alert_qps=50)
     client = keep(proxy.connect())
@@ -99,9 +108,11 @@ def test_each_row_says_whether_its_shard_is_protected(keep, page, start, redis):
     tracker.pipeline([("HELLO", 3), ("CLIENT", "TRACKING", "ON")])
     page.open(proxy.url("/"))
     load = [("GET", "plain"), ("GET", "exact"), ("INCR", "capped"), ("INCR", "views"),
-            ("MULTI",), ("GET", "queued"), ("EXEC",), ("LPOP", "views2"), ("SET", "views2", 1)]
+            ("MULTI",), ("GET", "queued"), ("EXEC",), ("GET",),
+            ("MGET", "first", "second")]
     expected = {"plain": "cached", "exact": "shared", "capped": "throttled", "views": "write",
-                "queued": "in MULTI", "watched": "under WATCH", "tracked": "client tracking"}
+                "queued": "in MULTI", "watched": "under WATCH", "tracked": "client tracking",
+                "first": "cached", "second": "mostly absorbed"}
     with (repeating(plain, load * 10), repeating(watcher, [("GET", "watched")] * 10),
           repeating(tracker, [("GET", "tracked")] * 10)):
         wait_for(lambda: expected.items() <= states(page).items(), str(expected))

@@ -45,6 +45,15 @@ def test_those_that_only_waited_are_not_blamed(keep, start, redis):
     assert [found["command"] for found in proxy.get("/slowlog")["slow"]] == ["EVAL"]
 
 
+def test_a_command_that_is_known_to_be_costly_does_not_hide_a_slower_one(keep, start, redis):
+    proxy = start([redis])
+    client = keep(proxy.connect())
+    for _ in range(50):
+        client.call("EVAL", spin(6), 1, "regular")
+    client.pipeline([("EVAL", spin(6), 1, "regular"), ("EVAL", spin(100), 1, "rare")])
+    entry(proxy, "slow", key="rare")
+
+
 def test_a_command_that_timed_out_is_listed(start, redis):
     proxy = start([redis], timeout_ms=100)
     assert "timed out" in proxy.call("EVAL", spin(1000), 1, "k")
@@ -70,6 +79,15 @@ def test_a_large_reply_has_its_key_wherever_it_is_in_a_pipeline(keep, start, sha
             for found in others[::-1]] == [("GET", key, owner, "127.0.0.1")
                                            for key, owner in zip(keys, owners)]
     assert "xxx" not in proxy.text("/slowlog")
+
+
+def test_large_replies_of_one_size_are_listed_by_key(keep, start, redis):
+    proxy = start([redis])
+    client = keep(proxy.connect())
+    client.pipeline([("SET", key, "x" * LARGE) for key in "abcde"] + [("GET", "cold")] * 900)
+    client.pipeline([("GET", key) for key in "abcde"])
+    proxy.stats()
+    assert sorted(found["key"] for found in proxy.get("/slowlog")["large"]) == list("abcde")
 
 
 def test_a_storm_of_one_large_reply_is_one_entry(keep, start, redis):

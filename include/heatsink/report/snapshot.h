@@ -85,6 +85,7 @@ struct BackendStatus {
   std::string name;
   std::string address;
   BackendState state = BackendState::kIdle;
+  Duration silence{};  // For how long a health check has been waiting for its answer.
   std::string last_error;
   bool tracking = false;
   bool lacks_tracking = false;

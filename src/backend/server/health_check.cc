@@ -9,6 +9,11 @@
 #include "heatsink/resp/reply_scanner.h"
 
 namespace heatsink::backend {
+namespace {
+
+constexpr Seconds kReopenPeriod{10};
+
+}  // namespace
 
 HealthCheck::HealthCheck(Peer& peer, std::function<void()> on_answer)
     : peer_(peer),
@@ -24,8 +29,10 @@ void HealthCheck::tick(bool is_in_use) {
     return;
   last_sent_ = now;
   // An old connection may work though no new one would, as after a change of password.
-  if (connection_.is_open() && ((peer_.is_down() && !is_in_use) || !refusal_.empty()))
+  const bool is_in_doubt = peer_.is_down() || now >= reopen_at_;
+  if (connection_.is_open() && ((is_in_doubt && !is_in_use) || !refusal_.empty()))
     connection_.fail(Failure::closed_here("heatsink is checking it afresh"));
+  if (!connection_.is_open()) reopen_at_ = now + kReopenPeriod;
   connection_.send([this](const resp::Reply& reply) { on_reply(reply); })
       .append("*1\r\n$4\r\nPING\r\n");
 }
@@ -33,6 +40,8 @@ void HealthCheck::tick(bool is_in_use) {
 void HealthCheck::on_reply(const resp::Reply& reply) {
   // Where clients log in as Redis's own users, heatsink may have no password of its own.
   const bool refuses_all = reply.bytes.starts_with("-LOADING ") ||
+                           reply.bytes.starts_with("-BUSY ") ||
+                           reply.bytes.starts_with("-MASTERDOWN ") ||
                            (reply.bytes.starts_with("-NOAUTH ") && !peer_.target().users_log_in);
   refusal_ = refuses_all ? "it says " + printable(resp::first_line(reply.bytes)) : "";
   if (reply.unanswered) return;
@@ -44,6 +53,7 @@ void HealthCheck::on_reply(const resp::Reply& reply) {
 void HealthCheck::describe(report::BackendStatus& status) const {
   using enum report::BackendState;
   const bool is_on = peer_.target().health_check_period != Duration::zero();
+  if (connection_.in_flight() > 0) status.silence = peer_.loop().now() - last_sent_;
   if (status.state == kIdle && is_on) status.state = kProbing;
   if (status.state == kUp && !is_on && status.connections == 0) status.state = kIdle;
   if (status.state == kUp && !refusal_.empty()) {

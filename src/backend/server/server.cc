@@ -55,6 +55,7 @@ void Server::for_each_connection(Visit visit) {
 Server::~Server() { cut_off("heatsink is shutting down"); }
 
 void Server::update(Target target) {
+  if (target.user != target_.user || target.password != target_.password) health_.doubt_login();
   const bool was_unknown = std::exchange(target_, std::move(target)).address.empty();
   changes_.set_enabled(target_.tracks_changes);
   if (!was_unknown) return;

@@ -90,6 +90,7 @@ LoadTable::RecordIds LoadTable::add(const Job& job, uint64_t kind, const Load& l
       Record* record = record_of_key(job, call.key(i), each, now);
       if (record == nullptr || std::ranges::count(counted, record->fleet_id) > 0) continue;
       counted.push_back(record->fleet_id);  // A key's is also its id here.
+      locate(*record, job, call.key(i), now);
       add_to(*record, job.spec, each, sender, now);
 
       names_hot_key |= record->hot_since.has_value();
@@ -105,9 +106,23 @@ LoadTable::RecordIds LoadTable::add(const Job& job, uint64_t kind, const Load& l
                   hash_bytes(name_shard_(job, std::nullopt), kind)};
   });
   if (record == nullptr) return counted;
+  locate(*record, job, std::nullopt, now);
   add_to(*record, job.spec, load, sender, now);
   counted.push_back(id);
   return counted;
+}
+
+// A key may move to another shard while it is hot, and a failover may rename a shard.
+void LoadTable::locate(Record& record, const Job& job, std::optional<std::string_view> key,
+                       Time now) const {
+  if (now - record.located < Millis(500)) return;
+  record.located = now;
+  std::string shard = name_shard_(job, key);
+  if (shard == record.label->backend) return;
+  auto moved =
+      std::make_shared<report::Label>(*record.label);  // Other threads may hold the old one.
+  moved->backend = std::move(shard);
+  record.label = std::move(moved);
 }
 
 void LoadTable::add_fates(const RecordIds& ids, const report::Fates& fates) {

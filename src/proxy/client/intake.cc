@@ -184,7 +184,7 @@ void Client::retry_sole_read_if(const std::function<bool(const command::Call&, i
 [[gnu::noinline]] void Client::on_large_reply(hot::Ticket ticket, size_t counter, size_t bytes) {
   const command::Spec* spec = services_.catalog.counted()[counter];
   SlowLog& log = services_.data.slow_log();
-  if (spec == nullptr || !spec->is_remote() || !log.is_news(*spec, bytes)) return;
+  if (spec == nullptr || !spec->is_remote() || !log.has_room_for(bytes)) return;
   resp::ScanSpace space;  // The shared one may hold a request that is being served.
   if (!services_.recent_requests.find(ticket, space) || find_plain(space.request) != spec)
     return log.on_large_reply(*this, *spec, nullptr, bytes);

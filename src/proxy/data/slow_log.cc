@@ -27,6 +27,10 @@ bool may_go_to_several_shards(const command::Call& call) {
   return route != kByKeys && route != kEval && route != kEvalSha;
 }
 
+Duration expected_time(const SlowLog::Note& note) {
+  return Micros(static_cast<int64_t>(note.expected_micros));
+}
+
 uint64_t id_of(const SlowLog::Note& note) {
   return hash_bytes(note.has_key ? note.key.view() : "",
                     scramble(note.spec->number) + static_cast<uint64_t>(note.db));
@@ -84,6 +88,7 @@ void SlowLog::on_reply(Note& note, const resp::Reply& reply) {
   const Duration own = std::min(round_trip - times.network, now - times.stalled_until);
   if (own < SlowRequests::kSlowFrom) return;
   if (stalled_++ == 0) stall_ended_ = now;
+  stall_cost_ += expected_time(note);
   Suspect suspect{std::move(note), round_trip, own, reply.bytes.size(), reply.unanswered};
   const auto place = std::ranges::find_if(
       suspects_, [&](const Suspect& other) { return is_likelier(suspect, other); });
@@ -111,17 +116,23 @@ void SlowLog::on_timed(hot::Ticket ticket, Duration taken) {
 }
 
 void SlowLog::end_stall() {
-  const auto accounts_for_it = [](const Suspect& suspect) {
-    const Duration expected = Micros(static_cast<int64_t>(suspect.note.expected_micros));
-    return suspect.redis_time ? 2 * *suspect.redis_time >= SlowRequests::kSlowFrom
-                              : 2 * expected >= SlowRequests::kSlowFrom;
+  const auto cost_of = [](const Suspect& suspect) {
+    return suspect.redis_time.value_or(expected_time(suspect.note));
   };
-  const bool is_explained = std::ranges::any_of(suspects_, accounts_for_it);
+  Duration longest{};
+  for (const Suspect& suspect : suspects_) {
+    longest = std::max(longest, suspect.own);
+    stall_cost_ += cost_of(suspect) - expected_time(suspect.note);
+  }
+  const bool is_explained = 2 * stall_cost_ >= longest;
   for (const Suspect& suspect : suspects_) {
     // The time that a large reply spends on the wire doesn't show in Redis's.
     const bool is_cleared = suspect.redis_time && suspect.reply_bytes < SlowRequests::kLargeFrom;
-    if (accounts_for_it(suspect) || (!is_explained && !is_cleared))
-      add_slow(suspect, is_explained ? 1 : stalled_);
+    if (cost_of(suspect) >= SlowRequests::kSlowFrom || 2 * cost_of(suspect) >= longest) {
+      add_slow(suspect, 1);
+    } else if (!is_explained && !is_cleared) {
+      add_slow(suspect, stalled_);
+    }
     for (ShardTimes& times : shards_) {
       if (!suspect.note.shard || &times == &shards_[index_of(suspect.note)])
         times.stalled_until = stall_ended_;
@@ -129,6 +140,7 @@ void SlowLog::end_stall() {
   }
   suspects_.clear();
   stalled_ = 0;
+  stall_cost_ = {};
 }
 
 void SlowLog::add_slow(const Suspect& suspect, uint32_t among) {
@@ -151,20 +163,19 @@ void SlowLog::add_slow(const Suspect& suspect, uint32_t among) {
   published_ = nullptr;
 }
 
-// A reply of a size that is listed for its command is taken for a repeat, or for the same reply
-// given to several clients.
-bool SlowLog::is_news(const command::Spec& spec, size_t reply_bytes) const {
-  const auto is_larger = [reply_bytes](const Large& old) {
-    return reply_bytes > old.request.reply_bytes;
-  };
-  return (large_.size() < kMostLarge || std::ranges::any_of(large_, is_larger)) &&
-         std::ranges::none_of(large_, [&](const Large& old) {
-           return old.spec == &spec && old.request.reply_bytes == reply_bytes;
+bool SlowLog::has_room_for(size_t reply_bytes) const {
+  return large_.size() < kMostLarge || std::ranges::any_of(large_, [reply_bytes](const Large& old) {
+           return reply_bytes > old.request.reply_bytes;
          });
 }
 
 void SlowLog::on_large_reply(const Caller& caller, const command::Spec& spec,
                              const command::Call* call, size_t reply_bytes) {
+  // Without its key, a reply of a size that is listed for its command is taken for a repeat.
+  const auto is_alike = [&](const Large& old) {
+    return old.spec == &spec && old.request.reply_bytes == reply_bytes;
+  };
+  if (call == nullptr && std::ranges::any_of(large_, is_alike)) return;
   add_large(note_of(caller, spec, {call, call != nullptr ? 1U : 0U}), reply_bytes, std::nullopt);
 }
 

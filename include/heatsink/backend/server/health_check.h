@@ -21,6 +21,8 @@ class HealthCheck {
 
   // Not to be called from a reply. The server `is_in_use` while a shared connection is open.
   void tick(bool is_in_use);
+  // The settings may have changed, so the next check logs in anew.
+  void doubt_login() { reopen_at_ = {}; }
   // Corrects the state with what only the checks know.
   void describe(report::BackendStatus& status) const;
   Connection& connection() { return connection_; }
@@ -33,6 +35,7 @@ class HealthCheck {
   Peer& peer_;
   std::function<void()> on_answer_;
   Time last_sent_;
+  Time reopen_at_;
   std::array<Duration, 3> round_trips_{};
   std::string refusal_;  // The last reply, if it shows that the server would refuse every request.
   Connection connection_;

@@ -84,6 +84,7 @@ class LoadTable {
     double heat = 0;  // 1 is at a threshold.
     report::Reason reason = report::Reason::kRate;
     std::optional<Time> hot_since;
+    Time located;  // When its label's shard was last checked.
   };
 
   template <typename MakeRecord>
@@ -91,6 +92,7 @@ class LoadTable {
   static void add_to(Record& record, const command::Spec& spec, const report::Load& load,
                      const Sender& sender, Time now);
   Record* record_of_key(const Job& job, std::string_view key, const report::Load& load, Time now);
+  void locate(Record& record, const Job& job, std::optional<std::string_view> key, Time now) const;
   void forget_kinds_behind(const Record& key);
   static void judge(Record& record, Time now);
 

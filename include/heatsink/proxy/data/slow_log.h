@@ -60,9 +60,9 @@ class SlowLog {
   // A request that was followed took Redis this long. Its reply came just now.
   void on_timed(hot::Ticket ticket, Duration taken);
 
-  // For the large reply to a request that may not have been followed. Ask is_news() first. `call`
-  // is null if the request is no longer at hand.
-  bool is_news(const command::Spec& spec, size_t reply_bytes) const;
+  // For the large reply to a request that may not have been followed. Ask has_room_for() first.
+  // `call` is null if the request is no longer at hand.
+  bool has_room_for(size_t reply_bytes) const;
   void on_large_reply(const Caller& caller, const command::Spec& spec, const command::Call* call,
                       size_t reply_bytes);
 
@@ -114,6 +114,7 @@ class SlowLog {
 
   std::vector<Suspect> suspects_;  // Of the stall in hand, the likeliest first.
   uint32_t stalled_ = 0;           // All the requests in it that may be slow.
+  Duration stall_cost_{};          // The time that those are known to take.
   Time stall_ended_;
 
   std::vector<report::SlowRequest> slow_;

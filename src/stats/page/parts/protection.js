@@ -42,7 +42,7 @@ const STATES = {
     advice: "Have its senders send it less often, or make it cheaper."},
   slow_lane: {label: "slow lane", tone: "good", why: "Its costly requests take turns, so cheap ones on the shard stay fast."},
   replicas: {tone: "good", why: "Its reads go to the shard's replicas."},
-  absorbed: {label: "mostly absorbed", tone: "good", why: "Few of its requests reach Redis, over all members.", advice: "Nothing."},
+  absorbed: {label: "mostly absorbed", tone: "good", why: "Few of its requests reach Redis.", advice: "Nothing."},
   reaching: {label: "reaches Redis", why: "Much of it reaches Redis, over all members.",
     advice: "Open it under This instance, on a member that takes it, to see why."},
   pooled: {label: "hot in sum", tone: "plain", why: "Members pool only the rate of a command.",
@@ -75,7 +75,8 @@ function mainState(item, isShardDown) {
 
   const sent = item.qps * item.redis_percent / 100;
   const sendsMost = most(item.hot, sentBy);
-  if (busiest && item.redis_percent <= 20) return busiest.state;
+  // A command is listed under its first key alone, though it is cached for all of them.
+  if (item.redis_percent <= 20) return busiest?.state ?? "absorbed";
   if (sendsMost && 3 * sentBy(sendsMost) >= sent) return sendsMost.state;
   const costliest = most(item.commands, (command) => command.busy_percent + command.qps / 1e4);
   if (2 * sum(item.hot, (row) => row.qps) > item.qps && costliest?.read_only !== false) return busiest.state;

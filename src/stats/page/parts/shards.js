@@ -8,9 +8,12 @@ const FEWEST_SHOWN = 4;
 
 const stateTag = (state) => tag(state, TONES[state] ?? "warn");
 
+// It is called down only after timeout_ms.
+export const isSilent = (backend) => backend.state === "up" && backend.silent_ms >= 1000;
+
 function troubleOf(backend) {
   if (backend.state === "down") return 3;
-  if (backend.state === "probing") return 2;
+  if (backend.state === "probing" || isSilent(backend)) return 2;
   return Number(Boolean(backend.replicas?.some((replica) => replica.state !== "up")));
 }
 
@@ -33,7 +36,7 @@ export function showShards({stats: {backends}}, items) {
   const render = (backend) => {
     const item = costliest.get(backend.name);
     return element("li", {"data-id": backend.name},
-      line([element("strong", {}, backend.name), stateTag(backend.state),
+      line([element("strong", {}, backend.name), stateTag(isSilent(backend) ? "silent" : backend.state),
         backend.address !== backend.name && element("span", "quiet", ` ${backend.address}`)], backend.state !== "down" && rate(backend.qps)),
       backend.state === "down" ? element("div", "bad", backend.last_error) : meter(backend.qps / top),
       quiet(item && backend.state !== "down" && `${percent(item.busy_percent)} of its time goes to ${item.name}`,

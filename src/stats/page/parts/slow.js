@@ -24,7 +24,7 @@ function slowItem(entry) {
 export function showSlow({slowlog}) {
   const nothing = (text) => (view.filter ? "None matches the filter." : text);
   patch(byId("slow"), entries("slow", slowlog.slow.filter(isWanted), 5, slowItem,
-    nothing(`None has been seen to take ${duration(slowlog.slow_from_us / 1000)}.`)));
+    nothing(`None has been seen to take ${duration(slowlog.slow_from_us / 1000)}. Commands that are nearly always quick, such as GET and SET, are not watched.`)));
   patch(byId("large"), entries("large", slowlog.large.filter(isWanted), 5, (entry) => item(entry, bytes(entry.reply_bytes)),
     nothing(`None in the last hour has reached ${slowlog.large_from_bytes / 1024} KiB.`)));
 }

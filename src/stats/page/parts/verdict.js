@@ -1,6 +1,7 @@
 // Is anything wrong? The alerts, the worst first, under one line that sums them up.
 import {byId, element, patch} from "./dom.js";
-import {clock, plural} from "./format.js";
+import {clock, duration, plural} from "./format.js";
+import {isSilent} from "./shards.js";
 import {entries, tag} from "./widgets.js";
 
 // An alert is raised only once its cause has lasted a while. Meanwhile the page must not say that
@@ -8,6 +9,8 @@ import {entries, tag} from "./widgets.js";
 function unraised({stats, alerts}) {
   const isRaised = (kind, subject) =>
     alerts.active.some((alert) => alert.kind === kind && (!subject || alert.subject === subject));
+  const silent = stats.backends.filter(isSilent).map(({name, silent_ms}) =>
+    ({kind: "backend_silent", subject: name, message: `${name} has not answered for ${duration(silent_ms)}`}));
   const found = stats.backends
     .filter((backend) => backend.state === "down" && !isRaised("backend_down", backend.name))
     .map(({name, last_error}) =>
@@ -16,7 +19,7 @@ function unraised({stats, alerts}) {
     found.push({kind: "fleet_down", subject: stats.config.fleet_redis,
       message: `counts are not being pooled: ${stats.fleet.last_error}`});
   }
-  return found;
+  return [...silent, ...found];
 }
 
 function headlineOf(stats, troubles) {
@@ -24,6 +27,7 @@ function headlineOf(stats, troubles) {
   const down = inState("down");
   if (down.length === 1) return ["bad", `${down[0].name} is down`];
   if (down.length > 1) return ["bad", `${down.length} of ${stats.backends.length} shards are down`];
+  if (stats.backends.some(isSilent)) return ["warn", `${stats.backends.find(isSilent).name} is not answering`];
   if (troubles.some((alert) => alert.kind === "errors")) return ["bad", "Requests are failing"];
   if (troubles.length) return [troubles[0].severity === "critical" ? "bad" : "warn", plural(troubles.length, "alert")];
   if (inState("probing").length) return ["warn", `Waiting for ${plural(inState("probing").length, "shard")} to answer`];
