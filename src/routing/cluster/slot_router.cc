@@ -31,8 +31,9 @@ bool is_redirect(std::string_view error) {
 void SlotRouter::stop() {
   stopped_ = true;
   for (Queue& queue : queues_) {
-    aside_.splice(aside_.end(), queue.redirected);
-    aside_.splice(aside_.end(), queue.waiting);
+    if (!queue.backlog) continue;
+    aside_.splice(aside_.end(), queue.backlog->redirected);
+    aside_.splice(aside_.end(), queue.backlog->waiting);
   }
   for (const TripPtr& trip : std::exchange(aside_, {}))
     std::move(trip->done).answer({kSlotIsMoving});
@@ -65,7 +66,8 @@ const Shard& SlotRouter::destination(const Trip& trip) const {
 void SlotRouter::enter(TripPtr trip) {
   if (!trip->is_private) {
     Queue& queue = queues_[index_of(trip->slot())];
-    queue.waiting.push_back(std::move(trip));
+    if (!queue.backlog && claim(queue, *trip)) return dispatch(std::move(trip), nullptr);
+    backlog_of(queue).waiting.push_back(std::move(trip));
     return pump(queue);
   }
   const std::shared_ptr<Links> links = trip->links.lock();
@@ -73,17 +75,27 @@ void SlotRouter::enter(TripPtr trip) {
   dispatch(std::move(trip), links.get());
 }
 
+SlotRouter::Backlog& SlotRouter::backlog_of(Queue& queue) {
+  if (!queue.backlog) queue.backlog = std::make_unique<Backlog>();
+  return *queue.backlog;
+}
+
+bool SlotRouter::claim(Queue& queue, const Trip& trip) const {
+  const backend::Server* node = &destination(trip).primary();
+  if (queue.in_flight > 0 && queue.at != node) return false;
+  queue.at = node;
+  ++queue.in_flight;
+  return true;
+}
+
 void SlotRouter::pump(Queue& queue) {
-  if (queue.paused || (queue.in_flight > 0 && !queue.redirected.empty())) return;
-  queue.waiting.splice(queue.waiting.begin(), queue.redirected);
-  queue.redirected_keys.reset();
-  for (; !queue.waiting.empty(); queue.waiting.pop_front()) {
-    const backend::Server* node = &destination(*queue.waiting.front()).primary();
-    if (queue.in_flight > 0 && queue.at != node) return;
-    queue.at = node;
-    ++queue.in_flight;
-    dispatch(std::move(queue.waiting.front()), nullptr);
-  }
+  if (!queue.backlog) return;
+  auto& [paused, waiting, redirected, redirected_keys] = *queue.backlog;
+  if (paused || (queue.in_flight > 0 && !redirected.empty())) return;
+  waiting.splice(waiting.begin(), redirected);
+  redirected_keys.reset();
+  for (; !waiting.empty() && claim(queue, *waiting.front()); waiting.pop_front())
+    dispatch(std::move(waiting.front()), nullptr);
 }
 
 void SlotRouter::dispatch(TripPtr trip, Links* links) {
@@ -119,7 +131,8 @@ void SlotRouter::on_reply(TripPtr trip, const resp::Reply& reply) {
   if (resp::is_error(reply.bytes)) {
     on_error(std::move(trip), reply);
   } else {
-    if (was_queued && !queue.redirected.empty()) fail_overtaken(queue, *trip);
+    if (was_queued && queue.backlog && !queue.backlog->redirected.empty())
+      fail_overtaken(*queue.backlog, *trip);
     std::move(trip->done).answer(reply);
   }
   if (was_queued) pump(queue);
@@ -155,12 +168,13 @@ void SlotRouter::on_error(TripPtr trip, const resp::Reply& reply) {
     return aside_.push_back(std::move(trip));
   }
   Queue& queue = queues_[index_of(trip->slot())];
-  if (!queue.redirected_keys)
-    queue.redirected_keys = std::make_unique<std::unordered_set<uint64_t>>();
+  Backlog& backlog = backlog_of(queue);
+  if (!backlog.redirected_keys)
+    backlog.redirected_keys = std::make_unique<std::unordered_set<uint64_t>>();
   if (parcel.keys.size() == 1)
-    queue.redirected_keys->insert(hash_bytes(trip->key(0), trip->lane.db()));
-  queue.redirected.push_back(std::move(trip));
-  if (at_once || std::exchange(queue.paused, true)) return;
+    backlog.redirected_keys->insert(hash_bytes(trip->key(0), trip->lane.db()));
+  backlog.redirected.push_back(std::move(trip));
+  if (at_once || std::exchange(backlog.paused, true)) return;
   resume_soon();
   paused_.push_back(&queue);
 }
@@ -191,10 +205,10 @@ SlotRouter::Retry SlotRouter::heed(Trip& trip, std::string_view error) {
 
 // A node can turn a request away and run the next, if it is given the slot just between the two.
 // Running the first after all would reorder them.
-void SlotRouter::fail_overtaken(Queue& queue, const Trip& done) {
+void SlotRouter::fail_overtaken(Backlog& backlog, const Trip& done) {
   for (size_t i = 0; i < done.parcel.keys.size(); ++i) {
-    if (!queue.redirected_keys->contains(hash_bytes(done.key(i), done.lane.db()))) continue;
-    queue.redirected.remove_if([&](const TripPtr& trip) {
+    if (!backlog.redirected_keys->contains(hash_bytes(done.key(i), done.lane.db()))) continue;
+    backlog.redirected.remove_if([&](const TripPtr& trip) {
       const bool overtaken =
           trip->parcel.keys.size() == 1 && trip->key(0) == done.key(i) && trip->lane == done.lane;
       if (overtaken) std::move(trip->done).answer({kSlotIsMoving});
@@ -209,7 +223,7 @@ void SlotRouter::resume_soon() {
 
 void SlotRouter::resume() {
   for (Queue* queue : std::exchange(paused_, {})) {
-    queue->paused = false;
+    queue->backlog->paused = false;
     pump(*queue);
   }
   for (TripPtr& trip : std::exchange(aside_, {})) enter(std::move(trip));

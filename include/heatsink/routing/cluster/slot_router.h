@@ -91,14 +91,19 @@ class SlotRouter {
   using TripPtr = std::unique_ptr<Trip>;
   using Trips = std::list<TripPtr, PoolAllocator<TripPtr>>;
 
-  struct Queue {
-    uint32_t in_flight = 0;
+  // The requests for a slot that can't be sent yet.
+  struct Backlog {
     bool paused = false;
-    const backend::Server* at = nullptr;
     Trips waiting;
     Trips redirected;
     // The hashes of their keys, which spare each reply a walk through them.
     std::unique_ptr<std::unordered_set<uint64_t>> redirected_keys;
+  };
+  // Every request visits its slot's, so it is small: only a slot that has moved has a backlog.
+  struct Queue {
+    uint32_t in_flight = 0;
+    const backend::Server* at = nullptr;
+    std::unique_ptr<Backlog> backlog;
   };
 
   enum class Retry : uint8_t { kNever, kNow, kSoon, kAside };
@@ -106,13 +111,16 @@ class SlotRouter {
   bool is_asking(const Trip& trip) const;
   const Shard& destination(const Trip& trip) const;
   void enter(TripPtr trip);
+  static Backlog& backlog_of(Queue& queue);
+  // Returns false if requests for the slot are in flight at another node.
+  bool claim(Queue& queue, const Trip& trip) const;
   void pump(Queue& queue);
   void dispatch(TripPtr trip, Links* links);
   void probe(Trip& trip, Links* links);
   void on_reply(TripPtr trip, const resp::Reply& reply);
   void on_error(TripPtr trip, const resp::Reply& reply);
   Retry heed(Trip& trip, std::string_view error);
-  static void fail_overtaken(Queue& queue, const Trip& done);
+  static void fail_overtaken(Backlog& backlog, const Trip& done);
   void resume_soon();
 
   TurnClock& clock_;
