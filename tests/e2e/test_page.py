@@ -35,7 +35,7 @@ def page(browser):
 
 def states(page):
     """Each row's main state, by its key or kind."""
-    return dict(zip(page.texts("#hot .subject .key"), page.texts("#hot button.state .tag:first-child")))
+    return dict(zip(page.texts("#hot .subject .key"), page.texts("#hot .state .tag:first-child")))
 
 
 def test_its_empty_and_disconnected_states_say_what_to_do(keep, page, start, redis):
@@ -280,7 +280,8 @@ def test_it_works_behind_a_login_and_a_reverse_proxy_with_a_prefix(keep, page, s
     proxy = start([redis], min_qps=20, http_password="pw")
     front = keep(Haproxy([
         "mode http", "http-request deny unless { path_beg /ops/redis/ }",
-        r"http-request replace-path /ops/redis(/.*) \1", f"server one 127.0.0.1:{proxy.http_port}"]))
+        r"http-request replace-path /ops/redis(/.*) \1",
+        f"server one 127.0.0.1:{proxy.http_port}"]))
     page.lay_out(width, theme)
     page.open(f"http://{front.address}/ops/redis/")
     assert not page.texts("#headline")  # The browser has asked for a password, and got none.

@@ -28,7 +28,7 @@ class Outcomes {
 
   // Call it for each report. Returns whether there were requests since the last.
   bool turn() {
-    if (fresh_ == Counts()) return false;
+    if (std::ranges::max(fresh_) == 0) return false;
     std::shift_right(recent_.begin(), recent_.end(), 1);
     recent_.front() = std::exchange(fresh_, {});
     return recent_.front()[static_cast<size_t>(Outcome::kAsked)] > 0;
