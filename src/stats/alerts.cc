@@ -3,6 +3,7 @@
 #include <glog/logging.h>
 
 #include <cmath>
+#include <optional>
 
 #include "heatsink/base/text.h"
 #include "heatsink/stats/board.h"
@@ -24,6 +25,28 @@ constexpr double kFewestErrorsPerSecond = 5;
 constexpr double kSmallestErrorShare = 0.01;
 
 std::string rate_text(double qps) { return std::to_string(std::llround(qps)); }
+
+// Names hot commands or keys in alerts. A long name is cut, so that it matches the cut name that
+// other members of a fleet send, unless that would make two of this instance's own look alike.
+class Subjects {
+ public:
+  void add_own(const std::string& name, int db) { ++owners_[spell(name, db, kCutAfter)]; }
+  // Nothing for a fleet's name that could stand for several of those.
+  std::optional<std::string> of(const std::string& name, int db, bool is_own) {
+    std::string cut = spell(name, db, kCutAfter);
+    if (owners_[cut] <= 1) return cut;
+    return is_own ? std::optional(spell(name, db, SIZE_MAX)) : std::nullopt;
+  }
+
+ private:
+  static constexpr size_t kCutAfter = 200;
+
+  static std::string spell(const std::string& name, int db, size_t most) {
+    return printable(name, most) + (db == 0 ? "" : concat({" (db ", std::to_string(db), ")"}));
+  }
+
+  std::map<std::string, int> owners_;
+};
 
 }  // namespace
 
@@ -80,12 +103,15 @@ void Alerts::find_hot_commands(const Board& board, Conditions& found) {
   const auto alert_qps = static_cast<double>(board.snapshot().config->alert_qps);
   size_t count = std::ranges::count(active_, Alert::kHotCommand,
                                     [](const auto& entry) { return entry.first.first; });
+  Subjects subjects;
+  const std::vector<const Listed*> own = board.hottest(SIZE_MAX);
+  for (const Listed* listed : own)
+    subjects.add_own(listed->row.label->command, listed->row.label->db);
   const auto consider = [&](const report::Label& label, double qps, std::string_view where) {
     if (qps <= kCalmShare * alert_qps) return;
-    const std::string& command = label.command;
-    const Id id{
-        Alert::kHotCommand,
-        label.db == 0 ? command : concat({command, " (db ", std::to_string(label.db), ")"})};
+    const std::optional<std::string> subject = subjects.of(label.command, label.db, where.empty());
+    if (!subject) return;
+    const Id id{Alert::kHotCommand, *subject};
     if (found.contains(id) || (!active_.contains(id) && (qps <= alert_qps || !has_room(count))))
       return;
     found[id] = {concat({id.second, " takes ", rate_text(qps), " requests a second", where, ", on ",
@@ -93,8 +119,7 @@ void Alerts::find_hot_commands(const Board& board, Conditions& found) {
                  {},
                  qps / alert_qps};
   };
-  for (const Listed* listed : board.hottest(SIZE_MAX))
-    consider(*listed->row.label, listed->row.sustained_qps(), "");
+  for (const Listed* listed : own) consider(*listed->row.label, listed->row.sustained_qps(), "");
   if (const auto& fleet = board.snapshot().fleet) {
     for (const report::FleetRow& row : fleet->rows)
       consider(*row.label, static_cast<double>(row.qps), " across the fleet");
@@ -107,14 +132,18 @@ void Alerts::find_hot_loads(const Board& board, Conditions& found) {
   size_t count = std::ranges::count_if(active_, [](const auto& entry) {
     return entry.first.first == Alert::kHotKey || entry.first.first == Alert::kHotKind;
   });
+  const auto name_of = [](const report::LoadRow& row) {
+    return row.is_kind() ? concat({row.label->command, " on ", row.label->backend})
+                         : row.label->key;
+  };
+  Subjects subjects;
+  for (const report::LoadRow& row : now.loads) subjects.add_own(name_of(row), row.label->db);
   const auto consider = [&](const report::LoadRow& row, std::string_view where) {
     const report::Label& label = *row.label;
-    const std::string& name = row.is_kind() ? label.command : label.key;
-    const Id id =
-        row.is_kind()
-            ? Id{Alert::kHotKind, concat({name, " on ", label.backend})}
-            : Id{Alert::kHotKey,
-                 label.db == 0 ? name : concat({name, " (db ", std::to_string(label.db), ")"})};
+    const std::optional<std::string> subject = subjects.of(name_of(row), label.db, where.empty());
+    if (!subject) return;
+    const std::string& name = row.is_kind() ? label.command : *subject;
+    const Id id{row.is_kind() ? Alert::kHotKind : Alert::kHotKey, *subject};
     const double excess = std::max(row.load.sent / static_cast<double>(now.config->alert_qps),
                                    row.load.busy_percent() / now.config->alert_busy_percent);
     if (found.contains(id) ||

@@ -76,6 +76,9 @@ def test_a_client_that_asks_for_much_and_never_reads(proxy, shards, hot):
 @not_sanitized
 def test_five_thousand_idle_clients_take_under_a_kilobyte_each(keep, proxy):
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    first = keep(proxy.connect())
+    for _ in range(10_000):  # What all clients share, such as the figures, reaches its full size.
+        first.call("GET", proxy.key)
     proxy.stats()
     before = proxy.memory_bytes("RssAnon")
     for _ in range(5000):
