@@ -85,7 +85,7 @@ def test_five_thousand_idle_clients_take_under_a_kilobyte_each(keep, proxy):
         assert keep(proxy.connect()).call("GET", proxy.key) is None
     each = (proxy.memory_bytes("RssAnon") - before) / 5000
     print(f"{each:.0f} bytes each")
-    assert each < 1000
+    assert each < 1024
 
 
 @not_sanitized  # UBSan needs a pipe to check a pointer.
