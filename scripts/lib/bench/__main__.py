@@ -49,7 +49,7 @@ def make_parser() -> argparse.ArgumentParser:
                              + ", ".join([*(storm.name for storm in STORMS),
                                           *(load.name for load in LOADS), *REPORTS]))
     parser.add_argument("--quick", action="store_true",
-                        help="only the README's figures, from three rounds: about five minutes")
+                        help="only the README's figures, from fewer rounds: under five minutes")
     parser.add_argument("--rounds", type=int,
                         help="runs of each server (default 7, and 1 for the storms)")
     parser.add_argument("--heatsink", metavar="BINARY", type=program,

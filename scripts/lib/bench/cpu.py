@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass, replace
 
 from bench.contenders import (COLD, KEYS, REPLY_BYTES, VALUE_BYTES, Floor, Load, Measurement,
                               Options, fill, in_turns, measure, start_peers)
+from bench.ratios import paired_ratio
 from harness.servers import Heatsink, Redis, Server
 
 HOT = ("GET", "hot")
@@ -43,7 +44,7 @@ def median_of(runs: list[Measurement]) -> Measurement:
     return Measurement(*[statistics.median(figure) for figure in figures])
 
 
-def compare(workload: Workload, redis: Redis, options: Options) -> dict[str, Measurement]:
+def compare(workload: Workload, redis: Redis, options: Options) -> dict[str, list[Measurement]]:
     def warm_up_and_measure(server: Server) -> Measurement:
         measure(server, redis, replace(workload.load, requests=workload.load.requests // 10))
         return measure(server, redis, workload.load)
@@ -55,9 +56,8 @@ def compare(workload: Workload, redis: Redis, options: Options) -> dict[str, Mea
         if workload.floor:
             servers[f"floor ({workload.floor})"] = running.enter_context(
                 Floor(workload.value_bytes, [redis] if workload.floor == "relay" else []))
-        runs = in_turns(servers | start_peers(running, redis, options), options.rounds,
+        return in_turns(servers | start_peers(running, redis, options), options.rounds,
                         warm_up_and_measure)
-    return {name: median_of(run) for name, run in runs.items()}
 
 
 def report_cpu(workloads: list[Workload], options: Options) -> None:
@@ -66,9 +66,12 @@ def report_cpu(workloads: list[Workload], options: Options) -> None:
     with Redis() as redis:
         fill(redis)
         for workload in workloads:
-            results = compare(workload, redis, options)
-            for name, result in results.items():
+            runs = compare(workload, redis, options)
+            cpu = {name: [result.cpu_ns for result in run] for name, run in runs.items()}
+            for name, run in runs.items():
+                result = median_of(run)
+                ratio = "" if name == "heatsink" else paired_ratio(cpu["heatsink"], cpu[name])
                 print(f"| {workload.name if name == 'heatsink' else ''} | {name} "
-                      f"| {result.cpu_ns:,.0f} | {results['heatsink'].cpu_ns / result.cpu_ns:.2f} "
+                      f"| {result.cpu_ns:,.0f} | {ratio} "
                       f"| {result.requests_per_second:,.0f} | {result.p99_ms:.2f} "
                       f"| {result.backend_share:.3%} |", flush=True)

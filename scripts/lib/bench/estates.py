@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from bench.contenders import (KEYS, LOAD_CORE, SERVER_CORE, VALUE_BYTES, Floor, Load, Options,
                               Predixy, finish_load, in_turns, start_load)
+from bench.ratios import paired_ratio
 from harness.servers import Heatsink, Redis, Server, Twemproxy, reserve_port
 from harness.topologies import Cluster
 
@@ -44,10 +45,10 @@ def cpu_ns(server: Server, loads: Sequence[Load]) -> float:
 
 def compare(title: str, servers: dict[str, Server], loads: Sequence[Load], rounds: int) -> None:
     runs = in_turns(servers, rounds, lambda server: cpu_ns(server, loads))
-    ours = statistics.median(runs["heatsink"])
     for name, run in runs.items():
+        ratio = "" if name == "heatsink" else paired_ratio(runs["heatsink"], run)
         print(f"| {title if name == 'heatsink' else ''} | {name} | {statistics.median(run):,.0f} "
-              f"| {ours / statistics.median(run):.2f} |", flush=True)
+              f"| {ratio} |", flush=True)
 
 
 def on_shards(running: ExitStack, options: Options) -> None:

@@ -1,13 +1,12 @@
 """p99 at a set load: beside the peers, and under an HTTP flood."""
 
-import math
 import statistics
 import subprocess
-from collections.abc import Sequence
 from contextlib import ExitStack
 
 from bench.contenders import (COLD, KEYS, LOAD_CORE, SERVER_CORE, Options, fill, in_turns,
                               start_peers)
+from bench.ratios import paired_ratio
 from harness.servers import Heatsink, Redis, Server
 from harness.streams import Stream, Traffic
 
@@ -24,16 +23,6 @@ def p99_of(server: Server, redis: Redis, per_second: int, depth: int = 1) -> flo
     return outcome.p99_ms
 
 
-def median_with_interval(samples: Sequence[float]) -> str:
-    """The interval holds the true median at least 95 times in 100, whatever the distribution."""
-    count, ordered = len(samples), sorted(samples)
-    left_out = max((number for number in range(count // 2)
-                    if sum(math.comb(count, k) for k in range(number + 1)) <= 0.025 * 2**count),
-                   default=0)
-    return (f"{statistics.median(ordered):.2f} "
-            f"({ordered[left_out]:.2f} to {ordered[-1 - left_out]:.2f})")
-
-
 def report_latency(options: Options) -> None:
     with Redis() as redis, ExitStack() as running:
         fill(redis)
@@ -45,10 +34,9 @@ def report_latency(options: Options) -> None:
         for rate, depth in [(5_000, 1), (40_000, 16)]:
             runs = in_turns(servers, 3 * options.rounds,
                             lambda server: p99_of(server, redis, rate, depth))
-            ratios = [ours / theirs for ours, theirs in zip(runs["heatsink"], runs[peer])]
             print(f"| {rate:,} a second, {depth} at a time | "
                   + " | ".join(f"{statistics.median(run):.2f}" for run in runs.values())
-                  + f" | {median_with_interval(ratios)} |", flush=True)
+                  + f" | {paired_ratio(runs['heatsink'], runs[peer])} |", flush=True)
 
 
 def report_http_flood(options: Options) -> None:
