@@ -80,6 +80,17 @@ def test_refusals_are_shown_and_raised_apart_from_errors(keep, start, redis, com
     assert "alert errors" not in proxy.log()
 
 
+def test_a_refused_transaction_is_counted_before_its_bytes_are_freed(keep, start, redis):
+    proxy = start([redis], min_qps=50, rules=[{"match": "k", "limit_qps": 1}])
+    client = keep(proxy.connect())
+    with repeating(keep(proxy.connect()), [("MULTI",), ("SET", "k", "v"), ("EXEC",)] * 10):
+        row_with(proxy, key="k", state="throttled")
+        # A value this large is unmapped when it is freed, so reading its key then would crash.
+        replies = [client.pipeline([("MULTI",), ("SET", "k", "x" * 20_000_000), ("EXEC",)])[-1]
+                   for _ in range(5)]
+    assert any(str(reply).startswith("THROTTLED") for reply in replies)
+
+
 def test_a_row_and_its_alert_follow_the_rate_without_waiting_for_the_window(keep, start, redis):
     proxy = start([redis], min_qps=50, alert_qps=100, stats_window_ms=60_000)
     client = keep(proxy.connect())

@@ -120,14 +120,18 @@ Simulation::Simulation(uint64_t seed)
                           [this](Request& request) { on_reply(request); });
 }
 
-void Simulation::run() {
-  while (++step_ <= 3000) step();
+void Simulation::fail_all_requests() {
   for (size_t round = 0; round < 4 * clients_.size(); ++round) {
     for (FakeClient& client : clients_) client.end_turn();
     clock_.set(clock_.now() + Millis(10));
     data_.on_alarm();
     redis_.lose_everything();
   }
+}
+
+void Simulation::run() {
+  while (++step_ <= 3000) step();
+  fail_all_requests();
   settle();
   for (FakeClient& client : clients_) require(client.pending.empty(), "a request got no reply");
 

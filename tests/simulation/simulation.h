@@ -17,7 +17,7 @@ class Simulation {
   explicit Simulation(uint64_t seed);
   Simulation(const Simulation&) = delete;
   Simulation& operator=(const Simulation&) = delete;
-  ~Simulation() { redis_.lose_everything(); }
+  ~Simulation() { fail_all_requests(); }  // A violation leaves some, which refer to their clients.
 
   // Throws std::logic_error at a violation.
   void run();
@@ -30,6 +30,7 @@ class Simulation {
   void ask(FakeClient& client);
   void reload();
   void on_reply(Request& request);
+  void fail_all_requests();
   void settle();
 
   void check(FakeClient& client, const Request& request);

@@ -101,10 +101,11 @@ Execution execute(routing::Topology& topology, DataPath& data, Client& client, b
       home ? topology.shard_at(batch.home(*home)) : topology.first_healthy();
 
   std::string_view error;
+  // It owns the bytes behind `calls`, which are still read after `send` has given up.
+  std::shared_ptr<Transaction> transaction;
   const auto send = [&](hot::Ticket ticket, auto measured) {
-    const std::shared_ptr<Transaction> transaction(client.features().take<Transaction>().release(),
-                                                   std::default_delete<Transaction>(),
-                                                   PoolAllocator<Transaction>());
+    transaction.reset(client.features().take<Transaction>().release(),
+                      std::default_delete<Transaction>(), PoolAllocator<Transaction>());
     if (transaction->needs_private_links) client.use_private_links();
     error = fill_batch(topology, data, client, transaction, calls, ticket, batch);
     if (!batch.objection(may_split).empty()) error = batch.objection(may_split);
