@@ -1,5 +1,6 @@
 """Starting, reloading and stopping."""
 
+import functools
 import itertools
 import re
 
@@ -182,6 +183,25 @@ def test_a_second_signal_ends_it_cleanly_in_the_middle_of_a_merge(keep, start, s
     shards[2].freeze()
     keep(proxy.connect()).send("INFO")
     wait_for(lambda: proxy.stats()["backends"][2]["in_flight"])
+    proxy.process.terminate()
+    wait_for(lambda: "shutting down" in proxy.log())
+    proxy.process.terminate()
+    assert proxy.process.wait() == 0
+
+
+def test_a_second_signal_ends_it_cleanly_while_shared_reads_wait_for_turns(keep, start, redis):
+    proxy = start([redis], consistency="linearizable", min_qps=1, timeout_ms=600_000)
+    reads = [("LCS", f"k{i}", f"k{i}", "LEN") for i in range(16)]
+    clients = [keep(proxy.connect()) for _ in reads]
+    for read in reads:
+        redis.call("SET", read[1], "ab" * 300)
+    with Workers(*[functools.partial(client.call, *read) for client, read in zip(clients, reads)]):
+        wait_for(lambda: [row["state"] for row in proxy.get("/hotkeys")["hotkeys"]]
+                 == ["shared"] * len(reads))
+    redis.freeze()
+    for client, read in zip(clients, reads):
+        client.send(*read)
+    wait_for(lambda: proxy.stats()["backends"][0]["in_flight"])
     proxy.process.terminate()
     wait_for(lambda: "shutting down" in proxy.log())
     proxy.process.terminate()

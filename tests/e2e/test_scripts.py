@@ -20,6 +20,18 @@ def test_a_script_evaluated_on_one_shard_runs_by_its_sha_on_all(keep, start, sha
     assert shards[1].calls("script|load") == 1
 
 
+@pytest.mark.parametrize("commands", [
+    [("SCRIPT", "FLUSH", "NOW")],
+    [("WATCH", "w"), ("SET", "w", 1), ("MULTI",), ("SCRIPT", "FLUSH"), ("EXEC",)]])
+def test_a_flush_that_does_not_run_forgets_no_script(keep, start, shards, commands):
+    proxy = start(shards)
+    a, b, _ = keys_on(proxy, shards)
+    client = keep(proxy.connect())
+    client.call("EVAL", SCRIPT, 1, a)
+    assert client.pipeline(commands)[-1] not in ("OK", ["OK"])
+    assert client.pipeline([("EVALSHA", SHA, 1, b), ("SCRIPT", "EXISTS", SHA)]) == [1, [1]]
+
+
 def test_a_shard_that_was_down_gets_the_script_when_it_returns(keep, start, shards):
     proxy = start(shards)
     key = keys_on(proxy, shards)[0]

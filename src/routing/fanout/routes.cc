@@ -37,30 +37,28 @@ void count_subscriptions(const Path& path, const command::Call& call, backend::C
   survey(path, call, std::move(done), merge);
 }
 
-// The script cache changes as a request is sent, so that a pipeline sees the change. A user whom
-// Redis then refuses must have changed nothing.
-template <typename Undo>
-backend::Completion undo_if_forbidden(Undo undo, backend::Completion done) {
-  return [undo = std::move(undo), done = std::move(done)](const resp::Reply& reply) mutable {
-    if (reply.bytes.starts_with("-NOPERM")) undo();
-    std::move(done).answer(reply);
-  };
-}
-
+// The script cache changes as a request is sent, so that a pipeline sees the change. These two take
+// it back if the reply shows that Redis did not make it.
 backend::Completion remember_script(Topology& topology, std::string_view body,
                                     backend::Completion done) {
   // One server has no other to share its scripts with.
   if (topology.is_one_server() || !topology.scripts().remember(body)) return done;
-  return undo_if_forbidden(
-      [&topology, body = std::string(body)] { topology.scripts().forget(body); }, std::move(done));
+  return [&topology, body = std::string(body),
+          done = std::move(done)](const resp::Reply& reply) mutable {
+    // Other errors may come from the script itself, which Redis then keeps.
+    if (reply.bytes.starts_with("-NOPERM")) topology.scripts().forget(body);
+    std::move(done).answer(reply);
+  };
 }
 
 backend::Completion flush_scripts(Topology& topology, backend::Completion done) {
-  return undo_if_forbidden(
-      [&topology, bodies = topology.scripts().clear()] {
-        for (const std::string& body : bodies) topology.scripts().remember(body);
-      },
-      std::move(done));
+  return [&topology, bodies = topology.scripts().clear(),
+          done = std::move(done)](const resp::Reply& reply) mutable {
+    if (resp::is_error(reply.bytes) && !reply.withheld) {
+      for (const std::string& body : bodies) topology.scripts().remember(body);
+    }
+    std::move(done).answer(reply);
+  };
 }
 
 void preload_everywhere(const Path& path, std::span<const std::string_view> shas) {

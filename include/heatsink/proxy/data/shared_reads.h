@@ -126,10 +126,11 @@ class SharedReads {
   ReplyCounter& replies_;
   TurnClock& clock_;
   std::function<void(Time)> ring_at_;
+  // It must outlive `all_`: a series that is destroyed passes its turn on, which makes another due.
+  PoolVector<Series*> due_;
   std::unordered_map<Id, Series, std::hash<Id>, std::equal_to<>,
                      PoolAllocator<std::pair<const Id, Series>>>
       all_;
-  PoolVector<Series*> due_;
   Series* last_found_ = nullptr;
   Time merge_again_at_;
 };
