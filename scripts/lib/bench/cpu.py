@@ -56,8 +56,9 @@ def compare(workload: Workload, redis: Redis, options: Options) -> dict[str, lis
         if workload.floor:
             servers[f"floor ({workload.floor})"] = running.enter_context(
                 Floor(workload.value_bytes, [redis] if workload.floor == "relay" else []))
-        return in_turns(servers | start_peers(running, redis, options), options.rounds,
+        runs = in_turns(servers | start_peers(running, redis, options), options.rounds,
                         warm_up_and_measure)
+    return runs
 
 
 def report_cpu(workloads: list[Workload], options: Options) -> None:
