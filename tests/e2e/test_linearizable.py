@@ -18,6 +18,7 @@ SEED = os.environ.get("LINEARIZABLE_SEED", "1")
 EXACT = {"no cache": {"cache_count": 0}, "linearizable": {"consistency": "linearizable"}}
 # Makes a script slow enough to wait its turn in the slow lane.
 SPIN = "local sum = 0 for i = 1, 100000 do sum = sum + i end "
+MOST_EXTRA_ROUNDS = 20
 
 
 @pytest.fixture(params=[OneServer, RelayedCluster])
@@ -34,7 +35,7 @@ def start_instances(start, backend, settings):
 @pytest.mark.parametrize("name", EXACT)
 def test_every_history_is_linearizable(start, backend, name):
     proxies = start_instances(start, backend, EXACT[name])
-    check_rounds(backend, proxies, OPERATIONS)
+    check_rounds(backend, proxies, OPERATIONS, ["hits"] if name == "linearizable" else [])
     assert [proxy.stats()["hits"] > 0 for proxy in proxies] == [name == "linearizable"] * 3
 
 
@@ -42,20 +43,27 @@ def test_every_history_is_linearizable(start, backend, name):
 def test_so_is_one_in_which_scripts_wait_their_turn(start, backend, monkeypatch):
     monkeypatch.setattr(troubled_history, "INCREMENT_KEY", SPIN + troubled_history.INCREMENT_KEY)
     proxies = start_instances(start, backend, EXACT["linearizable"])
-    check_rounds(backend, proxies, OPERATIONS // 3)
-    stats = [proxy.stats() for proxy in proxies]
-    assert all(each["slow_lane_waits"] > 0 and each["hits"] > 0 for each in stats)
+    check_rounds(backend, proxies, OPERATIONS // 3, ["hits", "slow_lane_waits"])
 
 
-def check_rounds(backend, proxies, operations):
-    totals = Counter()
+def check_rounds(backend, proxies, operations, counters):
+    """Goes on past `operations` until a link has been cut, and `counters` rise on every instance.
+
+    Clients share a read only when they happen to meet on it, so a round may have no hit.
+    """
+    totals, extra_rounds = Counter(), 0
     for history in rounds(backend, proxies, SEED):
         violations = history.violations(backend.keeps_order_across_keys)
         assert not violations, violations[0]
         totals.update(history.events, operations=len(history.operations),
                       writes=sum(operation.is_write for operation in history.operations))
-        if totals["operations"] >= operations and totals["cuts"] > 0:
+        if totals["operations"] < operations or totals["cuts"] == 0:
+            continue
+        at_zero = [name for name in counters if any(proxy.stats()[name] == 0 for proxy in proxies)]
+        if not at_zero:
             break
+        extra_rounds += 1
+        assert extra_rounds <= MOST_EXTRA_ROUNDS, f"an instance never counted {at_zero}"
     print(dict(totals))
 
 
