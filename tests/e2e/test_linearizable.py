@@ -59,7 +59,8 @@ def check_rounds(backend, proxies, operations, counters):
                       writes=sum(operation.is_write for operation in history.operations))
         if totals["operations"] < operations or totals["cuts"] == 0:
             continue
-        at_zero = [name for name in counters if any(proxy.stats()[name] == 0 for proxy in proxies)]
+        stats = [proxy.stats() for proxy in proxies] if counters else []
+        at_zero = [name for name in counters if any(each[name] == 0 for each in stats)]
         if not at_zero:
             break
         extra_rounds += 1
