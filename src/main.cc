@@ -37,11 +37,25 @@ void allow_all_descriptors() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-bool reload(proxy::Proxy& proxy, config::Source& source) {
+void reload(proxy::Proxy& proxy, config::Source& source, std::function<void(bool)> done) {
   service::notify_reloading();
-  const bool accepted = proxy.reload(source);
-  service::notify_ready(accepted ? "Serving" : "Serving; the last reload was refused");
-  return accepted;
+  proxy.reload(source, [done = std::move(done)](bool accepted) {
+    service::notify_ready(accepted ? "Serving" : "Serving; the last reload was refused");
+    done(accepted);
+  });
+}
+
+// It has a loop of its own, so that signals wait until there is a proxy to take them.
+void refuse_to_hide_keys(const config::Config& config) {
+  if (!routing::KeyCensus::is_needed(nullptr, config)) return;
+  net::Loop loop;
+  std::string objection;
+  const routing::KeyCensus census(loop, nullptr, config, [&](const std::string& found) {
+    objection = found;
+    loop.stop();
+  });
+  loop.run();
+  if (!objection.empty()) throw Error(objection);
 }
 
 void serve(const config::CommandLine& line) {
@@ -58,9 +72,10 @@ void serve(const config::CommandLine& line) {
     proxy->shut_down();
   };
   // In place before the port opens, since whoever sees it open may send a signal.
-  service::ReloadWatch hang_up(loop, [&] { return reload(*proxy, source); });
+  service::ReloadWatch hang_up(loop, [&](auto done) { reload(*proxy, source, std::move(done)); });
   const SignalWatch terminate(loop, SIGTERM, shut_down);
   const SignalWatch interrupt(loop, SIGINT, shut_down);
+  refuse_to_hide_keys(config);
   proxy.emplace(loop, config, exchange);
   const stats::StatsThread stats(config, exchange);
   LOG(INFO) << "heatsink " HEATSINK_VERSION " is ready on " << config.listen.text

@@ -22,13 +22,17 @@ target_link_libraries(simulation_test PRIVATE routing)
 set_target_properties(simulation_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 add_test(NAME simulation COMMAND simulation_test)
 add_test(NAME simulation.guards COMMAND simulation_test --guards)
+get_property(unit_tests DIRECTORY PROPERTY TESTS)
+set_property(TEST ${unit_tests} PROPERTY LABELS sanitize)
 
 # scripts/fuzz builds these, with clang.
 add_custom_target(fuzzers)
-foreach(target request_scanner reply_scanner conf_reader proxy_header)
-  add_executable(${target}_fuzzer EXCLUDE_FROM_ALL fuzz/${target}_fuzzer.cc)
-  target_link_libraries(${target}_fuzzer PRIVATE config -fsanitize=fuzzer)
-  add_dependencies(fuzzers ${target}_fuzzer)
+file(GLOB files CONFIGURE_DEPENDS fuzz/*_fuzzer.cc)
+foreach(file ${files})
+  get_filename_component(target ${file} NAME_WE)
+  add_executable(${target} EXCLUDE_FROM_ALL ${file})
+  target_link_libraries(${target} PRIVATE fleet -fsanitize=fuzzer)
+  add_dependencies(fuzzers ${target})
 endforeach()
 
 add_library(count_allocations MODULE support/count_allocations.cc)
@@ -41,7 +45,8 @@ target_link_options(test_module PRIVATE -fno-sanitize=all)
 set(HEATSINK_CONDA_FOLDER "" CACHE PATH "Where scripts/test put current servers and redis-py")
 set(environment HEATSINK_BUILD=${PROJECT_BINARY_DIR} HEATSINK_SANITIZE=${HEATSINK_SANITIZE})
 if(HEATSINK_CONDA_FOLDER)
-  list(APPEND environment REDIS_PY_PYTHON=${HEATSINK_CONDA_FOLDER}/redis-py/bin/python)
+  list(APPEND environment REDIS_PY_PYTHON=${HEATSINK_CONDA_FOLDER}/redis-py-7/bin/python)
+  list(APPEND environment OLDEST_REDIS_SERVER=${HEATSINK_CONDA_FOLDER}/redis-server-6/bin/redis-server)
 endif()
 
 # Any further arguments are added to the suite's environment.
@@ -51,17 +56,27 @@ function(add_suite name file)
 endfunction()
 
 # These suites depend most on what the server says, so they run on the current servers too.
-set(server_dependent clients current_servers deployment differential feature_pairs keyspace
-                     learning script_fences scripts users)
+set(server_dependent agents clients current_servers deployment differential eviction feature_pairs
+                     hidden_keys keyspace learning no_loss replica_lag script_fences scripts
+                     user_rights users wait)
+# CI runs these, and the unit tests, under ASan and UBSan too.
+set(request_path backend_faults blocking cluster differential feature_pairs hidden_keys history
+                 hot_cache keyspace limits linearizable mget no_loss outside_writes protocol pubsub
+                 replica_lag replicas resharding rules safe_defaults script_fences scripts
+                 sentinel_ports sharding shared_reads slow_lane tracking transactions user_rights
+                 users wait)
 
 file(GLOB files CONFIGURE_DEPENDS e2e/test_*.py)
 foreach(file ${files})
   string(REGEX REPLACE ".*/test_(.*)\\.py" "\\1" suite ${file})
   add_suite(e2e.${suite} ${file})
+  if(suite IN_LIST request_path)
+    set_property(TEST e2e.${suite} PROPERTY LABELS sanitize)
+  endif()
   if(HEATSINK_CONDA_FOLDER AND suite IN_LIST server_dependent)
-    foreach(server redis valkey)
-      add_suite(e2e.${suite}.current_${server} ${file}
-                REDIS_SERVER=${HEATSINK_CONDA_FOLDER}/${server}-server/bin/${server}-server)
-    endforeach()
+    add_suite(e2e.${suite}.current_redis ${file}
+              REDIS_SERVER=${HEATSINK_CONDA_FOLDER}/redis-server-8/bin/redis-server)
+    add_suite(e2e.${suite}.current_valkey ${file}
+              REDIS_SERVER=${HEATSINK_CONDA_FOLDER}/valkey-server-9/bin/valkey-server)
   endif()
 endforeach()

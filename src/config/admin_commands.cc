@@ -55,8 +55,11 @@ bool allows_admin_command(const Config& config, std::span<const std::string_view
                                 return equals_ignoring_case(arg, word);
                               });
   };
-  if (config.allow_admin || (config.auth == Auth::kBackend && starts_as(Words{"acl", "whoami"})))
-    return true;
+  // These change nothing, and Redis judges by the client's own user whether it may see them.
+  const bool is_for_redis_to_judge =
+      config.auth == Auth::kBackend &&
+      (starts_as(Words{"acl", "whoami"}) || starts_as(Words{"slowlog", "get"}));
+  if (config.allow_admin || is_for_redis_to_judge) return true;
   const std::vector<Words>& entries = config.admin_commands;
   if (std::ranges::any_of(entries,
                           [&](const Words& words) { return words.size() < 3 && starts_as(words); }))

@@ -30,6 +30,27 @@ void check_listeners(const Config& config) {
           "reuse_port", "a Unix socket can't be shared");
 }
 
+void check_side_ports(const Config& config) {
+  std::vector<net::Address> taken{config.listen, config.tls_listen, config.http_listen};
+  const auto check = [&](const net::Address& address, const char* key) {
+    require(config.present_as == PresentAs::kSentinel, key, "needs present_as \"sentinel\"");
+    require(!address.is_unix(), key, "expected host:port, not a Unix socket");
+    require(std::ranges::count(taken, address) == 0, key,
+            address.text + " is another of heatsink's own ports");
+    taken.push_back(address);
+  };
+  for (const net::Address& address : config.sentinel_listen) check(address, "sentinel_listen");
+  if (config.replica_listen.empty()) return;
+  check(config.replica_listen, "replica_listen");
+  const bool needs_certificate =
+      config.listen.empty() && config.tls_auth_clients == net::ClientCertificates::kYes;
+  require(!config.protected_mode || config.may_need_login() || needs_certificate ||
+              config.replica_listen.is_local(),
+          "replica_listen",
+          config.replica_listen.text +
+              " is beyond loopback; set a password, or turn protected_mode off");
+}
+
 void check_access(const Config& config) {
   const bool has_users = config.auth == Auth::kBackend;
   require(
@@ -42,8 +63,6 @@ void check_access(const Config& config) {
           "allow_admin allows all of them; turn it off to allow only these");
   require(config.proxy_protocol || config.proxy_protocol_from.empty(), "proxy_protocol_from",
           "needs proxy_protocol");
-  require(!config.announce_address.is_unix(), "announce_address",
-          "expected host:port, not a Unix socket");
   require(!config.announce_name.empty(), "announce_name", "may not be empty");
   require(config.present_as != PresentAs::kCluster || config.hash_tag == "{}" ||
               config.backends.size() == 1,
@@ -161,6 +180,7 @@ void read_tls(Config& config) {
 std::optional<Mistake> complete(Config& config) {
   try {
     check_listeners(config);
+    check_side_ports(config);
     check_access(config);
     check_replicas(config);
     check_backends(config);

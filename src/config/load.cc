@@ -6,6 +6,7 @@
 #include "heatsink/base/error.h"
 #include "heatsink/base/text.h"
 #include "heatsink/config/checks.h"
+#include "heatsink/config/hidden_rules.h"
 #include "heatsink/config/prewarm_cost.h"
 #include "heatsink/config/secrets.h"
 #include "heatsink/config/settings.h"
@@ -92,6 +93,7 @@ void Source::refuse_setting(const Mistake& mistake) const {
 std::vector<std::string> warnings_about(const Config& config) {
   std::vector<std::string> warnings = secret_warnings(config);
   if (const auto warning = prewarm_warning(config)) warnings.push_back(*warning);
+  std::ranges::move(hidden_rule_warnings(config.rules), std::back_inserter(warnings));
   return warnings;
 }
 
@@ -120,8 +122,9 @@ Source::Reloaded Source::reload(const Config& running) {
   for (const Setting& setting : settings()) {
     const Json::Value in_force = setting.show(running);
     if (!setting.needs_restart || setting.show(result.config) == in_force) continue;
-    result.warnings.push_back(concat({setting.name, " needs a restart to change; it is still ",
-                                      in_force.asString().empty() ? "off" : in_force.asString()}));
+    const std::string shown = in_force.isArray() ? "as it was" : in_force.asString();
+    result.warnings.push_back(concat(
+        {setting.name, " needs a restart to change; it is still ", shown.empty() ? "off" : shown}));
     setting.read(in_force, result.config);
   }
   result.config = completed(std::move(result.config));

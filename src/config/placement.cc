@@ -99,9 +99,11 @@ Placement::Placement(const Config& config)
   for (const size_t i : in_order_of_name(config.backends)) {
     const Backend& backend = config.backends[i];
     Shard& shard = shards[shard_of[i]];
-    if (shard.names.empty()) shard.backend = backend;
+    if (shard.names.empty()) shard.backend = {backend.address, backend.name, backend.weight};
     for (const net::Address& replica : backend.replicas) {
-      if (std::ranges::count(shard.backend.replicas, replica) == 0)
+      if (std::ranges::none_of(shard.backend.replicas, [&](const net::Address& listed) {
+            return listed.is_same_place(replica);
+          }))
         shard.backend.replicas.push_back(replica);
     }
     shard.names.push_back(backend.ring_name());

@@ -1,5 +1,7 @@
 #include "heatsink/config/settings.h"
 
+#include <charconv>
+
 #include "heatsink/base/text.h"
 #include "heatsink/config/admin_commands.h"
 #include "heatsink/config/rule_values.h"
@@ -86,15 +88,34 @@ Setting at_start(Setting setting) {
   return setting;
 }
 
-Setting sentinels(const char* help) {
-  return {
-      "sentinels", Type::kWords, help,
-      [](const Json::Value& value, Config& config) { config.sentinels = read_sentinels(value); },
-      [](const Config& config) {
-        Json::Value list(Json::arrayValue);
-        for (const net::Address& sentinel : config.sentinels) list.append(sentinel.text);
-        return list;
-      }};
+Setting addresses(const char* name, std::vector<net::Address> Config::*field, const char* help) {
+  return {name, Type::kWords, help,
+          [=](const Json::Value& value, Config& config) { config.*field = read_addresses(value); },
+          [=](const Config& config) {
+            Json::Value list(Json::arrayValue);
+            for (const net::Address& each : config.*field) list.append(each.text);
+            return list;
+          }};
+}
+
+Setting announce_address(const char* help) {
+  return {"announce_address", Type::kText, help,
+          [](const Json::Value& value, Config& config) {
+            config.announce_address = read_announced(value);
+          },
+          [](const Config& config) { return Json::Value(config.announce_address.text); }};
+}
+
+Setting unixsocketperm(const char* help) {
+  return {"unixsocketperm", Type::kText, help,
+          [](const Json::Value& value, Config& config) {
+            config.unixsocketperm = read_permissions(value);
+          },
+          [](const Config& config) {
+            std::array<char, 4> digits{'0'};
+            char* end = std::to_chars(&digits[1], digits.end(), config.unixsocketperm, 8).ptr;
+            return Json::Value(config.unixsocketperm == 0 ? "" : std::string(digits.data(), end));
+          }};
 }
 
 Setting backends(const char* help) {
@@ -216,6 +237,7 @@ const std::vector<Setting>& settings() {
       at_start(http_listen("where the page, /hotkeys and /metrics are served")),
       at_start(boolean("reuse_port", &Config::reuse_port,
                        "let several instances listen on the same ports")),
+      at_start(unixsocketperm("the permissions of a Unix socket that it listens on, such as 0660")),
       choice("auth", &Config::auth, {"password", "backend"},
              "password, or backend to let Redis's own users log in"),
       passwords(),
@@ -224,21 +246,24 @@ const std::vector<Setting>& settings() {
       text("http_password_file", &Config::http_password_file, "a file that holds http_password"),
       http_hosts("more names that HTTP requests may give as their Host"),
       boolean("protected_mode", &Config::protected_mode,
-              "refuse to listen beyond loopback without a password"),
+              "let no one reach the data, or key names, without a password"),
       boolean("allow_admin", &Config::allow_admin,
               "forward CONFIG SET, DEBUG, ACL, MONITOR and the like"),
       admin_commands(),
       at_start(choice("present_as", &Config::present_as, {"standalone", "cluster", "sentinel"},
                       "what clients take heatsink for: standalone, cluster or sentinel")),
       text("announce_name", &Config::announce_name, "its master's name, as a sentinel"),
-      optional_address("announce_address", &Config::announce_address,
-                       "its address as a cluster or sentinel, if not the one dialed"),
+      announce_address("its host or host:port as a cluster or sentinel, if not the one dialed"),
+      at_start(addresses("sentinel_listen", &Config::sentinel_listen,
+                         "ports on which it is only a sentinel, as host:port,host:port")),
+      at_start(optional_address("replica_listen", &Config::replica_listen,
+                                "a port that its sentinels call a replica")),
       boolean("proxy_protocol", &Config::proxy_protocol, "require a load balancer's PROXY header"),
       proxy_protocol_from("the addresses or networks that may send one; by default, any"),
       choice("mode", &Config::mode, {"ketama", "cluster", "sentinel"},
              "ketama, cluster or sentinel"),
       backends("the redis-servers, cluster seeds or master names, with commas between"),
-      sentinels("the sentinels, as host:port,host:port"),
+      addresses("sentinels", &Config::sentinels, "the sentinels, as host:port,host:port"),
       text("sentinel_user", &Config::sentinel_user, "the ACL user on the sentinels"),
       secret("sentinel_password", &Config::sentinel_password),
       text("sentinel_password_file", &Config::sentinel_password_file,
@@ -251,8 +276,7 @@ const std::vector<Setting>& settings() {
       plain("hash_tag", Type::kText, &Config::hash_tag,
             "the characters around the part of a key that places it", read_hash_tag),
       integer("redis_db", &Config::redis_db, 0, INT32_MAX, "the database that clients start in"),
-      boolean("allow_rehash", &Config::allow_rehash,
-              "let a reload, or --against, accept an edit that moves keys"),
+      boolean("allow_rehash", &Config::allow_rehash, "start, or reload, even if that hides keys"),
       integer("timeout_ms", &Config::timeout_ms, 1, kHourMs,
               "how long a backend that owes replies may stay silent"),
       integer("health_check_ms", &Config::health_check_ms, 0, kHourMs,
@@ -280,6 +304,8 @@ const std::vector<Setting>& settings() {
              "coherent, eventual or linearizable; the last is exact across instances"),
       choice("read_from", &Config::read_from, {kReadFroms.begin(), kReadFroms.end()},
              "primary, or replica to send reads to replicas, which may be behind"),
+      integer("max_replica_lag_ms", &Config::max_replica_lag_ms, 50, kHourMs,
+              "a replica that is further behind takes no reads"),
       cache_commands("commands beyond Redis 7.0's that may be cached, as name,name"),
       prewarm(),  // After the rules and cache_commands, which it is checked against.
       boolean("tracking", &Config::tracking,

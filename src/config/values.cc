@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <numeric>
 #include <utility>
 
@@ -13,7 +14,7 @@ namespace heatsink::config {
 namespace {
 
 constexpr size_t kMaxBackends = 1024;
-constexpr size_t kMaxSentinels = 32;
+constexpr size_t kMaxAddresses = 32;
 constexpr size_t kMaxReplicas = 32;
 constexpr size_t kMaxNameBytes = 255;
 
@@ -167,13 +168,42 @@ std::vector<net::Network> read_networks(const Json::Value& value) {
   return networks;
 }
 
-std::vector<net::Address> read_sentinels(const Json::Value& value) {
-  if (!value.isArray() || value.size() > kMaxSentinels) {
+std::vector<net::Address> read_addresses(const Json::Value& value) {
+  if (!value.isArray() || value.size() > kMaxAddresses) {
     refuse(value, "a list of up to 32 addresses, such as [\"127.0.0.1:26379\"]");
   }
-  std::vector<net::Address> sentinels;
-  for (const Json::Value& item : value) sentinels.push_back(read_address(item));
-  return sentinels;
+  std::vector<net::Address> addresses;
+  for (const Json::Value& item : value) {
+    const net::Address address = read_address(item);
+    if (std::ranges::count(addresses, address) == 0) addresses.push_back(address);
+  }
+  return addresses;
+}
+
+Announced read_announced(const Json::Value& value) {
+  if (value.isString()) {
+    const std::string text = value.asString();
+    if (text.empty()) return {};
+    if (const auto whole = net::Address::parse(text); whole && !whole->is_unix())
+      return {text, whole->host, whole->port};
+    for (const auto& with_any_port :
+         {net::Address::parse(text + ":1"), net::Address::of(text, "1")}) {
+      if (with_any_port && !with_any_port->is_unix() && !parse_integer(text))
+        return {text, with_any_port->host};
+    }
+  }
+  refuse(value, R"(a host, or a host and a port, such as "redis.example.com" or "10.0.0.5:6379")");
+}
+
+int read_permissions(const Json::Value& value) {
+  const std::string digits = value.isString() || value.isUInt() ? value.asString() : "?";
+  unsigned permissions = 0;
+  const auto [stop, error] =
+      std::from_chars(digits.data(), digits.data() + digits.size(), permissions, 8);
+  if (!digits.empty() &&
+      (error != std::errc() || stop != digits.data() + digits.size() || permissions > 0777))
+    refuse(value, R"(permissions in octal, such as "0660")");
+  return static_cast<int>(permissions);
 }
 
 }  // namespace heatsink::config

@@ -35,6 +35,7 @@ size_t Election::survey_next() {
   if (!candidate.hot) return 1;
   HotCommand& command = *candidate.hot;
   const uint64_t requests = std::max(candidate.total, candidate.last_second);
+  if (command.admitted && on_cached_) on_cached_(command, requests);
   if (requests <= command.min_qps_here && !command.prewarmed) {
     demote_(candidate);
     return kHotCommandCost;

@@ -134,11 +134,9 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
             false, &command};
   }
   note_waiting(command, access, access.ticket, forced);
-  if (command.churn.paused(now) || !can_launch(command, access.lane)) {
-    // This client may see something newer than the stored reply.
-    if (guard_is_on("a forwarded read ends the reply")) end_and_disown(command, now);
+  // The write that keeps it from launching has ended the stored reply already.
+  if (command.churn.paused(now) || !can_launch(command, access.lane))
     return {Action::kForward, false, &command};
-  }
   ++counters_.fills;
   return {.action = Action::kFill, .command = &command, .then_wait = looping};
 }

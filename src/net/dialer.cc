@@ -7,8 +7,7 @@
 namespace heatsink::net {
 
 Dialer::Dialer(Loop& loop, Callback on_done)
-    : loop_(loop),
-      on_done_(std::move(on_done)),
+    : on_done_(std::move(on_done)),
       ready_(loop, [this] { lookup_ ? on_resolved() : on_writable(); }) {}
 
 void Dialer::dial(const Address& address) {
@@ -19,7 +18,7 @@ void Dialer::dial(const Address& address) {
     return;
   }
   try {
-    lookup_ = loop_.resolver().start_or_join(address.host);
+    lookup_ = Resolver::get().start_or_join(address.host);
   } catch (const std::system_error& error) {
     on_done_(Fd(), std::string("cannot resolve its name: ") + error.what());
     return;

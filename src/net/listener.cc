@@ -12,10 +12,11 @@ constexpr int kAcceptsPerTurn = 256;
 
 }  // namespace
 
-Listener::Listener(Loop& loop, Address address, bool shared, std::function<void(Fd)> on_accept)
+Listener::Listener(Loop& loop, Address address, ListenOptions options,
+                   std::function<void(Fd)> on_accept)
     : address_(std::move(address)),
       on_accept_(std::move(on_accept)),
-      fd_(listen_on(address_, shared)),
+      fd_(listen_on(address_, options)),
       ready_(loop, [this] { accept_waiting(kAcceptsPerTurn); }),
       pause_over_(loop, [this] { ready_.start(); }) {
   ready_.assign(fd_.get(), EV_READ | EV_PERSIST);

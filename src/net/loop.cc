@@ -1,7 +1,6 @@
 #include "heatsink/net/loop.h"
 
 #include "heatsink/base/error.h"
-#include "heatsink/net/resolver.h"
 
 namespace heatsink::net {
 namespace {
@@ -10,10 +9,7 @@ constexpr size_t kReadBufferBytes = size_t{256} << 10;
 
 }  // namespace
 
-Loop::Loop()
-    : base_(event_base_new(), event_base_free),
-      resolver_(std::make_shared<Resolver>()),
-      read_buffer_(kReadBufferBytes) {
+Loop::Loop() : base_(event_base_new(), event_base_free), read_buffer_(kReadBufferBytes) {
   if (!base_) throw Error("cannot create an event loop: " + errno_text(errno));
 }
 

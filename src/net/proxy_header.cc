@@ -69,7 +69,13 @@ ProxyHeader parse_binary(std::string_view input) {
   constexpr char kTcp6 = 0x21;
   if (input.size() < kFixedBytes) return {Status::kIncomplete};
   if (input[12] != kLocal && input[12] != kProxy) return {Status::kMalformed};
+  // The address family, and then the transport. A header that relays nothing may have any.
+  constexpr std::array<size_t, 4> kAddressBytes{0, 12, 36, 216};
+  const size_t family = static_cast<uint8_t>(input[13]) >> 4;
   const size_t size = kFixedBytes + big_endian(input.substr(14));
+  if (input[12] == kProxy && (family >= kAddressBytes.size() || (input[13] & 0xf) > 2 ||
+                              size - kFixedBytes < kAddressBytes[family]))
+    return {Status::kMalformed};
   if (input.size() < size) return {Status::kIncomplete};
   if (input[12] == kLocal || (input[13] != kTcp4 && input[13] != kTcp6))
     return {Status::kComplete, size};
@@ -77,7 +83,6 @@ ProxyHeader parse_binary(std::string_view input) {
   // Two addresses and two ports, and then extensions that are of no use here.
   const size_t width = input[13] == kTcp4 ? 4 : 16;
   const std::string_view body = input.substr(0, size).substr(kFixedBytes);
-  if (body.size() < 2 * width + 4) return {Status::kMalformed};
   return {Status::kComplete, size,
           Relayed{binary_endpoint(body.substr(0, width), body.substr(2 * width)),
                   binary_endpoint(body.substr(width, width), body.substr(2 * width + 2))}};

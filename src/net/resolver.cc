@@ -22,7 +22,7 @@ std::shared_ptr<const Lookup> Resolver::start_or_join(const std::string& host) {
   Fd finished(eventfd(0, EFD_CLOEXEC));
   if (!finished) throw std::system_error(errno, std::generic_category());
   if (threads_ < kMostThreads) {
-    std::thread(&Resolver::run_jobs, shared_from_this()).detach();
+    std::thread(&Resolver::run_jobs, this).detach();
     ++threads_;
   }
   Job& job = unstarted_.emplace_back(Job{host});

@@ -3,6 +3,7 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <array>
@@ -63,13 +64,15 @@ Fd open_socket(const Endpoint& endpoint) {
   return fd;
 }
 
-Fd listen_on(const Address& address, bool shared) {
+Fd listen_on(const Address& address, ListenOptions options) {
   const Endpoint endpoint = address.resolve();
   if (address.is_unix()) remove_if_abandoned(address.host, endpoint);
   Fd fd = open_socket(endpoint);
   if (fd) set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-  if (fd && shared) set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
+  if (fd && options.shared) set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
   if (!fd || bind(fd.get(), endpoint.get(), endpoint.length) != 0 ||
+      (address.is_unix() && options.permissions != 0 &&
+       chmod(address.host.c_str(), options.permissions) != 0) ||
       listen(fd.get(), SOMAXCONN) != 0) {
     throw Error("cannot listen on " + address.text + ": " + errno_text(errno));
   }

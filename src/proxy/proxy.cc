@@ -10,6 +10,7 @@
 #include "heatsink/net/fd.h"
 #include "heatsink/proxy/client/client.h"
 #include "heatsink/proxy/client/feature.h"
+#include "heatsink/proxy/usage_relay.h"
 #include "heatsink/routing/topologies.h"
 #include "heatsink/routing/topology/shard.h"
 
@@ -37,11 +38,10 @@ Proxy::Proxy(net::Loop& loop, config::Config config, report::Exchange& exchange)
                 .counters = counters_,
                 .catalog = catalog_,
                 .topology = *topology_,
-                .data = data_,
-                .greet = [this](Client& client) { logins_.greet(client); }}),
+                .data = data_}),
       balancer_door_(loop, config_, counters_),
-      logins_(loop, config_, *topology_, clients_, counters_),
-      rights_(loop, config_, *topology_),
+      logins_(loop, config_, *topology_, inquiries_, clients_, counters_),
+      rights_(loop, config_, inquiries_),
       dispatcher_({loop, config_, *topology_, data_, clients_, facts_, transactions_, fleet_,
                    logins_, rights_},
                   catalog_),
@@ -55,10 +55,17 @@ Proxy::Proxy(net::Loop& loop, config::Config config, report::Exchange& exchange)
                          client->features().tell(&Feature::on_keys_moved);
                      }),
       drain_deadline_(loop, [this] { shut_down(); }) {
-  listen(config_.listen, false);
-  listen(config_.tls_listen, true);
+  Commands& main = config_.present_as == config::PresentAs::kSentinel
+                       ? static_cast<Commands&>(master_port_)
+                       : dispatcher_;
+  listen(config_.listen, false, main);
+  listen(config_.tls_listen, true, main);
+  for (const net::Address& address : config_.sentinel_listen)
+    listen(address, config_.listen.empty(), sentinel_port_);
+  listen(config_.replica_listen, config_.listen.empty(), replica_port_);
   catalog_.set_cacheable(config_.cache_commands);
   data_.slow_log().identify_with(std::bind_front(&Proxy::identify, this));
+  data_.cache().set_on_cached(std::bind_front(relay_usage, std::cref(*topology_)));
   take_up_settings();
   upkeep_.hand_over();
   ticker_.start_every(hot::kSliceLength);
@@ -71,12 +78,14 @@ Proxy::~Proxy() {
   topology_->shut_down();
 }
 
-void Proxy::listen(const net::Address& address, bool with_tls) {
+void Proxy::listen(const net::Address& address, bool with_tls, Commands& commands) {
   if (address.empty()) return;
-  listeners_.emplace_back(loop_, address, config_.reuse_port, [this, with_tls](net::Fd fd) {
-    const auto admit = [this, with_tls](net::Fd admitted, std::unique_ptr<net::Relayed> relayed) {
-      clients_.accept(std::move(admitted), with_tls ? config_.tls_for_clients : nullptr,
-                      dispatcher_, std::move(relayed));
+  const net::ListenOptions options{config_.reuse_port, config_.unixsocketperm};
+  listeners_.emplace_back(loop_, address, options, [this, with_tls, &commands](net::Fd fd) {
+    const auto admit = [this, with_tls, &commands](net::Fd admitted,
+                                                   std::unique_ptr<net::Relayed> relayed) {
+      clients_.accept(std::move(admitted), with_tls ? config_.tls_for_clients : nullptr, commands,
+                      std::move(relayed));
     };
     config_.proxy_protocol ? balancer_door_.receive(std::move(fd), admit)
                            : admit(std::move(fd), nullptr);
@@ -89,7 +98,7 @@ void Proxy::tick() {
   logins_.tick();
   rights_.tick();
   topology_->sweep(data_.cache().counters().entries > 0, clients_.last_input());
-  data_.tick(topology_->shards().size());
+  data_.tick();
   if (data_.has_held_up_shard()) {
     for (Client* client : clients_.all())
       client->retry_sole_read_if(std::bind_front(&DataPath::is_held_up, &data_));
@@ -97,21 +106,39 @@ void Proxy::tick() {
   upkeep_.tick();
 }
 
-bool Proxy::reload(config::Source& source) {
-  bool is_applied = false;
+void Proxy::reload(config::Source& source, const std::function<void(bool)>& done) {
+  config::Source::Reloaded reloaded;
   try {
-    auto [next, warnings] = source.reload(config_);
-    reconfigure(std::move(next));
-    for (const std::string& warning : warnings) LOG(WARNING) << warning;
-    ++counters_.reloads;
-    is_applied = true;
-    LOG(INFO) << "reloaded the conf file";
+    reloaded = source.reload(config_);
   } catch (const Error& error) {
-    ++counters_.reloads_refused;
-    LOG(ERROR) << "reload refused, and nothing changed: " << error.what();
+    return done(refuse_reload(error.what()));
   }
+  if (!routing::KeyCensus::is_needed(&config_, reloaded.config))
+    return done(apply_reload(reloaded));
+  census_.emplace(loop_, &config_, reloaded.config,
+                  [this, reloaded, done](const std::string& objection) {
+                    done(objection.empty() ? apply_reload(reloaded) : refuse_reload(objection));
+                  });
+}
+
+bool Proxy::apply_reload(const config::Source::Reloaded& reloaded) {
+  try {
+    reconfigure(reloaded.config);
+  } catch (const Error& error) {
+    return refuse_reload(error.what());
+  }
+  for (const std::string& warning : reloaded.warnings) LOG(WARNING) << warning;
+  ++counters_.reloads;
+  LOG(INFO) << "reloaded the conf file";
   upkeep_.hand_over();
-  return is_applied;
+  return true;
+}
+
+bool Proxy::refuse_reload(std::string_view reason) {
+  ++counters_.reloads_refused;
+  LOG(ERROR) << "reload refused, and nothing changed: " << reason;
+  upkeep_.hand_over();
+  return false;
 }
 
 void Proxy::reconfigure(config::Config next) {

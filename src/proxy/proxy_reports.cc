@@ -19,7 +19,7 @@ void Proxy::describe(report::Snapshot& snapshot) {
   snapshot.fleet = fleet_ ? fleet_->status() : nullptr;
   snapshot.backends.resize(topology_->shards().size());
   for (const routing::Shard& shard : topology_->shards()) {
-    report::BackendStatus& status = snapshot.backends[static_cast<size_t>(shard.id())];
+    report::BackendStatus& status = snapshot.backends[topology_->position_of(shard.id())];
     shard.primary().read_status(status);
     status.slow_lane_waiting = data_.waiting_for(shard.id());
     for (const routing::Replica* replica : shard.replicas())

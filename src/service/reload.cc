@@ -68,7 +68,7 @@ char receive_verdict(const net::Fd& fd, pid_t process) {
 }  // namespace
 
 // libevent's own signal events don't pass on a signal's value.
-ReloadWatch::ReloadWatch(net::Loop& loop, std::function<bool()> reload)
+ReloadWatch::ReloadWatch(net::Loop& loop, Reload reload)
     : reload_(std::move(reload)),
       verdicts_(datagram_socket()),
       ready_(loop, [this] { on_signal(); }) {
@@ -85,9 +85,12 @@ ReloadWatch::ReloadWatch(net::Loop& loop, std::function<bool()> reload)
 void ReloadWatch::on_signal() {
   signalfd_siginfo signal{};
   if (read(signals_.get(), &signal, sizeof signal) != sizeof signal) return;
-  const bool accepted = reload_();
-  if (signal.ssi_code == SI_QUEUE)
-    send_verdict(verdicts_, signal.ssi_int, accepted ? kAccepted : kRefused);
+  ready_.cancel();  // A signal that comes meanwhile stays pending.
+  reload_([this, signal](bool accepted) {
+    if (signal.ssi_code == SI_QUEUE)
+      send_verdict(verdicts_, signal.ssi_int, accepted ? kAccepted : kRefused);
+    ready_.start();
+  });
 }
 
 void ask_to_reload(pid_t process) {

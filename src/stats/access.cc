@@ -40,14 +40,20 @@ bool is_our_host(const config::Config& config, const Caller& caller) {
 
 std::optional<Response> refuse_caller(const config::Config& config, const Caller& caller,
                                       std::string_view path) {
+  if (path == "/healthz" || path == "/readyz") return std::nullopt;
   if (!config.http_password.empty()) {
-    if (path == "/healthz" || path == "/readyz" ||
-        is_same_secret(password_in(caller.authorization), config.http_password))
+    if (is_same_secret(password_in(caller.authorization), config.http_password))
       return std::nullopt;
     return error_response(401,
                           "give http_password by HTTP Basic authentication, under any user name");
   }
-  // Browsers always send one, and some health checkers never do.
+  // Whoever puts a reverse proxy in front of a loopback port decides there who may pass.
+  if (config.protected_mode && !caller.is_local && !config.http_listen.is_local()) {
+    return error_response(403,
+                          "these routes show key names, so other hosts need a password; set "
+                          "http_password, or turn protected_mode off");
+  }
+  // Browsers always send one, and some scripts never do.
   if (!caller.host || is_our_host(config, caller)) return std::nullopt;
   return error_response(
       403, "this Host is not one of heatsink's; add it to http_hosts, or set http_password");

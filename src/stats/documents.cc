@@ -11,7 +11,7 @@ namespace {
 constexpr std::array kBackendStates{"idle", "up", "down", "probing"};
 
 Json::Value describe(const report::ReplicaStatus& replica) {
-  constexpr std::array kStates{"up", "down", "unlinked"};
+  constexpr std::array kStates{"up", "down", "unlinked", "behind"};
   Json::Value item;
   item["address"] = replica.address;
   item["state"] = kStates[static_cast<size_t>(replica.state)];

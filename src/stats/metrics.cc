@@ -177,27 +177,44 @@ void write_backends(const report::Snapshot& now, Exposition& out) {
 }
 
 void write_hot_commands(const Board& board, Exposition& out) {
-  std::map<std::string, const report::HotRow*> rows;  // Two long commands may be shown alike.
-  for (const Listed* listed : board.hottest(kHotCommandsInMetrics)) {
+  // Each user has a row of its own, and two long commands may be shown alike. Those are summed.
+  std::map<std::string, std::vector<const report::HotRow*>> series;
+  for (const Listed* listed : board.hottest(SIZE_MAX)) {
     const report::Label& shown = *listed->row.label;
-    rows.try_emplace(
+    const std::string labels =
         concat({label("cmd", shown.command), ",", label("key", shown.key), ",",
-                label("db", std::to_string(shown.db)), ",", label("backend", shown.backend)}),
-        &listed->row);
+                label("db", std::to_string(shown.db)), ",", label("backend", shown.backend)});
+    if (series.size() < kHotCommandsInMetrics || series.contains(labels))
+      series[labels].push_back(&listed->row);
   }
+  const auto sum = [](const auto& rows, auto value) {
+    double total = 0;
+    for (const report::HotRow* row : rows) total += std::invoke(value, *row);
+    return total;
+  };
   const auto each = [&](std::string_view name, std::string_view help, auto value) {
     out.family(name, help);
-    for (const auto& [labels, row] : rows) out.sample(std::invoke(value, *row), labels);
+    for (const auto& [labels, rows] : series) out.sample(sum(rows, value), labels);
+  };
+  const auto each_ratio = [&](std::string_view name, std::string_view help,
+                              double report::HotRow::*ratio) {
+    out.family(name, help);
+    for (const auto& [labels, rows] : series) {
+      const double part =
+          sum(rows, [ratio](const report::HotRow& row) { return row.qps() * row.*ratio; });
+      out.sample(part > 0 ? part / sum(rows, &report::HotRow::qps) : 0, labels);
+    }
   };
   each("hot_command_requests_per_second", "Of each of the 20 hottest commands.",
        &report::HotRow::qps);
   each("hot_command_bytes_per_second", "Its requests and replies.",
        &report::HotRow::bytes_per_second);
-  each("hot_command_hit_ratio", "Its share that never reached Redis.", &report::HotRow::hit_rate);
-  each("hot_command_error_ratio", "Its share that gets an error from a backend.",
-       &report::HotRow::error_rate);
-  each("hot_command_throttled_ratio", "Its share that limit_qps refuses.",
-       &report::HotRow::throttled_rate);
+  each_ratio("hot_command_hit_ratio", "Its share that never reached Redis.",
+             &report::HotRow::hit_rate);
+  each_ratio("hot_command_error_ratio", "Its share that gets an error from a backend.",
+             &report::HotRow::error_rate);
+  each_ratio("hot_command_throttled_ratio", "Its share that limit_qps refuses.",
+             &report::HotRow::throttled_rate);
   each("hot_command_busy_percent", "The share of its shard's time that it takes.",
        &report::HotRow::busy_percent);
   out.family("alert_requests_per_second", "The setting alert_qps.")
@@ -209,12 +226,13 @@ void write_hot_commands(const Board& board, Exposition& out) {
 void write_loads(const report::Snapshot& now, bool of_kinds, Exposition& out) {
   std::map<std::string, report::Load> loads;  // Two long keys may be shown alike.
   for (const report::LoadRow& row : now.loads) {
-    if (row.is_kind() != of_kinds || loads.size() == kHotCommandsInMetrics) continue;
+    if (row.is_kind() != of_kinds) continue;
     const report::Label& shown = *row.label;
     const std::string subject =
         of_kinds ? label("kind", shown.command)
                  : concat({label("key", shown.key), ",", label("db", std::to_string(shown.db))});
-    loads.try_emplace(concat({subject, ",", label("backend", shown.backend)}), row.load);
+    const std::string labels = concat({subject, ",", label("backend", shown.backend)});
+    if (loads.size() < kHotCommandsInMetrics || loads.contains(labels)) loads[labels] += row.load;
   }
   const auto each = [&](std::string_view name, std::string_view help, auto value) {
     out.family(concat({of_kinds ? "hot_kind_" : "hot_key_", name}), help);

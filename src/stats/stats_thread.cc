@@ -29,23 +29,24 @@ void pause_accepting(evconnlistener* listener, void* /*http*/) {
       listener, &pause);
 }
 
-Caller caller_of(evhttp_request* request) {
+Caller caller_of(evhttp_request* request, const Connections& connections) {
   const evkeyvalq* headers = evhttp_request_get_input_headers(request);
   Caller caller;
   if (const char* host = evhttp_find_header(headers, "Host")) caller.host = host;
   if (const char* given = evhttp_find_header(headers, "Authorization"))
     caller.authorization = given;
-  caller.local_address = net::local_name(
-      bufferevent_getfd(evhttp_connection_get_bufferevent(evhttp_request_get_connection(request))));
+  bufferevent* buffers = evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
+  caller.local_address = net::local_name(bufferevent_getfd(buffers));
+  caller.is_local = net::peer_of(bufferevent_getfd(buffers)).is_local() &&
+                    !connections.relays_another_host(buffers);
   return caller;
 }
 
-Response answer(evhttp_request* request, const Board& board) {
+Response answer(evhttp_request* request, const Caller& caller, const Board& board) {
   const evhttp_uri* uri = evhttp_request_get_evhttp_uri(request);
   const char* given_path = evhttp_uri_get_path(uri);
   const std::string_view path = given_path != nullptr ? given_path : "";
-  if (auto refusal = refuse_caller(*board.snapshot().config, caller_of(request), path))
-    return *refusal;
+  if (auto refusal = refuse_caller(*board.snapshot().config, caller, path)) return *refusal;
   const evhttp_cmd_type method = evhttp_request_get_command(request);
   if (method != EVHTTP_REQ_GET && method != EVHTTP_REQ_HEAD) {
     return error_response(405, "the routes are read-only; use GET");
@@ -68,7 +69,7 @@ StatsThread::StatsThread(const config::Config& config, report::Exchange& exchang
     : exchange_(exchange), http_(evhttp_new(loop_.base()), evhttp_free) {
   evconnlistener* listener = evconnlistener_new(
       loop_.base(), nullptr, nullptr, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
-      net::listen_on(config.http_listen, config.reuse_port).release());
+      net::listen_on(config.http_listen, {config.reuse_port}).release());
   evconnlistener_set_error_cb(listener, pause_accepting);
   evhttp_bind_listener(http_.get(), listener);
   evhttp_set_timeout(http_.get(), kIdleSeconds);
@@ -82,8 +83,10 @@ StatsThread::StatsThread(const config::Config& config, report::Exchange& exchang
   evhttp_set_bevcb(
       http_.get(), [](event_base*, void* self) { return static_cast<StatsThread*>(self)->admit(); },
       this);
-  LOG_IF(WARNING, config.http_password.empty() && !config.http_listen.resolve().is_local())
-      << "http_listen is beyond loopback and shows key names; set http_password";
+  LOG_IF(WARNING,
+         config.protected_mode && config.http_password.empty() && !config.http_listen.is_local())
+      << "http_listen is beyond loopback, but other hosts get only /healthz and /readyz until you "
+         "set http_password";
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
@@ -108,7 +111,7 @@ bufferevent* StatsThread::admit() {
 
 void StatsThread::serve(evhttp_request* request) {
   board_.drain(exchange_);
-  const Response response = answer(request, board_);
+  const Response response = answer(request, caller_of(request, connections_), board_);
   evkeyvalq* headers = evhttp_request_get_output_headers(request);
   evhttp_add_header(headers, "Content-Type", response.content_type);
   evhttp_add_header(headers, "Content-Security-Policy", "default-src 'self'; img-src data:");

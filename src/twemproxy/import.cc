@@ -13,6 +13,7 @@
 #include "heatsink/config/checks.h"
 #include "heatsink/config/load.h"
 #include "heatsink/config/values.h"
+#include "heatsink/twemproxy/probe.h"
 
 namespace heatsink::twemproxy {
 namespace {
@@ -168,12 +169,12 @@ class Importer {
     const Entry* entry = pool_.find("listen");
     if (entry == nullptr) refuse_pool("has no `listen`");
     std::string_view text = entry->value;
-    if (text.starts_with('/') && !take_last(text, " \t").empty())
-      out_.notes.emplace_back("left out the socket's permissions: they follow heatsink's umask");
+    const std::string permissions(text.starts_with('/') ? take_last(text, " \t") : "");
     const std::optional<net::Address> address = address_in(text);
     if (!address) refuse_value(*entry, R"("host:port" or "/path")");
     explain("Where the pool's clients connect. Stop twemproxy first, or try another port.");
     set("listen", json_text(address->text));
+    if (!permissions.empty()) set("unixsocketperm", json_text(permissions));
     if (is_on(pool_.find("reuseport")) && !address->is_unix()) set("reuse_port", "true");
 
     const net::Address http = config::Config().http_listen;
@@ -209,10 +210,16 @@ class Importer {
   int64_t database_in_use() {
     const int64_t asked = number_in(pool_.find("redis_db"));
     if (asked == 0 || password().empty()) return asked;
-    out_.notes.push_back(
-        concat({"set redis_db to 0, not ", std::to_string(asked),
-                ": twemproxy 0.5.0 selects before it logs in, so on servers that need a password "
-                "its keys are in database 0; check with INFO keyspace"}));
+    std::vector<config::Backend> servers;
+    std::ranges::transform(pool_.servers, std::back_inserter(servers), backend_in);
+    const std::optional<bool> selects = selects_without_login(servers, asked);
+    if (selects == true) return asked;
+    out_.notes.push_back(concat({"set redis_db to 0, not ", std::to_string(asked),
+                                 ": twemproxy 0.5.0 selects before it logs in, so on servers that "
+                                 "need a password its keys are in database 0",
+                                 selects ? ""
+                                         : "; no server answered, so run the import where they can "
+                                           "be reached, or check with INFO keyspace"}));
     return 0;
   }
 

@@ -99,7 +99,8 @@ TEST(Table, AgreesWithARealServer) {
     ASSERT_NE(spec, nullptr);
     EXPECT_TRUE(spec->has(kAdmin) || !real.flags.contains("admin") ||
                 spec->route == Route::kUnsupported || spec->route == Route::kOwn ||
-                name == "config|get");
+                name == "config|get" || name == "slowlog|len" ||
+                (name.starts_with("latency|") && name != "latency|reset"));
     if (spec->name == name) {
       EXPECT_EQ(spec->arity, real.arity);
     }

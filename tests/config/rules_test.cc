@@ -4,6 +4,7 @@
 #include <set>
 
 #include "heatsink/base/error.h"
+#include "heatsink/config/hidden_rules.h"
 #include "heatsink/config/load.h"
 #include "heatsink/config/rule_set.h"
 #include "support/redis_server.h"
@@ -25,6 +26,42 @@ std::string random_key(std::mt19937& random) {
 std::string random_pattern(std::mt19937& random) {
   return random_text(random,
                      {"a", "b", "c", "*", "?", "[ab]", "[^a]", "[c-a]", "\\*", "[\\-]", "["}, 5);
+}
+
+TEST(Rules, OnePatternCoversAnotherOnlyIfItMatchesAllItsKeys) {
+  std::mt19937 random(3);
+  int covered = 0;
+  for (int i = 0; i < 20'000; ++i) {
+    const std::string wide = random_pattern(random);
+    const std::string narrow = random_pattern(random);
+    if (!glob_covers(wide, narrow)) continue;
+    ++covered;
+    for (int j = 0; j < 100; ++j) {
+      const std::string key = random_key(random);
+      ASSERT_TRUE(glob_matches(wide, key) || !glob_matches(narrow, key))
+          << wide << " " << narrow << " " << key;
+    }
+  }
+  EXPECT_GT(covered, 500);
+}
+
+TEST(Rules, ThoseThatCanNeverApplyAreNamed) {
+  const auto hidden_among = [](const std::string& rules) {
+    return hidden_rule_warnings(settings_in(ConfFile("f", "{\"rules\": [" + rules + "]}")).rules)
+        .size();
+  };
+  for (const char* rules :
+       {R"({"match": "a:*"}, {"match": "a:lock:*"})",
+        R"({"match": "*:[a-c]"}, {"match": "x*:[ab]"})", R"({"match": "*"}, {"db": 1})",
+        R"({"db": 1}, {"db": 1, "match": "a"})",
+        R"({"match": "a*"}, {"match": "a", "command": "GET"})",
+        R"({"command": "GET"}, {"command": "SET"}, {"match": "a", "command": ["SET", "GET"]})"})
+    EXPECT_EQ(hidden_among(rules), 1) << rules;
+  for (const char* rules :
+       {R"({"match": "a:lock:*"}, {"match": "a:*"})", R"({"match": "a?"}, {"match": "a*"})",
+        R"({"db": 1}, {"match": "a"})", R"({"match": "a*", "command": "GET"}, {"match": "a"})",
+        R"({"command": "GET"}, {"command": ["SET", "GET"]})"})
+    EXPECT_EQ(hidden_among(rules), 0) << rules;
 }
 
 TEST(Rules, MatchAsKeysDoesOnARealServer) {

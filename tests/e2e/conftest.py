@@ -2,6 +2,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 from harness.servers import Heatsink, Redis, wait_for
+from users import Estate
 
 
 @pytest.fixture
@@ -35,6 +36,15 @@ def start(keep):
         proxy.process.terminate()
         wait_for(lambda: proxy.process.poll() is not None, "heatsink to exit")
         assert proxy.process.returncode == 0, proxy.log()
+
+
+@pytest.fixture
+def begin(keep, start):
+    """Starts backends that have users, and a heatsink that lets those log in."""
+    def start_estate(mode="one", **settings):
+        estate = Estate(keep, mode)
+        return estate, start(estate.backends, **estate.settings | settings)
+    return start_estate
 
 
 class SlowToLoad(Redis):

@@ -46,6 +46,7 @@ def test_config_get_reveals_no_secret(keep, start, allow_admin):
     redis = keep(Redis("--requirepass", "s3cret", "--masterauth", "s3cret", "--masteruser",
                        "s3cret", "--tls-key-file-pass", "s3cret"))
     client = keep(start([redis], backend_password="s3cret", allow_admin=allow_admin).connect())
+    client.call("AUTH", "s3cret")
     for protocol in (2, 3):
         said = b"".join(client.pipeline([
             ("HELLO", protocol), ("CONFIG", "GET", "*"), ("CONFIG", "GET", "REQUIREPASS"),

@@ -82,6 +82,7 @@ def test_time_that_heatsink_itself_stood_still_is_no_timeout(keep, start, redis)
 def test_after_a_restart_auth_and_select_come_first_and_the_cache_is_empty(keep, start):
     redis = keep(Redis("--requirepass", "pw"))
     client = keep(start([redis], backend_password="pw", **EAGER).connect())
+    client.call("AUTH", "pw")
     client.pipeline([("SELECT", 5), ("SET", "k", "old")])
     assert heat(client, "GET", "k") == b"old"
     redis.kill()
@@ -92,7 +93,7 @@ def test_after_a_restart_auth_and_select_come_first_and_the_cache_is_empty(keep,
 
 
 def test_nothing_runs_after_a_refused_auth(keep, start, redis):
-    proxy = start([redis], backend_user="nobody", backend_password="s3cret")
+    proxy = start([redis], backend_user="nobody", backend_password="s3cret", protected_mode=False)
     error = proxy.call("SET", "k", 1)
     assert "refused AUTH: WRONGPASS" in error and "s3cret" not in error + proxy.log()
     assert redis.call("DBSIZE") == 0

@@ -2,7 +2,7 @@ import socket
 
 from harness.resp import encode
 from harness.servers import Redis, wait_for
-from helpers import EAGER, heat, is_silent, keys_on, wait_all_returned
+from helpers import EAGER, cached, heat, is_silent, keys_on, wait_all_returned
 
 
 def wait_blocked(proxy, count):
@@ -138,7 +138,7 @@ def test_a_rehash_ends_a_block_and_a_new_password_does_not(keep, start, shards):
     client = keep(proxy.connect())
     client.send("BLPOP", "q", 0)
     wait_blocked(proxy, 1)
-    assert proxy.reload(backend_password="new")
+    assert proxy.reload(backend_password="new", protected_mode=False)
     shards[0].call("RPUSH", "q", "x")
     assert client.read() == [b"q", b"x"]
     client.send("BLPOP", "q", 0)
@@ -154,3 +154,12 @@ def test_wait_doubts_a_write_once_no_connection_would_notice_a_restart(keep, sta
     wait_for(lambda: proxy.stats()["backends"][0]["connections"] == 0)
     proxy.stats()
     assert "cannot vouch" in client.call("WAIT", 0, 0)
+
+
+def test_thousands_of_blocked_keys_keep_no_other_key_from_the_cache(keep, start, redis):
+    proxy = start([redis], **EAGER)
+    keep(proxy.connect()).send("BLPOP", *(f"q{n}" for n in range(10_000)), 0)
+    wait_blocked(proxy, 1)
+    client = keep(proxy.connect())
+    for number in range(100):
+        assert cached(client, redis, "GET", f"hot{number}") is None

@@ -10,7 +10,8 @@ from harness.topologies import Cluster
 from helpers import EAGER, Workers, cached, wait_tracking
 
 ACL = ROOT / "conf/backend.acl"
-LOGIN = {"backend_user": "heatsink", "backend_password": "change-this-password"}
+LOGIN = {"backend_user": "heatsink", "backend_password": "change-this-password",
+         "protected_mode": False}
 
 
 @pytest.mark.parametrize("mode", ["ketama", "cluster"])
@@ -62,7 +63,9 @@ def test_the_acl_allows_every_data_command_of_this_server_and_no_administration(
             elif {"readonly", "write"} & set(flags) or name in ("echo", "info", "waitaof"):
                 data.add(name)
     assert len(data) > 150 and data - administrative - allowed == set()
-    assert allowed & administrative == {"config|get", "client|unblock"}
+    assert allowed & administrative == {
+        "config|get", "client|unblock", "slowlog|len",
+        *(f"latency|{name}" for name in ("doctor", "graph", "histogram", "history", "latest"))}
 
 
 def test_the_acl_allows_a_modules_commands(keep, start):

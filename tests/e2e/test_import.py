@@ -91,8 +91,8 @@ def test_addresses_keep_the_names_that_twemproxy_gives_them(convert):
     result = convert(POOL.replace("127.0.0.1:22121", "/run/pool.sock 0666")
                      .replace("127.0.0.1:6380:1 one", "::1:6380:1")
                      .replace("127.0.0.1:6381:2 two", "::1:11211:1"))
-    assert "permissions" in result.stderr and settings_in(result).items() >= {
-        "listen": "/run/pool.sock",
+    assert settings_in(result).items() >= {
+        "listen": "/run/pool.sock", "unixsocketperm": "0666",
         "backends": [{"address": "[::1]:6380", "weight": 1, "name": "::1:6380"},
                      {"address": "[::1]:11211", "weight": 1}]}.items()
 
@@ -137,3 +137,16 @@ def test_what_cannot_be_taken_over_is_refused_in_one_line(convert):
         result = convert(text)
         assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1), expected
         assert expected in result.stderr and "s3cret" not in result.stderr
+
+
+def test_a_pool_with_redis_auth_and_servers_that_need_none_keeps_its_database(keep, start, shards):
+    pool = keep(Twemproxy([f"{shard.address}:1" for shard in shards], redis_auth="pw", redis_db=2))
+    client, keys = keep(pool.connect()), sample_keys(100)
+    assert client.call("AUTH", "pw") == "OK"
+    write_keys(client, keys)
+    settings = settings_in(run("--import_twemproxy", pool.conf))
+    del settings["listen"], settings["http_listen"]
+    client = keep(start(**settings).connect())
+    assert client.call("AUTH", "pw") == "OK" and finds_keys(client, keys)
+
+

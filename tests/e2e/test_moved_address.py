@@ -32,7 +32,8 @@ def fail_over(pair):
 def test_writes_follow_the_address_there_and_back(keep, start, pair, write, denied):
     for server in pair:
         server.call("ACL", "SETUSER", "app", "on", ">pw", "~*", "+@all", denied)
-    proxy = start([keep(Relay(lambda: pair[0]))], backend_user="app", backend_password="pw")
+    proxy = start([keep(Relay(lambda: pair[0]))], backend_user="app", backend_password="pw",
+                  protected_mode=False)
     client = keep(proxy.connect())
     for _ in range(3):
         pair[0].call("SET", "n", 0)

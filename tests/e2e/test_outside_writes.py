@@ -70,7 +70,8 @@ def test_no_client_can_see_or_forge_the_feed(keep, start, redis):
 @pytest.mark.parametrize("denied", ["-client", "-client|tracking", "-client|caching"])
 def test_a_backend_that_refuses_tracking_is_bounded_by_expire_ms(keep, start, redis, denied):
     redis.call("ACL", "SETUSER", "proxy", "on", ">pw", "~*", "+@all", denied)
-    proxy = start([redis], backend_user="proxy", backend_password="pw", min_qps=3, expire_ms=500)
+    proxy = start([redis], backend_user="proxy", backend_password="pw", min_qps=3, expire_ms=500,
+                  protected_mode=False)
     client = keep(proxy.connect())
     cached(client, redis, "GET", "k")
     redis.call("SET", "k", "direct")
@@ -83,7 +84,8 @@ def test_a_backend_that_refuses_tracking_is_bounded_by_expire_ms(keep, start, re
 
 def test_tracking_starts_once_the_backend_allows_it(keep, start, redis):
     redis.call("ACL", "SETUSER", "proxy", "on", ">pw", "~*", "+@all", "-client")
-    proxy = start([redis], backend_user="proxy", backend_password="pw", **EAGER)
+    proxy = start([redis], backend_user="proxy", backend_password="pw", protected_mode=False,
+                  **EAGER)
     client = keep(proxy.connect())
     cached(client, redis, "GET", "k")
     redis.call("SET", "k", "unseen")

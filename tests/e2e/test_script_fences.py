@@ -161,6 +161,7 @@ def test_so_does_one_that_is_loading(keep, start, slow_to_load):
 def test_a_user_without_ping_can_run_scripts(keep, start, redis):
     redis.call("ACL", "SETUSER", "app", "on", ">pw", "~*", "+@all", "-ping")
     client = keep(start([redis], backend_user="app", backend_password="pw").connect())
+    client.call("AUTH", "app", "pw")
     assert client.pipeline([("EVAL", "return 7", 0), ("INCR", "n")]) == [7, 1]
     assert client.pipeline([("EVAL", flags_error(b"\r\n+x"), 0), ("INCR", "n")])[1] == 2
 

@@ -56,7 +56,8 @@ def test_every_other_password_can_come_from_a_file_that_is_read_again(keep, star
     for name, file in files.items():
         file.write_text(f"{group.PASSWORD if 'sentinel' in name else 'pw'}\n")
     assert proxy.reload()
-    wait_for(lambda: proxy.call("SET", "k", "v") == "OK")
+    client = keep(proxy.connect())
+    wait_for(lambda: client.pipeline([("AUTH", "pw"), ("SET", "k", "v")]) == ["OK", "OK"])
     login = {"Authorization": "Basic " + base64.b64encode(b":pw").decode()}
     wait_for(lambda: '"connected": true' in fetch(proxy, "/hotkeys?scope=fleet", login)[1])
     assert fetch(proxy, "/stats")[0] == 401

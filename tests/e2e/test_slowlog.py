@@ -101,7 +101,8 @@ def test_a_storm_of_one_large_reply_is_one_entry(keep, start, redis):
 
 
 def test_both_lists_are_bounded(keep, start, redis):
-    proxy = start([redis])
+    # Health checks that all waited behind these scripts would be taken for a slow network.
+    proxy = start([redis], health_check_ms=0)
     client = keep(proxy.connect())
     for number in range(140):
         client.call("EVAL", spin(15) + f" return string.rep('x', {LARGE + number})", 1, number)

@@ -122,6 +122,7 @@ def test_reordering_the_backends_leaves_a_watch_on_its_shard(keep, start, shards
 def test_nothing_runs_if_the_backend_user_may_not_use_multi(keep, start, redis):
     redis.call("ACL", "SETUSER", "proxy", "on", ">pw", "~*", "+@all", "-multi")
     client = keep(start([redis], backend_user="proxy", backend_password="pw").connect())
+    client.call("AUTH", "proxy", "pw")
     transaction = [("MULTI",), ("INCR", "k"), ("EXEC",)]
     assert client.pipeline(transaction)[-1].startswith("EXECABORT")
     redis.call("ACL", "SETUSER", "proxy", "+multi")

@@ -9,21 +9,7 @@ from data_commands import TEMPLATES, random_command
 from harness.resp import ReplyError, encode
 from harness.servers import Redis, wait_for
 from helpers import EAGER, Workers, cached, hot_row, is_silent
-from users import SETTINGS, Estate, log_in
-
-in_every_mode = pytest.mark.parametrize("mode", ["ketama", "cluster", "sentinel"])
-
-
-def is_refused(reply):
-    return isinstance(reply, ReplyError) and re.search("NOPERM|can't access|ACL failure", reply)
-
-
-@pytest.fixture
-def begin(keep, start):
-    def start_estate(mode="one", **settings):
-        estate = Estate(keep, mode)
-        return estate, start(estate.backends, **estate.settings | settings)
-    return start_estate
+from users import SETTINGS, in_every_mode, is_refused, log_in
 
 
 @in_every_mode
@@ -219,6 +205,7 @@ def test_failed_logins_are_logged_counted_and_slowed_and_spare_the_backend(keep,
     estate, proxy = begin()
     redis, stock = estate.servers[0], log_in(keep, proxy, "stock")
     before = int(redis.info("stats")["total_connections_received"])
+    log_in(keep, proxy, "cart")
     guessers = [keep(proxy.connect()) for _ in range(150)]
     for guesser in guessers[:12]:
         assert guesser.call("AUTH", "cart", "guess").startswith("WRONGPASS")

@@ -1,5 +1,9 @@
 """Backends whose ACL has heatsink's own user, two teams and a reader."""
 
+import re
+
+import pytest
+from harness.resp import ReplyError
 from harness.servers import ROOT, Redis
 from harness.topologies import Cluster, Sentinels
 
@@ -10,6 +14,13 @@ USERS = {"cart": f"~cart:* ~{{cart}}* &cart:* {TEAM}",
          "reader": "~* &* +@read +@connection -@admin -@dangerous -client"}
 OWN_RULES = (ROOT / "conf/backend.acl").read_text().split()[4:]
 SETTINGS = {"auth": "backend", "backend_user": "heatsink", "backend_password": "heatsink-pw"}
+
+
+in_every_mode = pytest.mark.parametrize("mode", ["ketama", "cluster", "sentinel"])
+
+
+def is_refused(reply):
+    return isinstance(reply, ReplyError) and re.search("NOPERM|can't access|ACL failure", reply)
 
 
 class Estate:

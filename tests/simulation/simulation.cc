@@ -29,7 +29,7 @@ constexpr uint64_t kHashSeed = 1;
 constexpr Millis kStale{50};
 constexpr size_t kWholeOrByKey = 3;
 
-// A key whose writes the cache can't tell from those of `key`.
+// A key that has the same slot in the ledger as `key`.
 std::string ledger_twin_of(std::string_view key) {
   const auto slot = [](std::string_view name) {
     return hash_bytes(name, kHashSeed) % hot::WriteLedger::kSlots;
@@ -170,7 +170,7 @@ void Simulation::step() {
 
     if (dice_.chance(10)) {
       redis_.seems_held_up = dice_.chance(10);
-      data_.tick(1);
+      data_.tick();
     }
   } else if (roll < 991) {
     redis_.lose_connection();

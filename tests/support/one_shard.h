@@ -18,6 +18,7 @@ class OneShard : public proxy::Backends {
   std::span<routing::Replica* const> replicas_of(routing::ShardId /*shard*/) const override {
     return {};
   }
+  routing::ShardIds shards() const override { return {routing::ShardId()}; }
   bool owes_replies(routing::ShardId /*shard*/) const override { return true; }
   Duration network_time(routing::ShardId /*shard*/) const override { return {}; }
   routing::ShardId shard_of(std::string_view /*key*/, int /*db*/) const override { return {}; }

@@ -55,9 +55,15 @@ struct Backend {
     return address.port == 11211 ? address.host : address.text;
   }
   bool shares_server_with(const Backend& other) const {
-    return !address.empty() && address.port == other.address.port &&
-           address.host == other.address.host;
+    return !address.empty() && address.is_same_place(other.address);
   }
+};
+
+// announce_address. Where a part is left out, each client is told the one that it dialed.
+struct Announced {
+  std::string text;
+  std::string host;
+  uint16_t port = 0;
 };
 
 // conf/heatsink.conf says what each key means.
@@ -74,9 +80,12 @@ struct Config {
   bool allow_admin = false;
   std::vector<Words> admin_commands;  // In lower case.
   bool reuse_port = false;
+  int unixsocketperm = 0;
   PresentAs present_as = PresentAs::kStandalone;
   std::string announce_name = "mymaster";
-  net::Address announce_address;
+  Announced announce_address;
+  std::vector<net::Address> sentinel_listen;
+  net::Address replica_listen;
   bool proxy_protocol = false;
   std::vector<net::Network> proxy_protocol_from;
 
@@ -136,6 +145,7 @@ struct Config {
   int64_t cache_bytes = int64_t{256} << 20;
   Consistency consistency = Consistency::kCoherent;
   ReadFrom read_from = ReadFrom::kPrimary;
+  int64_t max_replica_lag_ms = 1000;
   bool tracking = true;
   bool split_mget = true;
   std::vector<Words> prewarm;
@@ -153,8 +163,20 @@ struct Config {
   std::string fleet_password_file;
   bool fleet_tls = false;
 
-  bool may_need_login() const { return auth == Auth::kBackend || !passwords.empty(); }
+  // Whether TCP clients must give the backends' password, as they would to Redis, for want of
+  // another.
+  bool takes_backend_password() const {
+    return auth == Auth::kPassword && passwords.empty() && protected_mode &&
+           !backend_password.empty();
+  }
+  bool may_need_login() const {
+    return auth == Auth::kBackend || !passwords.empty() || takes_backend_password();
+  }
 
+  // The largest reply that heatsink puts together from cached or shared values.
+  size_t max_built_reply_bytes() const {
+    return std::min(client_output_buffer_limit, maxmemory_clients);
+  }
   bool reads_from_replicas() const {
     return read_from == ReadFrom::kReplica ||
            std::ranges::count(rules, ReadFrom::kReplica, &Rule::read_from) > 0;

@@ -42,7 +42,11 @@ std::string read_text(const Json::Value& value);
 size_t read_choice(const Json::Value& value, std::span<const std::string_view> choices);
 net::Address read_address(const Json::Value& value);
 std::vector<Backend> read_backends(const Json::Value& value, Mode mode);
-std::vector<net::Address> read_sentinels(const Json::Value& value);
+// Each once.
+std::vector<net::Address> read_addresses(const Json::Value& value);
+Announced read_announced(const Json::Value& value);
+// Octal digits, as for chmod, in a string or not. An empty string gives 0.
+int read_permissions(const Json::Value& value);
 std::vector<net::Network> read_networks(const Json::Value& value);
 
 // Reads a key that may be left out, and names it in an error.

@@ -18,6 +18,7 @@ enum class Via : uint8_t {
   kShared,       // Its lane's connection. It may use the cache.
   kSharedRead,   // The same, but it may at most share a request that has yet to be sent.
   kTransaction,  // The same, as part of a transaction.
+  kReplica,      // A replica, whose primary is lost and so can't fill the cache.
   kPrivate,
 };
 

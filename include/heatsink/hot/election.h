@@ -16,6 +16,10 @@ class Election {
   Election(HksMap& counts, HkcMap& cache, std::function<void(Candidate&)> demote)
       : counts_(counts), cache_(cache), demote_(std::move(demote)) {}
 
+  // It is told of each cached command that an election finds, and of its requests in a second.
+  using OnCached = std::function<void(const HotCommand&, uint64_t requests)>;
+  void set_on_cached(OnCached on_cached) { on_cached_ = std::move(on_cached); }
+
   // Unless one is under way.
   void call();
   // Drops the one under way, whose results may no longer hold, and calls another.
@@ -43,6 +47,7 @@ class Election {
   HksMap& counts_;
   HkcMap& cache_;
   std::function<void(Candidate&)> demote_;
+  OnCached on_cached_;
   Stage stage_ = Stage::kIdle;
   size_t surveyed_ = 0;
   std::vector<Runner> runners_;     // A heap.

@@ -55,6 +55,10 @@ class HotCache {
 
   void configure(const config::Config& config);
 
+  void set_on_cached(Election::OnCached on_cached) {
+    election_.set_on_cached(std::move(on_cached));
+  }
+
   uint64_t hash_key(std::string_view key) const { return hash_bytes(key, seed_); }
   const Policies& policies() const { return policies_; }
 

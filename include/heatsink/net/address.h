@@ -54,6 +54,10 @@ struct Address {
   std::optional<Endpoint> literal() const;
   // Blocks, so it is for start-up only. Throws Error.
   Endpoint resolve() const;
+  // However the two are spelled.
+  bool is_same_place(const Address& other) const {
+    return host == other.host && port == other.port;
+  }
   bool operator==(const Address&) const = default;
 };
 

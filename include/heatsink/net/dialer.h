@@ -29,7 +29,6 @@ class Dialer {
   void try_next(int last_error);
   void on_writable();
 
-  Loop& loop_;
   Callback on_done_;
   std::shared_ptr<const Lookup> lookup_;
   uint16_t port_ = 0;

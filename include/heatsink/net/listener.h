@@ -5,6 +5,7 @@
 #include "heatsink/net/address.h"
 #include "heatsink/net/fd.h"
 #include "heatsink/net/loop.h"
+#include "heatsink/net/socket.h"
 
 namespace heatsink::net {
 
@@ -14,7 +15,7 @@ constexpr Millis kAcceptPause{100};
 class Listener {
  public:
   // Throws Error.
-  Listener(Loop& loop, Address address, bool shared, std::function<void(Fd)> on_accept);
+  Listener(Loop& loop, Address address, ListenOptions options, std::function<void(Fd)> on_accept);
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
   ~Listener();

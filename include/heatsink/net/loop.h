@@ -14,7 +14,6 @@
 namespace heatsink::net {
 
 class Flushable;
-class Resolver;
 
 class Loop {
  public:
@@ -32,7 +31,6 @@ class Loop {
   // Where sockets are read into. Its contents last until the next socket is read.
   std::span<char> read_buffer() { return read_buffer_; }
   event_base* base() const { return base_.get(); }
-  Resolver& resolver() const { return *resolver_; }
 
  private:
   friend class Flushable;
@@ -40,7 +38,6 @@ class Loop {
   void flush();
 
   std::unique_ptr<event_base, void (*)(event_base*)> base_;
-  std::shared_ptr<Resolver> resolver_;
   std::vector<Flushable*> flush_list_;
   std::vector<char> read_buffer_;
   TurnClock clock_;

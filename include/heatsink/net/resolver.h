@@ -19,9 +19,13 @@ struct Lookup {
   Fd finished;  // Becomes readable, and stays so, once the resolution is ready.
 };
 
-// Its threads share its ownership, because they may outlive the loop.
-class Resolver : public std::enable_shared_from_this<Resolver> {
+class Resolver {
  public:
+  // The process has one. It is never destroyed, because its threads may be running at exit.
+  static Resolver& get() {
+    static Resolver& the_resolver = *new Resolver;
+    return the_resolver;
+  }
   // Everyone who asks for a name while it is being looked up gets the same look-up. Nothing is
   // remembered afterwards. Throws std::system_error if it lacks a descriptor, a thread or room.
   std::shared_ptr<const Lookup> start_or_join(const std::string& host);

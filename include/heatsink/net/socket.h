@@ -16,7 +16,12 @@ std::string local_name(int fd);
 
 std::string host_name();
 
-// With `shared`, other processes of this user may listen there too. Throws Error.
-Fd listen_on(const Address& address, bool shared);
+struct ListenOptions {
+  bool shared = false;  // Other processes of this user may listen there too.
+  int permissions = 0;  // Of a Unix socket's file. With 0 they follow the umask.
+};
+
+// Throws Error.
+Fd listen_on(const Address& address, ListenOptions options);
 
 }  // namespace heatsink::net

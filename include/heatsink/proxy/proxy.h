@@ -20,6 +20,7 @@
 #include "heatsink/proxy/commands/dispatcher.h"
 #include "heatsink/proxy/commands/logins.h"
 #include "heatsink/proxy/commands/rights.h"
+#include "heatsink/proxy/commands/sentinel_ports.h"
 #include "heatsink/proxy/commands/transactions.h"
 #include "heatsink/proxy/data/data_path.h"
 #include "heatsink/proxy/data/routed_backends.h"
@@ -28,6 +29,7 @@
 #include "heatsink/report/exchange.h"
 #include "heatsink/report/overflows.h"
 #include "heatsink/report/snapshot.h"
+#include "heatsink/routing/census/key_census.h"
 #include "heatsink/routing/topology/topology.h"
 
 namespace heatsink::proxy {
@@ -43,14 +45,17 @@ class Proxy final : private routing::Topology::Observer {
   Proxy& operator=(const Proxy&) = delete;
   ~Proxy() override;
 
-  // Applies all of the source's settings or none, and logs which. Returns whether it did.
-  bool reload(config::Source& source);
+  // Applies all of the source's settings or none, logs which, and tells `done` whether it did. That
+  // may take a moment, during which it must not be called again.
+  void reload(config::Source& source, const std::function<void(bool)>& done);
   // Stops the loop once the requests that have arrived are answered; called again, at once.
   void shut_down();
 
  private:
-  void listen(const net::Address& address, bool with_tls);
+  void listen(const net::Address& address, bool with_tls, Commands& commands);
   void tick();
+  bool apply_reload(const config::Source::Reloaded& reloaded);
+  bool refuse_reload(std::string_view reason);
   void reconfigure(config::Config next);
   void take_up_settings();
   void describe(report::Snapshot& snapshot);
@@ -62,8 +67,9 @@ class Proxy final : private routing::Topology::Observer {
   void on_disconnected() override;
   void on_shared_connection_cut(const backend::Peer& server) override;
   void on_address_moved() override { topology_->replace_moved_soon(); }
-  void on_login_refused(const std::shared_ptr<const resp::Login>& login) override {
-    logins_.on_refused(login);
+  void on_group_left(size_t group) override { data_.cache().on_keys_moved(group); }
+  void on_login_ended(const std::shared_ptr<const resp::Login>& login) override {
+    logins_.on_ended(login);
   }
   void on_recovered() override { data_.cache().forget_failures(); }
   void on_overflow(report::Overflow which) override { ++counters_.overflows[which]; }
@@ -85,12 +91,17 @@ class Proxy final : private routing::Topology::Observer {
   Transactions transactions_;
   Clients clients_;
   BalancerDoor balancer_door_;
+  routing::Inquiries inquiries_{loop_, *topology_};
   Logins logins_;
   Rights rights_;
   Dispatcher dispatcher_;
+  SentinelPort sentinel_port_{config_, catalog_};
+  MasterPort master_port_{dispatcher_, sentinel_port_};
+  ReplicaPort replica_port_{config_, catalog_, *topology_, dispatcher_};
   Upkeep upkeep_;
   Prewarmer prewarmer_;
-  std::list<net::Listener> listeners_;  // Gone once we are shutting down.
+  std::list<net::Listener> listeners_;        // Gone once we are shutting down.
+  std::optional<routing::KeyCensus> census_;  // That of the last reload to need one.
   net::Event ticker_;
   net::Event tell_of_moves_;  // Once for all the keys that move in one turn.
   net::Event drain_deadline_;

@@ -69,7 +69,7 @@ struct CacheCounters {
 enum class BackendState : uint8_t { kIdle, kUp, kDown, kProbing };
 
 struct ReplicaStatus {
-  enum class State : uint8_t { kUp, kDown, kUnlinked };
+  enum class State : uint8_t { kUp, kDown, kUnlinked, kBehind };
 
   std::string address;
   State state = State::kDown;

@@ -10,6 +10,8 @@
 
 namespace heatsink::resp {
 
+constexpr std::string_view kReplyTooLarge =
+    "-ERR the reply would be larger than client_output_buffer_limit or maxmemory_clients\r\n";
 constexpr std::string_view kOk = "+OK\r\n";
 constexpr std::string_view kSyntaxError = "-ERR syntax error\r\n";
 constexpr std::string_view kNotAnInteger = "-ERR value is not an integer or out of range\r\n";

@@ -14,6 +14,11 @@ struct Login {
   // For a client that hasn't logged in.
   static std::shared_ptr<const Login> of_default_user() { return of("default", ""); }
 
+  // Whether some client is logged in under this name.
+  static bool is_known(std::string_view user);
+  // The same user with the password that came into use last, unless that is this one's.
+  std::shared_ptr<const Login> newer() const;
+
   std::string user;
   std::string password;
   uint64_t number;  // No two ever have the same.

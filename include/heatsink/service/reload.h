@@ -14,16 +14,19 @@
 
 namespace heatsink::service {
 
-// Calls `reload` for each SIGHUP. That returns whether the conf file was accepted.
+// Calls `reload` for each SIGHUP, one at a time. That says in the end whether the conf file was
+// accepted.
 class ReloadWatch {
  public:
+  using Reload = std::function<void(std::function<void(bool accepted)>)>;
+
   // It blocks the signal, so it must be made before any other thread is. Throws Error.
-  ReloadWatch(net::Loop& loop, std::function<bool()> reload);
+  ReloadWatch(net::Loop& loop, Reload reload);
 
  private:
   void on_signal();
 
-  std::function<bool()> reload_;
+  Reload reload_;
   net::Fd signals_;
   net::Fd verdicts_;  // Opened now, since clients may have taken every descriptor by then.
   net::Event ready_;

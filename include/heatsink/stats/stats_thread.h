@@ -8,7 +8,7 @@
 #include "heatsink/net/address.h"
 #include "heatsink/net/loop.h"
 #include "heatsink/stats/board.h"
-#include "heatsink/stats/connection_limit.h"
+#include "heatsink/stats/connections.h"
 
 struct evhttp;
 struct evhttp_request;
@@ -28,7 +28,7 @@ class StatsThread {
   report::Exchange& exchange_;
   Board board_;
   net::Loop loop_;
-  ConnectionLimit connections_;
+  Connections connections_;
   std::unique_ptr<evhttp, void (*)(evhttp*)> http_;
   std::jthread thread_;  // Last, so that it ends before the rest is destroyed.
 };

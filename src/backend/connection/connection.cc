@@ -180,8 +180,8 @@ inline void Connection::deliver(const resp::Reply& reply) {
     if (role_ != Role::kHealth) peer_.on_working();
     proven_ = true;
   }
-  if (message.front() == '-' && says_it_is_a_replica(message)) [[unlikely]]
-    peer_.on_replica_error(*this);
+  if (message.front() == '-' && !heed_error(message)) [[unlikely]]
+    return;
   if (waiting_.front().replies_to_skip > 0) [[unlikely]] {
     --waiting_.front().replies_to_skip;
     if (resp::is_error(message) && !queuing_error_) queuing_error_ = reply.keep();
@@ -197,6 +197,15 @@ inline void Connection::deliver(const resp::Reply& reply) {
   waiting_.pop().answer(reply);
 }
 
+// Returns false if the error has ended the connection, and is not to be delivered.
+[[gnu::noinline]] bool Connection::heed_error(std::string_view error) {
+  if (says_it_is_a_replica(error)) peer_.on_replica_error(*this);
+  if (!expects_unblocking_ || !error.starts_with("-UNBLOCKED client unblocked")) return true;
+  hanging_up_ = true;
+  on_broken("it was unblocked");
+  return false;
+}
+
 [[gnu::noinline]] void Connection::deliver_to_transaction(const resp::Reply& reply) {
   const SharedBytes queuing_error = std::move(queuing_error_);
   resp::Reply with_cause = reply;
@@ -205,8 +214,7 @@ inline void Connection::deliver(const resp::Reply& reply) {
 }
 
 void Connection::on_input_end(int error) {
-  // Servers close idle connections; the next request will tell whether this one is down.
-  if (waiting_.empty()) return fail(Failure::of_server("it closed the connection"));
+  if (waiting_.empty()) return on_cut(error);
   // Thousands of blocked clients can lose their connections at once, and each costs system calls.
   end_error_ = error;
   if (role_ == Role::kPrivate && !peer_.may_end_one_more())
@@ -215,8 +223,10 @@ void Connection::on_input_end(int error) {
 }
 
 void Connection::on_cut(int error) {
-  if (role_ == Role::kShared && is_open() && !waiting_.empty())
-    peer_.observer().on_shared_connection_cut(peer_);
+  if (lane_.login() && is_open() && !hanging_up_) peer_.on_login_cut(lane_.login());
+  // Servers close idle connections; the next request will tell whether this one is down.
+  if (waiting_.empty()) return fail(Failure::of_server("it closed the connection"));
+  if (role_ == Role::kShared && is_open()) peer_.observer().on_shared_connection_cut(peer_);
   on_broken(error == 0 ? "it closed the connection" : stream_.describe(error));
 }
 

@@ -45,7 +45,8 @@ void Connection::on_dialed(net::Fd fd, const std::string& failure) {
   stream_.open(std::move(fd), std::move(tls));
   state_ = State::kHandshaking;
   if (role_ != Role::kHealth) ++peer_.status().connects;
-  handshake_.open(target, lane_, role_ == Role::kPrivate);
+  handshake_.open(target, newer_login_ ? lane_.with_login(newer_login_) : lane_,
+                  role_ == Role::kPrivate);
   if (lane_.login() || (peer_.must_try_echo() && role_ != Role::kHealth)) handshake_.try_echo();
   go_on_with_handshake();
 }
@@ -61,7 +62,12 @@ void Connection::on_handshake_reply(std::string_view reply) {
     user_may_echo_ = !resp::is_error(reply);
     if (!lane_.login()) peer_.set_allows_echo(user_may_echo_);
   }
-  if (const std::optional<Failure> failure = handshake_.take(reply)) return on_broken(*failure);
+  if (const std::optional<Failure> failure = handshake_.take(reply)) {
+    const bool may_retry =
+        failure->kind == Failure::Kind::kLoginRefused && !proven_ && !newer_login_;
+    if (may_retry) newer_login_ = peer_.stand_in_for(lane_.login());
+    return may_retry && newer_login_ ? redial() : on_broken(*failure);
+  }
   if (is_identity && !take_identity(reply)) {
     if (!peer_.keeps_leading_elsewhere(++redials_)) return redial();
     peer_.on_address_moved();
@@ -89,6 +95,7 @@ void Connection::identify_if_due() {
 
 void Connection::become_ready() {
   set_state(State::kReady);
+  newer_login_ = nullptr;
   redials_ = 0;
   stream_.output().take_from(held_);
 }
@@ -101,6 +108,7 @@ void Connection::set_state(State state) {
 
 void Connection::change_lane(const resp::Lane& lane) {
   const resp::Lane from = std::exchange(lane_, lane);
+  newer_login_ = nullptr;
   if (state_ < State::kHandshaking) return;
   if (is_open()) ahead_of_handshake_ = in_flight_;
   set_state(State::kHandshaking);
@@ -136,8 +144,7 @@ void Connection::on_broken(const Failure& failure) {
   retry_at_ = now() + back_off_;
   last_failure_ = failure;
   peer_.on_failure(role_, failure);
-  if (failure.kind == Failure::Kind::kLoginRefused)
-    peer_.observer().on_login_refused(lane_.login());
+  if (failure.kind == Failure::Kind::kLoginRefused) peer_.on_login_refused(lane_.login());
   fail(failure);
 }
 
@@ -163,7 +170,8 @@ void Connection::fail(const Failure& failure) {
   const bool was_open = is_open() && stream_.was_established();
   close_socket();
   redials_ = 0;
-  discarding_ = false;
+  discarding_ = expects_unblocking_ = false;
+  newer_login_ = nullptr;
   queuing_error_ = {};
   ahead_of_handshake_ = 0;
   held_.clear();

@@ -17,6 +17,10 @@ Failure refusal_of(std::string_view command, Failure::Kind kind, std::string_vie
   return {kind, concat({"it refused ", command, ": ", error}), error};
 }
 
+bool says_it_has_no_password(std::string_view error) {
+  return error.starts_with("-ERR AUTH <password> called without any password configured");
+}
+
 }  // namespace
 
 void Handshake::add(Step step, std::initializer_list<std::string_view> args) {
@@ -64,7 +68,9 @@ std::optional<Failure> Handshake::take(std::string_view reply) {
   const bool refused = resp::is_error(reply);
   switch (steps_.front().step) {
     case Step::kAuth:
-      if (refused) return refusal_of("AUTH", kServerFault, reply);
+      // A server that has no password serves us all the same.
+      if (refused && !says_it_has_no_password(reply))
+        return refusal_of("AUTH", kServerFault, reply);
       break;
     case Step::kLogin:
       if (refused) return refusal_of("the client's login", kLoginRefused, reply);

@@ -109,6 +109,25 @@ ChangeFeed::Coverage ChangeFeed::track_next(Connection& shared) {
   return Coverage::kTracked;
 }
 
+void ChangeFeed::follow_group(size_t group, const std::string& channel) {
+  if (!is_on() || refuses_channels_ || !groups_.emplace(channel, group).second) return;
+  const auto on_reply = [this, channel](const resp::Reply& reply) {
+    if (!resp::is_error(reply.bytes)) return;
+    // Without the right, a move shows only when the cluster is next asked about its slots.
+    refuses_channels_ = !reply.unanswered && is_refusal(reply.bytes);
+    on_group_left(channel);
+  };
+  inbox_.send(on_reply).append(resp::command({"SSUBSCRIBE", channel}));
+}
+
+void ChangeFeed::on_group_left(std::string_view channel) {
+  const auto known = groups_.find(channel);
+  if (known == groups_.end()) return;
+  // Redis no longer tracks them here, even if the slot comes back.
+  tracked_.forget(std::nullopt);
+  peer_.observer().on_group_left(groups_.extract(known).mapped());
+}
+
 void ChangeFeed::send_checked(Connection& connection, std::string_view request) {
   const auto check = [this, attempt = attempt_](const resp::Reply& reply) {
     // A connection that was lost has said so already.
@@ -142,6 +161,8 @@ void ChangeFeed::stop(std::string_view error) {
   const bool was_on = std::exchange(state_, State::kOff) == State::kOn;
   ++attempt_;
   tracked_.forget(std::nullopt);
+  groups_.clear();
+  refuses_channels_ = false;
   selected_db_ = -1;
   const bool refused = is_refusal(error);
   retry_at_ = peer_.loop().now() + (refused                   ? kRetryAfterRefusal
@@ -157,6 +178,12 @@ void ChangeFeed::stop(std::string_view error) {
 }
 
 bool ChangeFeed::intercept(std::string_view message) {
+  constexpr std::string_view kUnsubscribed = ">3\r\n$12\r\nsunsubscribe\r\n";
+  if (message.starts_with(">3\r\n$10\r\nssubscribe\r\n")) return false;  // It is the reply.
+  if (message.starts_with(kUnsubscribed)) {
+    std::string_view rest = message.substr(kUnsubscribed.size());
+    on_group_left(resp::text_in(resp::take_value(rest)));
+  }
   resp::for_each_invalidated(message, [this](std::optional<std::string_view> key) {
     tracked_.forget(key);
     peer_.observer().on_changed(key);

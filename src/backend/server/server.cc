@@ -126,6 +126,7 @@ Connection& Server::lend(const resp::Lane& lane) {
 
 void Server::take_back(Connection& connection, bool may_be_reused) {
   std::unique_ptr<Connection> owned = std::move(lent_.extract(&connection).mapped());
+  unblocker_.remove(connection);
   if (may_be_reused && connection.is_reusable() && spare_.size() < kMaxSpare) {
     spare_.push_back({std::move(owned), loop_.now()});
   } else {
@@ -138,8 +139,34 @@ void Server::end(std::unique_ptr<Connection> connection) {
   ending_.push_back(std::move(connection));
 }
 
+void Server::wind_down(Connection& lent) {
+  // Once the address has moved, CLIENT UNBLOCK could reach another server's client.
+  const bool blocks = lent.in_flight() > 0 && lent.listener()->expects_blocking() && !has_moved();
+  blocks ? unblocker_.add(lent) : lent.hang_up();
+}
+
+// Redis keeps a connection logged in when its password is withdrawn, and closes it when its user is
+// deleted or killed. So an open connection shows that Redis would still serve the login's clients.
+bool Server::is_logged_in(const std::shared_ptr<const resp::Login>& login) {
+  bool found = false;
+  for_each_connection([&](const Connection& connection) {
+    found |= connection.is_open() && connection.lane().login() == login;
+  });
+  return found;
+}
+
+std::shared_ptr<const resp::Login> Server::stand_in_for(
+    const std::shared_ptr<const resp::Login>& login) {
+  std::shared_ptr<const resp::Login> newer = login->newer();
+  return newer && is_logged_in(login) ? newer : nullptr;
+}
+
+void Server::on_login_refused(const std::shared_ptr<const resp::Login>& login) {
+  if (cut_logins_.contains(login) && !is_logged_in(login)) observer_.on_login_ended(login);
+}
+
 void Server::retire() {
-  for (const auto& [address, connection] : lent_) connection->hang_up();
+  for (const auto& [address, connection] : lent_) wind_down(*connection);
 }
 
 void Server::sweep(bool anything_is_cached, Time last_client_input) {
@@ -154,6 +181,8 @@ void Server::sweep(bool anything_is_cached, Time last_client_input) {
 
   if (has_shared_connection()) changes_.start();
   changes_.tick(anything_is_cached);
+  if (anything_is_cached && has_shared_connection()) eviction_.refresh();
+  std::erase_if(cut_logins_, [](const auto& login) { return login.expired(); });
   while (!spare_.empty() && loop_.now() - spare_.front().since > kSpareLifetime) {
     end(std::move(spare_.front().connection));
     spare_.erase(spare_.begin());

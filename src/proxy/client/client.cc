@@ -24,12 +24,19 @@ Client::Client(ClientServices& services, Commands& commands, uint64_t id, net::F
       replies_(*this, stream_, services.counters),
       relayed_(std::move(relayed)),
       connected_(services.loop.now()),
-      last_input_(connected_),
-      authenticated_(!services.config.may_need_login()) {
+      last_input_(connected_) {
   lane_ = resp::Lane(static_cast<int>(services.config.redis_db));
   if (!services.topology.is_located()) park(kTopology);
   auto session = tls ? std::make_unique<net::TlsSession>(tls, fd.get()) : nullptr;
   stream_.open(std::move(fd), std::move(session));
+  authenticated_ = !must_log_in();
+}
+
+// A Unix socket's permissions already say who may use the backends' password.
+[[gnu::noinline]] bool Client::must_log_in() const {
+  const config::Config& config = services_.config;
+  if (!config.takes_backend_password()) return config.may_need_login();
+  return relayed_ || net::peer_of(stream_.fd()).storage.ss_family != AF_UNIX;
 }
 
 backend::Completion Client::await_then_say(std::string_view reply) {
@@ -138,9 +145,9 @@ void Client::reset() {
   lane_ = resp::Lane(static_cast<int>(services_.config.redis_db));
   names_.reset();
   sender_ = {};
-  authenticated_ = !services_.config.may_need_login();
+  authenticated_ = !must_log_in();
   replies_.set_muted(false);
-  if (services_.greet) services_.greet(*this);
+  commands_.greet(*this);
 }
 
 void Client::drain() {
@@ -154,6 +161,14 @@ void Client::kill() {
   quit();
   if (private_links_) private_links_->hang_up();
   stream_.schedule_flush();
+}
+
+void Client::evict() {
+  kill();
+  deep_reads_.reset();
+  const bool has_backlog = replies_.unread_bytes() >= ReplyQueue::kMaxUnreadBytes;
+  replies_.abandon_last(replies_.size());
+  if (has_backlog) stream_.output().clear();  // Otherwise it may yet be told why.
 }
 
 void Client::on_servers_changed(routing::Topology::Change change) {

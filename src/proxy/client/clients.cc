@@ -50,7 +50,7 @@ void Clients::accept(net::Fd fd, const net::TlsContext& tls, Commands& commands,
   const auto& client = by_id_[id] =
       std::make_unique<Client>(services_, commands, id, std::move(fd), tls, std::move(relayed));
   counters.clients = by_id_.size();
-  if (surplus < 0) return services_.greet ? services_.greet(*client) : void();
+  if (surplus < 0) return commands.greet(*client);
   client->answer("-ERR max number of clients reached\r\n");
   client->quit();
   being_refused_.push_back(id);
@@ -104,7 +104,7 @@ void Clients::enforce_limits(Client& client) {
              config.client_output_buffer_limit) {
     cut_short(client, Overflow::kClientOutput,
               "more than client_output_buffer_limit of its replies is unread");
-    client.kill();
+    client.evict();
   }
   if (bytes_held_by(&client) >= kNotableBytes &&
       Pool::held_bytes() > config.maxmemory_clients + services_.data.cache().counters().bytes)
@@ -121,13 +121,15 @@ void Clients::cut_short(Client& client, Overflow which, std::string_view reason)
 }
 
 void Clients::free_memory() {
-  if (by_id_.contains(evicted_)) return;  // Its memory is about to go.
+  const auto evicted = by_id_.find(evicted_);
+  if (evicted != by_id_.end() && bytes_held_by(evicted->second.get()) >= kNotableBytes)
+    return;  // Its input is about to be freed.
   Client* largest = std::ranges::max(all(), {}, bytes_held_by);
   if (bytes_held_by(largest) < kNotableBytes) return;
   evicted_ = largest->id();
   cut_short(*largest, Overflow::kClientMemory,
             "clients hold more than maxmemory_clients, and this one most");
-  largest->kill();
+  largest->evict();
 }
 
 }  // namespace heatsink::proxy

@@ -43,6 +43,7 @@ constexpr size_t kMostUnreadBehindDeepReads = size_t{16} << 20;
                                      last_of_run - before_run);
   };
   stalled_ = false;
+  is_taking_input_ = true;
   while (used < bytes.size() && input_allowed_ > 0) {
     stalled_ = !can_take_request();
     if (stalled_) [[unlikely]]
@@ -71,6 +72,7 @@ constexpr size_t kMostUnreadBehindDeepReads = size_t{16} << 20;
       break;
     }
   }
+  is_taking_input_ = false;
   keep_run();
   return input_allowed_ > 0 ? used : bytes.size();
 }
@@ -192,6 +194,23 @@ void Client::retry_sole_read_if(const std::function<bool(const command::Call&, i
   log.on_large_reply(*this, *spec, &call, bytes);
 }
 
+// One event can bring in any number of large replies, as when they all wait for one fill. So the
+// limits can't wait for the end of the turn.
+[[gnu::noinline]] void Client::on_replies_piling_up() {
+  if (is_taking_input_) return;  // It takes no further request, and is checked at the flush.
+  if (deep_reads_) take_back_deep_reads_if_behind();
+  services_.enforce_limits(*this);
+}
+
+void Client::take_back_deep_reads_if_behind() {
+  deep_reads_->keep_last(replies_.size());
+  if (replies_.unread_bytes() > kMostUnreadBehindDeepReads && takes_input()) {
+    const std::unique_ptr<DeepReads> reads = std::move(deep_reads_);
+    take_back(reads->bytes(), reads->size());
+  }
+  if (replies_.empty()) deep_reads_.reset();
+}
+
 // Gives up the last replies that it awaits, and puts their requests back at the start of its input.
 void Client::take_back(std::string_view requests, size_t count) {
   replies_.abandon_last(count);
@@ -234,14 +253,8 @@ void Client::on_input_end(int error) {
 void Client::on_flushed(int error) {
   gone_ = gone_ || error != 0;
   if (is_leaving()) features_.tell(&Feature::on_client_leaving);
-  if (deep_reads_) [[unlikely]] {
-    deep_reads_->keep_last(replies_.size());
-    if (replies_.unread_bytes() > kMostUnreadBehindDeepReads && takes_input()) {
-      const std::unique_ptr<DeepReads> reads = std::move(deep_reads_);
-      take_back(reads->bytes(), reads->size());
-    }
-    if (replies_.empty()) deep_reads_.reset();
-  }
+  if (deep_reads_) [[unlikely]]
+    take_back_deep_reads_if_behind();
   services_.enforce_limits(*this);
 
   const bool has_room = can_take_request();

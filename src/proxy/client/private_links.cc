@@ -47,6 +47,11 @@ void PrivateLinks::hang_up() {
   for (const backend::Lease& lease : leases_) lease->hang_up();
 }
 
+void PrivateLinks::wind_down() {
+  spoil();
+  for (const backend::Lease& lease : leases_) lease.server().wind_down(*lease);
+}
+
 void PrivateLinks::spoil() {
   for (backend::Lease& lease : leases_) lease.spoil();
 }

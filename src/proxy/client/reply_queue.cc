@@ -27,13 +27,22 @@ void ReplyQueue::abandon_last(size_t count) {
 }
 
 void ReplyQueue::complete(PendingReply& place, const resp::Reply& reply) {
-  if (reply.bytes.size() > kSmallReplyBytes) [[unlikely]] {
-    window_ = kNarrowWindow;
-    if (reply.bytes.size() >= report::SlowRequests::kLargeFrom)
-      owner_.on_large_reply(place.ticket_, place.counter_, reply.bytes.size());
-  } else if (window_ < kWideWindow) [[unlikely]] {
+  if (reply.bytes.size() > kSmallReplyBytes) [[unlikely]]
+    return complete_large(place, reply);
+  if (window_ < kWideWindow) [[unlikely]]
     ++window_;
-  }
+  deliver(place, reply);
+}
+
+[[gnu::noinline]] void ReplyQueue::complete_large(PendingReply& place, const resp::Reply& reply) {
+  window_ = kNarrowWindow;
+  if (reply.bytes.size() >= report::SlowRequests::kLargeFrom)
+    owner_.on_large_reply(place.ticket_, place.counter_, reply.bytes.size());
+  deliver(place, reply);
+  owner_.on_replies_piling_up();
+}
+
+void ReplyQueue::deliver(PendingReply& place, const resp::Reply& reply) {
   if (&place != &pending_.front()) [[unlikely]] {
     hold(place, reply);
     return;

@@ -27,10 +27,6 @@
 namespace heatsink::proxy {
 namespace {
 
-constexpr std::string_view kWritesInDoubt =
-    "-ERR WAIT cannot vouch for this client's writes: a backend connection was lost since the "
-    "first of them\r\n";
-
 class Blocking final : public Feature {
  public:
   explicit Blocking(Client& client)
@@ -59,15 +55,16 @@ class Blocking final : public Feature {
   bool is_over() const override { return client_.replies().empty(); }
 
   void on_client_leaving() override {
-    if (!is_over()) links_.hang_up();
+    if (!is_over()) client_.has_hung_up() ? links_.hang_up() : links_.wind_down();
   }
 
   // It may be waiting at a shard that no longer has the key, and that won't say so.
   void on_servers_changed(routing::Topology::Change change) override {
-    if (change == routing::Topology::Change::kKeysMoved) links_.hang_up();
+    if (change == routing::Topology::Change::kKeysMoved) links_.wind_down();
   }
 
-  // We hung up. As with Redis, the client gets no reply, and the rest of its pipeline never runs.
+  // We ended the wait. As with Redis, the client gets no reply, and the rest of its pipeline never
+  // runs.
   void on_link_lost(bool had_requests) override {
     if (!had_requests || !client_.is_leaving() || is_over()) return;
     client_.replies().mute_first();
@@ -78,62 +75,17 @@ class Blocking final : public Feature {
   PrivateLinks& links_;
 };
 
-// WAIT and WAITAOF count only up to the last thing that their own connection wrote. So the client's
-// private connection first writes a mark, which comes behind all the client's writes. For WAIT that
-// is a message: it stores nothing, and no pattern subscriber hears it. The AOF needs a real write.
-// A shard that owns no keys can be sent none.
-std::vector<std::string> marks_for(const routing::Topology& topology, const routing::Shard& shard,
-                                   bool must_reach_aof) {
-  const std::optional<std::string> name = topology.name_on(shard, "__heatsink__:wait");
-  if (!name) return {};
-  if (!must_reach_aof) return {resp::command({"SPUBLISH", *name, ""})};
-  return {resp::command({"SET", *name, "", "PX", "1000"}), resp::command({"DEL", *name})};
-}
-
 }  // namespace
+
+PrivateLinks& begin_blocking(Client& client) {
+  client.features().start<Blocking>(client);
+  return client.use_private_links();
+}
 
 void serve_blocking(Client& client, const command::Call& call) {
   if (client.is_gone() && call.blocks()) return client.quit();  // What it popped would be lost.
-  client.features().start<Blocking>(client);
+  begin_blocking(client);
   client.serve_data(call);
-}
-
-void wait_for_replicas(routing::Topology& topology, const DataPath& data, Client& client,
-                       const command::Call& call) {
-  const hot::Ticket first_write = client.first_write();
-  // A client of Redis itself would have learned this by losing its connection.
-  if (data.has_broken_since(first_write)) {
-    client.restart_at_next_write();
-    return client.answer(kWritesInDoubt);
-  }
-
-  const bool must_reach_aof = first_write != hot::kNoTicket && call.spec().name == "waitaof";
-  std::map<routing::ShardId, std::vector<std::string>> marks;
-  for (const routing::Shard& shard : topology.shards()) {
-    if (auto own = marks_for(topology, shard, must_reach_aof); !own.empty()) {
-      marks[shard.id()] = std::move(own);
-    } else if (topology.has_imported_writes(shard)) {
-      return client.answer(routing::kWaitCannotReachShard);
-    }
-  }
-
-  const size_t requests_per_shard = must_reach_aof ? 3 : 2;
-  const auto fewest = [&data, first_write, requests_per_shard](routing::Replies replies) {
-    if (data.has_broken_since(first_write)) return SharedBytes::copy_of(kWritesInDoubt);
-    PoolVector<std::string_view> counts;
-    for (size_t i = requests_per_shard - 1; i < replies.size(); i += requests_per_shard)
-      counts.push_back(replies[i]);
-    return routing::lowest_integers(counts);
-  };
-  client.features().start<Blocking>(client);
-  routing::Gather replies(client.await(call.request()), fewest);
-  for (const auto& [shard, own] : marks) {
-    backend::Connection& link =
-        client.use_private_links().connection_as_heatsink(topology.shard_at(shard));
-    for (const std::string& mark : own)
-      link.send(topology.hide_redirect(replies.part())).append(mark);
-    link.send(replies.part()).append(call.request().bytes);
-  }
 }
 
 void client_unblock(const Clients& clients, Client& client, const command::Call& call) {

@@ -36,6 +36,23 @@ class Muting final : public Feature {
   int64_t commands_left_ = 0;  // With the one in hand.
 };
 
+// CLIENT NO-TOUCH ON. It is a state of a connection to Redis, so the client gets its own.
+class NoTouch final : public Feature {
+ public:
+  NoTouch() : Feature(kKeepsPrivateLinks) {}
+
+  static void set(backend::Connection& link, bool is_on) {
+    constexpr uint64_t kUse = UINT64_MAX;  // Apart from the numbers of scripts and of tracking.
+    if (is_on && !link.is_first_use(kUse)) return;
+    if (!is_on) link.forget_use(kUse);
+    link.send(backend::ignore_reply())
+        .append(resp::command({"CLIENT", "NO-TOUCH", is_on ? "ON" : "OFF"}));
+  }
+
+ private:
+  void before_request(backend::Connection& link) override { set(link, true); }
+};
+
 }  // namespace
 
 void client_id(Client& client, const command::Call& /*call*/, resp::Writer& out) {
@@ -87,6 +104,18 @@ void client_reply(Client& client, const command::Call& call) {
     client.features().start<Muting>(client.replies()).mute_next();
   } else {
     client.answer(resp::kSyntaxError);
+  }
+}
+
+void client_no_touch(Client& client, const command::Call& call, resp::Writer& out) {
+  client_hint(client, call, out);
+  if (is_option(call.request().args[2], "on")) {
+    client.use_private_links();
+    client.features().start<NoTouch>();
+  } else if (is_option(call.request().args[2], "off") && client.features().take<NoTouch>()) {
+    for (const backend::Lease& lease : client.use_private_links().leases())
+      NoTouch::set(*lease, false);
+    client.hold();  // So that its private connections are given back.
   }
 }
 

@@ -11,6 +11,7 @@
 #include "heatsink/base/text.h"
 #include "heatsink/command/catalog.h"
 #include "heatsink/proxy/commands/client_commands.h"
+#include "heatsink/proxy/commands/presentation.h"
 #include "heatsink/proxy/commands/subscriptions.h"
 #include "heatsink/resp/encode.h"
 #include "heatsink/resp/lane.h"
@@ -43,6 +44,8 @@ void write_hello(const config::Config& config, Client& client, std::string_view 
       out.integer(static_cast<int64_t>(client.id()));
     } else if (name == "mode" && resp::text_in(value) != "sentinel") {
       out.bulk(config.present_as == config::PresentAs::kCluster ? "cluster" : "standalone");
+    } else if (name == "role" && client.features().find<AtSidePort>() != nullptr) {
+      out.bulk("replica");
     } else if (name == "modules" && value.front() == '*') {
       write_modules(value, out);
     } else {

@@ -29,10 +29,12 @@ constexpr std::string_view kProtected =
 }  // namespace
 
 Logins::Logins(net::Loop& loop, const config::Config& config, const routing::Topology& topology,
-               const Clients& clients, report::ProxyCounters& counters)
+               routing::Inquiries& inquiries, const Clients& clients,
+               report::ProxyCounters& counters)
     : loop_(loop),
       config_(config),
       topology_(topology),
+      inquiries_(inquiries),
       clients_(clients),
       counters_(counters),
       alarm_(loop, [this] { send_due(); }) {}
@@ -50,12 +52,12 @@ void Logins::greet(Client& client) {
 void Logins::ask_about_default_user() {
   if (awaiting_greeting_.empty() || !topology_.is_located() || std::exchange(is_asking_, true))
     return;
-  routing::ask_in_turn(
-      topology_,
+  inquiries_.ask(
       [](const routing::Shard& shard, backend::Completion done) {
         shard.primary().logins().add(resp::command({"RESET"}) + resp::command({"HELLO"}), 1,
                                      std::move(done));
       },
+      routing::Inquiries::Rounds::kOne,
       [this](const resp::Reply& reply) { on_word_of_default_user(reply); });
 }
 
@@ -128,7 +130,9 @@ void Logins::log_in(Client& client, const resp::Request& request,
 
 std::string_view Logins::check_own_password(std::optional<std::string_view> user,
                                             std::string_view password) const {
-  const config::Words& known = config_.passwords;
+  const bool takes_backends = config_.takes_backend_password();
+  const config::Words known =
+      takes_backends ? config::Words{config_.backend_password} : config_.passwords;
   if (!user && known.empty()) {
     return "-ERR AUTH <password> called without any password configured for the default user. Are "
            "you sure your configuration is correct?\r\n";
@@ -136,7 +140,9 @@ std::string_view Logins::check_own_password(std::optional<std::string_view> user
   const bool is_right = known.empty() || std::ranges::count_if(known, [&](const std::string& one) {
                                            return is_same_secret(password, one);
                                          }) > 0;
-  return is_right && user.value_or("default") == "default" ? resp::kOk : kWrongPassword;
+  const bool is_user = !user || user == "default" ||
+                       (takes_backends && !user->empty() && user == config_.backend_user);
+  return is_right && is_user ? resp::kOk : kWrongPassword;
 }
 
 void Logins::ask_backend(std::string request, uint64_t source, Time when,
@@ -145,11 +151,11 @@ void Logins::ask_backend(std::string request, uint64_t source, Time when,
   backend::Completion send = [this, request = std::move(request), source, waits,
                               done = std::move(done)](const resp::Reply& go_ahead) mutable {
     if (go_ahead.unanswered) return std::move(done).answer(go_ahead);
-    routing::ask_in_turn(
-        topology_,
+    inquiries_.ask(
         [request](const routing::Shard& shard, backend::Completion answered) {
           shard.primary().logins().add(request, 0, std::move(answered));
         },
+        routing::Inquiries::Rounds::kOne,
         [this, source, waits, done = std::move(done)](const resp::Reply& verdict) mutable {
           limiter_.on_outcome(source, verdict.bytes.starts_with("-WRONGPASS"), waits, loop_.now());
           std::move(done).answer(verdict);
@@ -168,21 +174,23 @@ void Logins::send_due() {
 
 void Logins::note_failure(const Client& client, std::string_view user) {
   ++counters_.failed_logins;
-  LOG_EVERY_T(WARNING, 1) << "a client at " << client.address() << " failed to log in as \""
-                          << printable(user, 64) << "\"; " << counters_.failed_logins
-                          << " logins have failed in all";
+  // A name that is not known to be a user's may be a password, given in the wrong place.
+  const bool may_show = user == "default" || resp::Login::is_known(user);
+  LOG_EVERY_T(WARNING, 1) << "a client at " << client.address() << " failed to log in"
+                          << (may_show ? " as \"" + printable(user, 64) + '"' : "") << "; "
+                          << counters_.failed_logins << " logins have failed in all";
 }
 
 void Logins::tick() {
   ask_about_default_user();  // It may have had to wait for the topology.
-  if (refused_.empty()) return;
-  LOG_EVERY_T(WARNING, 1) << "a backend no longer takes a login of the user \""
-                          << printable((*refused_.begin())->user, 64)
+  if (ended_.empty()) return;
+  LOG_EVERY_T(WARNING, 1) << "a backend has ended a login of the user \""
+                          << printable((*ended_.begin())->user, 64)
                           << "\", so the clients that gave it are closed";
   for (Client* client : clients_.all()) {
-    if (refused_.contains(client->lane().login())) client->drain();
+    if (ended_.contains(client->lane().login())) client->drain();
   }
-  refused_.clear();
+  ended_.clear();
 }
 
 }  // namespace heatsink::proxy

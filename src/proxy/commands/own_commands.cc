@@ -15,6 +15,7 @@
 #include "heatsink/proxy/commands/hotkeys_commands.h"
 #include "heatsink/proxy/commands/monitor.h"
 #include "heatsink/proxy/commands/presentation.h"
+#include "heatsink/proxy/commands/replica_wait.h"
 #include "heatsink/proxy/commands/subscriptions.h"
 #include "heatsink/proxy/commands/tracking_commands.h"
 #include "heatsink/proxy/commands/watch.h"
@@ -109,7 +110,7 @@ OwnCommands make_own_commands(const CommandServices& services) {
       {"client|setinfo", {.write = client_setinfo, .arity = 4}},
       {"client|reply", {.run = client_reply}},
       {"client|no-evict", {.write = client_hint}},
-      {"client|no-touch", {.write = client_hint}},
+      {"client|no-touch", {.write = client_no_touch, .drains_before = always}},
       {"client|capa", {.write = say_ok}},
       {"client|info", {.write = client_info}},
       {"client|list", {.write = with(client_list, clients), .flags = kWalksAll}},

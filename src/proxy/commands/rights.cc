@@ -16,11 +16,14 @@ namespace {
 
 using Words = std::vector<std::string_view>;
 
+// A connection that has been silent for so long may be behind a write that Redis has paused.
+constexpr Millis kStuckAfter{20};
+
 // A command with no trial is one that every user may run, one that does nothing, or one that is
 // passed on to Redis as the user.
 const std::unordered_map<std::string_view, Words>& trials() {
   static const auto all = [] {
-    const Words list{"CLIENT", "LIST", "ID", "0"};
+    const Words list{"CLIENT", "LIST", "ID", "9223372036854775807"};
     const Words kill{"CLIENT", "KILL", "ADDR", "nowhere"};
     std::unordered_map<std::string_view, Words> table{
         {"ping", {"PING"}},
@@ -63,8 +66,26 @@ const std::unordered_map<std::string_view, Words>& trials() {
   return all;
 }
 
-// What keeps the command from running: an error reply, or nothing. The trial's other errors are
-// about its own arguments.
+// Redis gives these only to a user whom its ACL has let through: they come from the server's state,
+// or from the command itself.
+bool proves_the_right(std::string_view error) {
+  constexpr std::array kProofs{"-BUSY ",
+                               "-LOADING ",
+                               "-MASTERDOWN ",
+                               "-MISCONF ",
+                               "-ERR DISCARD without",
+                               "-ERR EXEC without",
+                               "-ERR CLIENT CACHING ",
+                               "-ERR WAIT",
+                               "-ERR DB index",
+                               "-ERR SELECT is not allowed",
+                               "-ERR invalid DB index",
+                               "-ERR value is "};
+  return std::ranges::any_of(kProofs,
+                             [error](std::string_view start) { return error.starts_with(start); });
+}
+
+// What keeps the command from running: an error reply, or nothing.
 std::string refusal_in(const resp::Reply& reply, std::string_view command) {
   constexpr std::string_view kExecRefused = "-EXECABORT Transaction discarded because of: ";
   const std::string_view first =
@@ -75,28 +96,49 @@ std::string refusal_in(const resp::Reply& reply, std::string_view command) {
   // a transaction runs until EXEC's own trial has passed.
   if (reply.unanswered && (command == "multi" || command == "discard" || command == "client|reply"))
     return "";
-  const bool refuses = reply.unanswered || first.starts_with("-NOPERM") ||
-                       first.starts_with("-NOAUTH") || first.starts_with("-WRONGPASS");
-  return std::string(refuses ? first : "");
+  if (!resp::is_error(first) || (!reply.unanswered && proves_the_right(first))) return "";
+  if (reply.unanswered || first.starts_with("-NOPERM") || first.starts_with("-NOAUTH") ||
+      first.starts_with("-WRONGPASS"))
+    return std::string(first);
+  // Today's libraries all send it, Redis 7.0 has no such right, and it only labels their
+  // connection.
+  if (command == "client|setinfo" && to_lower(first).starts_with("-err unknown subcommand"))
+    return "";
+  const std::string_view line = resp::first_line(first);
+  return resp::error(concat(
+      {"NOPERM heatsink cannot tell whether this user may run '", command,
+       "', as the backend answers its test with: ", line.substr(0, line.find(", with args"))}));
 }
 
 // SELECT itself is tried, on the connection for logins, whose database doesn't matter.
-routing::Ask trial_of_select(const resp::Login& login, std::string_view db) {
-  const std::string request =
-      concat({resp::command({"AUTH", login.user, login.password}), resp::command({"SELECT", db})});
-  return [request](const routing::Shard& shard, backend::Completion done) {
-    shard.primary().logins().add(request, 1, std::move(done));
+void try_select(backend::Server& server, const std::shared_ptr<const resp::Login>& login,
+                const std::string& db, backend::Completion done) {
+  server.logins().add(
+      concat(
+          {resp::command({"AUTH", login->user, login->password}), resp::command({"SELECT", db})}),
+      1, [&server, login, db, done = std::move(done)](const resp::Reply& reply) mutable {
+        const auto newer = reply.queuing_error != nullptr ? server.stand_in_for(login) : nullptr;
+        newer ? try_select(server, newer, db, std::move(done)) : std::move(done).answer(reply);
+      });
+}
+
+routing::Inquiries::Ask trial_of_select(const resp::Lane& lane, std::string_view db) {
+  return [login = lane.login(), db = std::string(db)](const routing::Shard& shard,
+                                                      backend::Completion done) {
+    try_select(shard.primary(), login, db, std::move(done));
   };
 }
 
-routing::Ask trial_of(const Words& words, const resp::Lane& lane) {
+routing::Inquiries::Ask trial_of(const Words& words, const resp::Lane& lane) {
   // Whichever of the two Redis refuses, the connection is in no transaction afterwards.
   const bool is_pair = words[0] == "MULTI";
   const std::string request =
       concat({resp::OwnedRequest(words).get().bytes, is_pair ? resp::command({"EXEC"}) : ""});
   return [request, is_pair, lane](const routing::Shard& shard, backend::Completion done) {
     backend::Server& server = shard.primary();
-    server.connection(server.is_stuck_in_script() ? lane.with_db(0).spare() : lane)
+    const bool is_stuck = server.is_stuck_in_script() || server.connection(lane).silent_since() <
+                                                             server.loop().now() - kStuckAfter;
+    server.connection(is_stuck ? lane.with_db(0).spare() : lane)
         .send(std::move(done), is_pair ? 1 : 0)
         .append(request);
   };
@@ -123,8 +165,8 @@ void Rights::try_out(Client& client, const command::Spec& spec, command::Args ar
                      Client::AfterAnswer then) {
   const std::string_view name = spec.name;
   const bool is_loose_exec = name == "exec" && client.features().find<Transaction>() == nullptr;
-  routing::Ask trial =
-      name == "select" ? trial_of_select(*client.lane().login(), args[1])
+  routing::Inquiries::Ask trial =
+      name == "select" ? trial_of_select(client.lane(), args[1])
                        : trial_of(is_loose_exec ? Words{"EXEC"} : trials().at(name), client.lane());
   backend::Completion done = client.defer_until_answered(
       [name, then = std::move(then)](Client& asker, const resp::Request& again,
@@ -134,8 +176,9 @@ void Rights::try_out(Client& client, const command::Spec& spec, command::Args ar
         asker.quit();
         asker.answer(verdict);
       });
-  routing::ask_in_turn(
-      topology_, std::move(trial),
+  using enum routing::Inquiries::Rounds;
+  inquiries_.ask(
+      std::move(trial), name == "select" ? kOne : kTwo,
       [this, name, is_loose_exec, grant = grant_for(client, spec, args),
        done = std::move(done)](const resp::Reply& reply) mutable {
         const std::string refusal = refusal_in(reply, name);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "heatsink/base/reserved.h"
 #include "heatsink/base/text.h"
 #include "heatsink/base/time.h"
 #include "heatsink/command/catalog.h"
@@ -32,6 +33,15 @@ Subscriptions::Kind kind_of(const command::Spec& spec) {
                                                                      : Subscriptions::kChannel;
 }
 
+// Notifications about keys and their fields are the only messages that a cluster's node keeps to
+// itself. Their channels begin as "__keyspace@0__:" and "__subkeyspaceitem@0__:" do.
+bool is_notification(std::string_view channel) {
+  const std::string_view family =
+      channel.substr(0, channel.find_first_not_of("_abcdefghijklmnopqrstuvwxyz"));
+  return (family.starts_with("__key") || family.starts_with("__subkey")) &&
+         channel.substr(family.size()).starts_with('@');
+}
+
 }  // namespace
 
 // The links speak RESP3, which keeps messages apart from replies, whatever the client speaks.
@@ -52,7 +62,7 @@ bool Subscriptions::Link::intercept(std::string_view message) {
   std::string_view elements = message.front() == '>' ? resp::elements_of(message) : "";
   const std::string_view kind = elements.empty() ? "" : resp::text_in(resp::take_value(elements));
   if (!kind.empty() && !kind.ends_with("subscribe")) {
-    if (owner_.is_repeat(*this, kind, elements)) return true;
+    if (!owner_.is_for_client(*this, kind, elements)) return true;
     // What follows this shard's confirmation must follow ours, which waits for the other shards.
     const bool past_change = owner_.change_ && confirmations_due_.empty();
     owner_.deliver(message, past_change ? Client::Order::kAfterReplies : Client::Order::kNow);
@@ -113,13 +123,18 @@ void Subscriptions::close_client() {
   client_.kill();
 }
 
-bool Subscriptions::is_repeat(const Link& link, std::string_view kind,
-                              std::string_view rest) const {
-  if (!topology_.traits().relays_messages || &link == home_ || kind == "smessage") return false;
+bool Subscriptions::is_for_client(const Link& link, std::string_view kind,
+                                  std::string_view rest) const {
+  if (kind == "smessage") return true;
   if (kind == "pmessage" && !rest.empty()) resp::take_value(rest);
   const std::string_view channel = rest.empty() ? "" : resp::text_in(resp::take_value(rest));
-  // These are the only messages that a node keeps to itself.
-  return !channel.starts_with("__keyspace@") && !channel.starts_with("__keyevent@");
+  if (!is_notification(channel)) return !topology_.traits().relays_messages || &link == home_;
+  // The key is in the channel's name, or else is the message.
+  const std::string_view key = channel.starts_with("__keyspace@")
+                                   ? channel.substr(channel.find(':') + 1)
+                               : rest.empty() ? ""
+                                              : resp::text_in(rest);
+  return !key.starts_with(kWaitMark);
 }
 
 Subscriptions::Link& Subscriptions::link_to(const routing::Shard& shard) {

@@ -29,9 +29,11 @@ void Tracking::open_inboxes(const routing::Topology& topology, backend::Completi
   }
 }
 
-int64_t Tracking::inbox_id(routing::ShardId shard) const {
-  const auto i = static_cast<size_t>(shard);
-  return i < inboxes_.size() ? inboxes_[i]->id_on_server() : 0;
+int64_t Tracking::inbox_id(const routing::Shard& shard) const {
+  for (const backend::Lease& inbox : inboxes_) {
+    if (&inbox.server() == &shard.primary()) return inbox->id_on_server();
+  }
+  return 0;
 }
 
 void Tracking::on_enabled(const Options& options) {

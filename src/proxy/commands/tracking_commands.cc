@@ -85,8 +85,7 @@ void tell_shards(const routing::Topology& topology, Client& client, command::Arg
   for (const routing::Shard& shard : topology.shards()) {
     net::OutputQueue& out = client.use_private_links().connection(shard).send(replies.part());
     resp::append_header(out, '*', std::ssize(args));
-    const std::string inbox =
-        std::to_string(client.features().find<Tracking>()->inbox_id(shard.id()));
+    const std::string inbox = std::to_string(client.features().find<Tracking>()->inbox_id(shard));
     for (size_t i = 0; i < args.size(); ++i)
       resp::append_bulk(out, i != 0 && i == parsed.redirect_at ? inbox : args[i]);
   }

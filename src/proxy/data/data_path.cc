@@ -45,20 +45,23 @@ void DataPath::configure() {
   needs_care_ |= replicas_.is_in_use();
 }
 
-void DataPath::tick(size_t shard_count) {
-  meter_.tick();
-  slow_log_.tick(shard_count);
+void DataPath::tick() {
+  const routing::ShardIds shards = backends_.shards();
+  routing::ShardIds servers = shards;
+  slow_log_.tick(shards);
   has_held_up_shard_ = false;
-  for (size_t i = 0; i < shard_count; ++i) {
-    const auto shard = static_cast<routing::ShardId>(i);
+  for (const routing::ShardId shard : shards) {
     has_held_up_shard_ |= backends_.is_held_up(shard);
     if (backends_.is_held_up(shard) || !config_.slow_lane) slow_lane_.let_all_through(shard);
     if (!backends_.owes_replies(shard)) slow_lane_.write_off_overdue(shard);
     for (const routing::Replica* replica : backends_.replicas_of(shard)) {
+      servers.insert(replica->id());
       if (!replica->is_usable() || !config_.slow_lane) slow_lane_.let_all_through(replica->id());
       if (replica->in_flight() == 0) slow_lane_.write_off_overdue(replica->id());
     }
   }
+  slow_lane_.forget_all_but(servers);
+  meter_.tick(servers);
   needs_care_ = redirects_ || has_held_up_shard_ || replicas_.is_in_use();
 }
 
@@ -67,6 +70,8 @@ void DataPath::tick(size_t shard_count) {
   const command::Call& call = access.call;
   if (caller.shared_.last >= access.oldest_unanswered && !follow_shared_read(caller, access))
     return false;
+  if (replicas_.is_in_use() && replicas_.stands_in_for_primary(access))
+    access.via = hot::Via::kReplica;
   if (!call.names_just_one_key()) {
     const std::string_view refusal = backends_.refusal(call, access.lane.db());
     if (!refusal.empty()) {
@@ -303,7 +308,6 @@ void DataPath::prewarm(const command::Call& call, const resp::Lane& lane) {
 void DataPath::on_break() {
   cache_.invalidate_all(clock_.now());
   last_break_ = ticket_;
-  slow_log_.on_break();
 }
 
 }  // namespace heatsink::proxy

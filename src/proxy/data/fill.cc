@@ -15,8 +15,9 @@ constexpr int64_t kLongestLifetimeMs = int64_t{7} * 24 * 3600 * 1000;
 
 [[gnu::noinline]] backend::Completion Fill::launch(const hot::Decision& decision,
                                                    const hot::Access& access, Backends& backends) {
-  if (decision.command->policy.coherent) track_keys(*decision.command, access.lane, backends);
+  // It notes the time, which a lifetime counts from, and a user's lifetimes are known at once.
   cache_.launch(decision, access, *this, clock_.now());
+  if (decision.command->policy.coherent) track_keys(*decision.command, access.lane, backends);
   return [self = shared_from_this()](const resp::Reply& reply) { self->on_reply(reply); };
 }
 

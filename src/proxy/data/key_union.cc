@@ -29,7 +29,7 @@ resp::OwnedRequest KeyUnion::request() const {
   return resp::OwnedRequest(args);
 }
 
-SharedBytes KeyUnion::pick(const resp::Reply& reply, const Positions& positions) {
+SharedBytes KeyUnion::pick(const resp::Reply& reply, const Positions& positions, size_t max_bytes) {
   if (resp::is_error(reply.bytes)) return reply.keep();
   if (reply.bytes.front() != '*' || resp::number_in(reply.bytes) != std::ssize(keys_))
     return SharedBytes::copy_of(
@@ -38,6 +38,9 @@ SharedBytes KeyUnion::pick(const resp::Reply& reply, const Positions& positions)
     for (std::string_view rest = resp::elements_of(reply.bytes); !rest.empty();)
       values_.push_back(resp::take_value(rest));
   }
+  size_t bytes = 0;
+  for (const uint32_t position : positions) bytes += values_[position].size();
+  if (bytes > max_bytes) return SharedBytes::copy_of(resp::kReplyTooLarge);
   resp::Writer out;
   out.array(positions.size());
   for (const uint32_t position : positions) out.append(values_[position]);

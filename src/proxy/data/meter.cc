@@ -146,9 +146,7 @@ void Meter::on_reply(Measurement& measurement, const resp::Reply& reply) {
 }
 
 Meter::RoundTrips& Meter::note_round_trip(routing::ShardId shard, Duration round_trip) {
-  const auto i = static_cast<size_t>(shard);
-  if (i >= round_trips_.size()) round_trips_.resize(i + 1);
-  RoundTrips& trips = round_trips_[i];
+  RoundTrips& trips = round_trips_[shard];
   if (round_trip < trips.shortest_now) {
     trips.shortest_now = std::max(round_trip, Duration::zero());
     slow_lane_.set_round_trip(shard, trips.shortest());
@@ -161,14 +159,15 @@ void Meter::beware() {
   sampler_.take_next();
 }
 
-void Meter::tick() {
+void Meter::tick(const routing::ShardIds& servers) {
+  std::erase_if(round_trips_, [&](const auto& entry) { return !servers.contains(entry.first); });
   sampler_.next_slice();
   std::erase_if(time_refused_until_,
                 [this](const auto& refusal) { return refusal.second <= clock_.now(); });
   book_.tick(clock_.now());
   loads_.tick(clock_.now());
   if (++ticks_ % kTicksPerShortest != 0) return;
-  for (RoundTrips& trips : round_trips_) {
+  for (auto& [shard, trips] : round_trips_) {
     if (trips.shortest_now != Duration::max())
       trips.shortest_before = std::exchange(trips.shortest_now, Duration::max());
   }

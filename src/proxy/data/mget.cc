@@ -39,6 +39,9 @@ bool DataPath::may_go_key_by_key(const hot::Access& access) const {
   const command::Call& call = access.call;
   if (call.spec().name != "mget" || access.via != hot::Via::kShared || !config_.split_mget)
     return false;
+  // An ACL's selectors may allow each key and yet refuse them together, so Redis must see them all.
+  if (access.lane.login() && !cache_.policies().of(call, access.lane.db()).linearizable)
+    return false;
   const std::string_view tag = backends_.tag_of(call.key(0));
   for (size_t i = 1; i < call.key_count(); ++i) {
     if (backends_.tag_of(call.key(i)) != tag) return true;
@@ -71,7 +74,7 @@ bool DataPath::may_go_key_by_key(const hot::Access& access) const {
   routing::Gather parts = routing::gather_values(
       replies_.follow_hits(hits,
                            count_if_observed(cold.size() > 1 ? nullptr : seen, std::move(done))),
-      std::move(part_of_key));
+      std::move(part_of_key), config_.max_built_reply_bytes());
   for (const uint32_t key : hot_keys) {
     as_own_request(cache_, access, std::array{name, call.key(key)}, [&](const hot::Access& one) {
       const hot::Decision decision = look_up(one);

@@ -38,10 +38,20 @@ bool ReplicaChoice::is_for_replicas(const command::Call& call, int db) const {
   return true;
 }
 
+[[gnu::noinline]] bool ReplicaChoice::stands_in_for_primary(const hot::Access& access) const {
+  const int db = access.lane.db();
+  for (size_t i = 0; access.via == hot::Via::kShared && i < access.call.key_count(); ++i) {
+    if (std::ranges::any_of(backends_.replicas_of(backends_.shard_of(access.call.key(i), db)),
+                            &routing::Replica::stands_in_for_primary))
+      return is_for_replicas(access.call, db);
+  }
+  return false;
+}
+
 [[gnu::noinline]] std::optional<routing::ShardId> ReplicaChoice::choose(
     const hot::Access& access, const SlowLane::Waiter& client, hot::Ticket last_write) {
-  if (access.via != hot::Via::kShared || last_write >= access.oldest_unanswered ||
-      !is_for_replicas(access.call, access.lane.db()))
+  if ((access.via != hot::Via::kShared && access.via != hot::Via::kReplica) ||
+      last_write >= access.oldest_unanswered || !is_for_replicas(access.call, access.lane.db()))
     return std::nullopt;
   const std::span<routing::Replica* const> replicas =
       backends_.replicas_of(backends_.shard_of(access.call.key(0), access.lane.db()));

@@ -40,6 +40,12 @@ void RoutedBackends::send_to_replica(const command::Call& call, const resp::Lane
   path.send(path.place_of(call), call, std::move(done));
 }
 
+routing::ShardIds RoutedBackends::shards() const {
+  routing::ShardIds ids;
+  for (const routing::Shard& shard : topology_.shards()) ids.insert(shard.id());
+  return ids;
+}
+
 void RoutedBackends::ask_time(routing::ShardId shard, const resp::Lane& lane, routing::Links* links,
                               backend::Completion done) {
   routing::Replica* replica = topology_.find_replica(shard);
@@ -52,6 +58,8 @@ void RoutedBackends::ask_time(routing::ShardId shard, const resp::Lane& lane, ro
 bool RoutedBackends::track(std::string_view key, const resp::Lane& lane) {
   backend::Server& server = primary(shard_of(key, lane.db()));
   backend::ChangeFeed& changes = server.changes();
+  if (const std::optional<size_t> group = topology_.group_of(key))
+    changes.follow_group(*group, topology_.channel_of(*group));
   return (lane.login() ? changes.track_ahead(key, lane.db())
                        : changes.track_next(server.connection(lane))) !=
          backend::ChangeFeed::Coverage::kNotYet;

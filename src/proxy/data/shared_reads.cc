@@ -72,7 +72,7 @@ void SharedReads::join_mget(Id id, const hot::Access& access, std::span<const ui
       [this, series, keys = series->keys_, mget = series->last_mget_](const resp::Reply& reply) {
         if (!mget->done) return;
         if (resp::is_error(reply.bytes) && !reply.unanswered) return send_alone(*series, *mget);
-        const SharedBytes own = keys->pick(reply, mget->positions);
+        const SharedBytes own = keys->pick(reply, mget->positions, config_.max_built_reply_bytes());
         std::move(*mget->done).answer({own.view(), &own, reply.unanswered});
       });
   ++series->gathered_count_;

@@ -23,7 +23,9 @@ SlowLane::Pass& SlowLane::Pass::operator=(Pass other) noexcept {
 }
 
 SlowLane::Pass::~Pass() {
-  if (shard_ == nullptr || era_ != shard_->era) return;
+  if (shard_ == nullptr) return;
+  --shard_->passes;
+  if (era_ != shard_->era) return;
   shard_->time_in_flight -= time_;
   shard_->bytes_in_flight -= bytes_;
   shard_->busy_until =
@@ -36,9 +38,13 @@ void SlowLane::Waiter::end_turn() {
   pass_ = {};
 }
 
-SlowLane::Shard& SlowLane::at(routing::ShardId shard) {
-  while (shards_.size() <= static_cast<size_t>(shard)) shards_.push_back({*this});
-  return shards_[static_cast<size_t>(shard)];
+void SlowLane::forget_all_but(const routing::ShardIds& servers) {
+  for (auto& [id, shard] : shards_) {
+    while (!servers.contains(id) && !shard.queue.empty()) wake(shard, shard.queue.begin(), false);
+  }
+  std::erase_if(shards_, [&](const auto& entry) {
+    return !servers.contains(entry.first) && entry.second.passes == 0;
+  });
 }
 
 // When one more may be sent. The latest time of all means that a reply must come first.
@@ -61,6 +67,7 @@ SlowLane::Pass SlowLane::issue(Shard& shard, const Demand& demand) {
   shard.time_in_flight += demand.time;
   shard.bytes_in_flight += demand.bytes;
   shard.busy_until = std::max(shard.busy_until, clock_.now()) + demand.time;
+  ++shard.passes;
   Pass pass;
   pass.shard_ = &shard;
   pass.time_ = demand.time;
@@ -81,7 +88,7 @@ void SlowLane::enqueue(Waiter& waiter, const Demand& demand) {
 }
 
 void SlowLane::give_due_turns() {
-  for (Shard& shard : shards_) give_turns(shard);
+  for (auto& [id, shard] : shards_) give_turns(shard);
 }
 
 void SlowLane::give_turns(Shard& shard) {

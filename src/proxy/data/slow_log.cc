@@ -45,7 +45,7 @@ SlowLog::Note SlowLog::note_of(const Caller& caller, const command::Spec& spec,
             .db = caller.lane().db(),
             .client_id = caller.id(),
             .sent = clock_.now()};
-  if (shards_.size() == 2) note.shard = routing::ShardId{};
+  note.shard = only_shard_;
   if (calls.empty()) return note;
   const auto keyed = std::ranges::find_if(calls, &command::Call::key_count);
   const command::Call& call = keyed != calls.end() ? *keyed : calls.front();
@@ -72,10 +72,6 @@ SlowLog::Note SlowLog::note_of(const Caller& caller, const command::Spec& spec,
   };
 }
 
-size_t SlowLog::index_of(const Note& note) const {
-  return std::min(note.shard ? static_cast<size_t>(*note.shard) : SIZE_MAX, shards_.size() - 1);
-}
-
 void SlowLog::on_reply(Note& note, const resp::Reply& reply) {
   const Time now = clock_.now();
   const Duration round_trip = now - note.sent;
@@ -84,7 +80,7 @@ void SlowLog::on_reply(Note& note, const resp::Reply& reply) {
   if ((!note.may_be_slow && !is_large) || round_trip < SlowRequests::kSlowFrom) return;
 
   if (now - stall_ended_ > kStallSpread) end_stall();
-  const ShardTimes& times = shards_[index_of(note)];
+  const ShardTimes& times = shards_[note.shard];
   const Duration own = std::min(round_trip - times.network, now - times.stalled_until);
   if (own < SlowRequests::kSlowFrom) return;
   if (stalled_++ == 0) stall_ended_ = now;
@@ -133,9 +129,8 @@ void SlowLog::end_stall() {
     } else if (!is_explained && !is_cleared) {
       add_slow(suspect, stalled_);
     }
-    for (ShardTimes& times : shards_) {
-      if (!suspect.note.shard || &times == &shards_[index_of(suspect.note)])
-        times.stalled_until = stall_ended_;
+    for (auto& [shard, times] : shards_) {
+      if (!suspect.note.shard || shard == suspect.note.shard) times.stalled_until = stall_ended_;
     }
   }
   suspects_.clear();
@@ -214,20 +209,17 @@ SlowRequest SlowLog::describe(const Note& note, size_t reply_bytes) const {
                     .db = note.db,
                     .reply_bytes = reply_bytes};
   if (note.has_key) entry.key = report::shown(note.key.view(), report::Label::kShownKeyBytes);
-  if (note.shard && note.sent > last_break_) {
-    entry.backend = backends_.name_of(*note.shard);
-  } else if (note.shard && note.has_key && note.key.size() <= report::Label::kShownKeyBytes) {
-    entry.backend = backends_.name_of(backends_.shard_of(note.key.view(), note.db));
-  }
+  if (note.shard) entry.backend = backends_.name_of(*note.shard);
   return entry;
 }
 
-void SlowLog::tick(size_t shard_count) {
-  shards_.resize(shard_count + 1);
-  shards_.back().network = {};
-  for (size_t i = 0; i < shard_count; ++i) {
-    shards_[i].network = backends_.network_time(static_cast<routing::ShardId>(i));
-    shards_.back().network = std::max(shards_.back().network, shards_[i].network);
+void SlowLog::tick(const routing::ShardIds& shards) {
+  only_shard_ = shards.size() == 1 ? std::optional(*shards.begin()) : std::nullopt;
+  std::erase_if(shards_,
+                [&](const auto& entry) { return entry.first && !shards.contains(*entry.first); });
+  Duration& slowest = shards_[std::nullopt].network = {};
+  for (const routing::ShardId shard : shards) {
+    slowest = std::max(slowest, shards_[shard].network = backends_.network_time(shard));
   }
   if (clock_.now() - stall_ended_ > kStallSpread) end_stall();
   const auto is_old = [this](const Large& old) {
@@ -235,8 +227,6 @@ void SlowLog::tick(size_t shard_count) {
   };
   if (std::erase_if(large_, is_old) > 0) published_ = nullptr;
 }
-
-void SlowLog::on_break() { last_break_ = clock_.now(); }
 
 std::shared_ptr<const SlowRequests> SlowLog::entries() {
   if (published_) return published_;

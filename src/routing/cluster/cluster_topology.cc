@@ -9,6 +9,7 @@
 
 #include "heatsink/backend/completion.h"
 #include "heatsink/backend/connection/connection.h"
+#include "heatsink/base/reserved.h"
 #include "heatsink/base/text.h"
 #include "heatsink/base/time.h"
 #include "heatsink/routing/cluster/cluster_view.h"
@@ -59,17 +60,11 @@ std::vector<net::Address> ClusterTopology::replicas_of(const Shard& shard) const
 
 void ClusterTopology::follow_cluster() {
   const ClusterView& view = watch_.view();
-  std::vector<net::Address> old_addresses;
-  for (const Shard& shard : shards()) old_addresses.push_back(shard.primary().target().address);
   const bool changed = adopt_servers();
-
-  // A slot that no one claims is on its way, and its last owner can say where to.
-  std::vector<ShardId> new_ids;
-  for (const net::Address& address : old_addresses) {
-    const Shard* shard = shard_with(address);
-    new_ids.push_back(shard != nullptr ? shard->id() : ShardId());
+  // A slot that no one claims is on its way, and its last owner, or any node, can say where to.
+  for (ShardId& owner : owners_) {
+    if (find_shard(owner) == nullptr) owner = shards().front().id();
   }
-  for (ShardId& owner : owners_) owner = new_ids[static_cast<size_t>(owner)];
 
   const bool is_new = !std::exchange(located_, true) || changed;
   for (const ClusterView::Node& node : view.nodes) {
@@ -125,13 +120,18 @@ std::optional<Place> ClusterTopology::place_of_prefix(std::string_view prefix, i
   return tag_of(prefix) == prefix ? std::nullopt : std::optional<Place>(slot_of(prefix));
 }
 
-std::optional<std::string> ClusterTopology::name_on(const Shard& shard,
-                                                    std::string_view prefix) const {
-  if (std::ranges::find(owners_, shard.id()) == owners_.end()) return std::nullopt;
-  for (size_t tag = 0;; ++tag) {
-    std::string name = concat({prefix, "{", std::to_string(tag), "}"});
-    if (&owner_of(slot_of(name)) == &shard) return name;
+std::vector<std::string> ClusterTopology::names_on(const Shard& shard, std::string_view prefix,
+                                                   size_t most) const {
+  std::vector<std::string> names;
+  // A resharding takes slots from the lowest up, so the highest are the least likely to be moving.
+  for (size_t slot = kSlotCount; slot-- > 0 && names.size() < most;) {
+    if (owners_[slot] == shard.id()) names.push_back(name_in(static_cast<Slot>(slot), prefix));
   }
+  return names;
+}
+
+std::string ClusterTopology::channel_of(size_t group) const {
+  return name_in(static_cast<Slot>(group), kSlotChannel);
 }
 
 uint64_t ClusterTopology::moves_of(Place place) const {

@@ -2,6 +2,9 @@
 
 #include <array>
 #include <cstdint>
+#include <vector>
+
+#include "heatsink/base/text.h"
 
 namespace heatsink::routing {
 namespace {
@@ -24,6 +27,19 @@ Slot slot_of(std::string_view key) {
   for (const char c : tag_of(key, "{}"))
     crc = crc << 8 ^ kCrcTable[crc >> 8 ^ static_cast<uint8_t>(c)];
   return static_cast<Slot>(crc % kSlotCount);
+}
+
+std::string name_in(Slot slot, std::string_view prefix) {
+  static const std::vector<uint32_t> tags = [] {
+    std::vector<uint32_t> found(kSlotCount);
+    for (uint32_t tag = 1, missing = kSlotCount; missing > 0; ++tag) {
+      uint32_t& known = found[index_of(slot_of(std::to_string(tag)))];
+      missing -= known == 0 ? 1 : 0;
+      known = tag;
+    }
+    return found;
+  }();
+  return concat({prefix, "{", std::to_string(tags[index_of(slot)]), "}"});
 }
 
 }  // namespace heatsink::routing

@@ -43,7 +43,8 @@ constexpr auto kCombining = std::to_array<Combining>({
     {"Server:*_version", Combine::kOldest},
     {"Server:uptime_in_*", Combine::kMin},
     {"Replication:role", Combine::kWorst, "master"},
-    {"Replication:connected_slaves", Combine::kFixed, "0"},
+    // Redisson waits for this many replicas to have a lock.
+    {"Replication:connected_slaves", Combine::kMin},
     {"Replication:slave[0-9]*", Combine::kOmitted},
     {"Replication:master_host", Combine::kOmitted},
     {"Replication:master_port", Combine::kOmitted},

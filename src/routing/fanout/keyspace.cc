@@ -69,7 +69,8 @@ SharedBytes any_key_among(Replies replies) {
 }  // namespace
 
 void scan(const Path& path, const command::Call& call, backend::Completion done) {
-  if (path.topology.is_one_server()) return path.send(ShardId(), call, std::move(done));
+  const std::span<const Shard> shards = path.topology.shards();
+  if (path.topology.is_one_server()) return path.send(shards.front().id(), call, std::move(done));
   const resp::Request& request = call.request();
   const Walk walk(path.topology);
   // Redis is left to refuse a bad cursor, in its own words.
@@ -84,7 +85,7 @@ void scan(const Path& path, const command::Call& call, backend::Completion done)
       cursor ? std::to_string(position / walk.shard_count) : "invalid";
   PoolVector<std::string_view> args(request.args.begin(), request.args.end());
   args[1] = shards_cursor;
-  path.send(static_cast<ShardId>(shard), call.spec(), args, reply.part());
+  path.send(shards[shard].id(), call.spec(), args, reply.part());
 }
 
 void random_key(const Path& path, const command::Call& call, backend::Completion done) {

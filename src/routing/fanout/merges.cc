@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "heatsink/base/reserved.h"
 #include "heatsink/base/text.h"
 #include "heatsink/resp/reply_scanner.h"
 #include "heatsink/resp/writer.h"
@@ -87,12 +88,13 @@ SharedBytes joined_lists(Replies replies) {
   return list.share();
 }
 
-SharedBytes united_lists(Replies replies) {
+SharedBytes clients_channels(Replies replies) {
   std::set<std::string_view> seen;
   Values united;
   for (const std::string_view reply : replies) {
     for (const std::string_view value : values_in(reply)) {
-      if (seen.insert(value).second) united.push_back(value);
+      if (!resp::text_in(value).starts_with(kSlotChannel) && seen.insert(value).second)
+        united.push_back(value);
     }
   }
   return list_of(united);
@@ -147,6 +149,27 @@ SharedBytes joined_reports(Replies replies, resp::Protocol protocol) {
   for (const std::string_view reply : replies)
     text += concat({text.empty() ? "" : "\n", resp::text_in(reply)});
   return resp::Writer(protocol).text(text).share();
+}
+
+SharedBytes latest_events(Replies replies) {
+  constexpr size_t kTime = 1;
+  constexpr size_t kWorst = 3;
+  std::map<std::string_view, Values> by_name;
+  for (const std::string_view reply : replies) {
+    for (const std::string_view entry : values_in(reply)) {
+      Values event = values_in(entry);
+      if (event.size() <= kWorst) return {};
+      Values& known = by_name.try_emplace(event.front(), event).first->second;
+      const std::string_view worst =
+          std::ranges::max(event[kWorst], known[kWorst], {}, resp::number_in);
+      if (resp::number_in(event[kTime]) > resp::number_in(known[kTime])) known = std::move(event);
+      known[kWorst] = worst;
+    }
+  }
+  resp::Writer out;
+  out.array(by_name.size());
+  for (const auto& [name, event] : by_name) out.append(list_of(event).view());
+  return out.share();
 }
 
 SharedBytes newest_entries(Replies replies, int64_t count) {

@@ -14,22 +14,6 @@
 #include "heatsink/routing/topology/shard.h"
 
 namespace heatsink::routing {
-namespace {
-
-void ask_from(const Topology& topology, size_t at, Ask ask, backend::Completion done) {
-  const Ask now = ask;
-  now(topology.shards()[at], [&topology, at, ask = std::move(ask),
-                              done = std::move(done)](const resp::Reply& reply) mutable {
-    // A refused login is an answer, though the request itself has had none.
-    const bool is_answer = !reply.unanswered || reply.bytes.starts_with("-WRONGPASS");
-    if (is_answer || at + 1 >= topology.shards().size() || topology.is_shut_down())
-      return std::move(done).answer(reply);
-    ask_from(topology, at + 1, std::move(ask), std::move(done));
-  });
-}
-
-}  // namespace
-
 void ask_any(const Topology& topology, const Question& question, backend::Completion done) {
   struct Race {
     std::optional<backend::Completion> done;
@@ -49,11 +33,6 @@ void ask_any(const Topology& topology, const Question& question, backend::Comple
     if (!question.closing_request.empty())
       control.send(backend::ignore_reply()).append(question.closing_request);
   }
-}
-
-void ask_in_turn(const Topology& topology, Ask ask, backend::Completion done) {
-  ask_from(topology, static_cast<size_t>(topology.first_healthy().id()), std::move(ask),
-           std::move(done));
 }
 
 void send_past_script(const Topology& topology, const resp::Lane& lane,

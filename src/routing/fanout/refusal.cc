@@ -33,9 +33,7 @@ bool is_probe_for_shards(const command::Call& call) {
 std::string_view refusal(const Topology& topology, const command::Call& call, int db) {
   if (topology.is_one_server() || call.splits() || call.names_just_one_key()) return {};
   const command::Spec& spec = call.spec();
-  const bool is_histogram =
-      spec.name == "latency" && is_option(call.request().args[1], "histogram");
-  if (spec.route == command::Route::kOnlyShard || is_histogram) return kNeedsOneServer;
+  if (spec.route == command::Route::kOnlyShard) return kNeedsOneServer;
   if (spec.name == "swapdb" && swap_would_move_keys(topology, call.request()))
     return "-CROSSSLOT A backend rule places these two databases' keys differently\r\n";
   if (is_probe_for_shards(call) ? topology.place_of_prefix("", db).has_value()

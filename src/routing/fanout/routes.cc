@@ -23,8 +23,8 @@ Place place_of_message(const Path& path, const command::Call& call) {
   if (slot == nullptr) return path.any_place(std::get<ShardId>(place));
   if (call.spec().name == "spublish") return place;
   // Not the slot's owner: that can change between two messages.
-  return path.any_place(
-      static_cast<ShardId>(static_cast<size_t>(*slot) % path.topology.shards().size()));
+  const std::span<const Shard> shards = path.topology.shards();
+  return path.any_place(shards[static_cast<size_t>(*slot) % shards.size()].id());
 }
 
 // A subscriber listens on every shard, so the shards' counts must not be added up. In a cluster a
@@ -85,7 +85,7 @@ void preload_everywhere(const Path& path, std::span<const std::string_view> shas
       return broadcast(path, call, std::move(done), first_reply);
     case kAllShardsSum: return broadcast(path, call, std::move(done), sum_of_integers);
     case kAllShardsList: return broadcast(path, call, std::move(done), joined_lists);
-    case kAllShardsUnion: return count_subscriptions(path, call, std::move(done), united_lists);
+    case kAllShardsUnion: return count_subscriptions(path, call, std::move(done), clients_channels);
     case kAllShardsHighest:
       return count_subscriptions(path, call, std::move(done), highest_integers);
     case kAllShardsLowest: return survey(path, call, std::move(done), lowest_integers);

@@ -52,6 +52,17 @@ SharedBytes merge_parameters(Replies replies, resp::Protocol protocol, bool is_o
   return out.share();
 }
 
+// A master that owns no keys has no say in how many replicas every key has.
+backend::Completion without_replica_count(backend::Completion done) {
+  return [done = std::move(done)](const resp::Reply& reply) mutable {
+    std::string text(resp::is_error(reply.bytes) ? "" : resp::text_in(reply.bytes));
+    const size_t line = text.find("\nconnected_slaves:");
+    if (line == std::string::npos) return std::move(done).answer(reply);
+    text.erase(line, text.find('\n', line + 1) - line);
+    std::move(done).answer({resp::Writer().bulk(text).view()});
+  };
+}
+
 bool asks_for_own_section(const resp::Request& request) {
   return request.args.size() == 1 ||
          std::ranges::any_of(request.args.subspan(1), [](std::string_view name) {
@@ -80,19 +91,27 @@ void info(const Path& path, const command::Call& call, const OwnInfo& own_info,
     return resp::Writer(protocol).text(text).share();
   };
   // Clients ask this as they connect, and one dead shard must not keep them from the others.
-  broadcast(path, call, std::move(done), merge, Tolerate::kShardsDown);
+  Gather replies(std::move(done), merge, Tolerate::kShardsDown);
+  for (const Shard& shard : path.topology.shards()) {
+    path.send(shard.id(), call,
+              shard.primary().target().is_vacant ? without_replica_count(replies.part())
+                                                 : replies.part());
+  }
 }
 
 void report_on_shards(const Path& path, const command::Call& call, backend::Completion done) {
   const auto args = call.request().args;
-  if (is_option(args[1], "help")) return broadcast(path, call, std::move(done), first_reply);
-  const bool is_log = call.spec().name == "slowlog" && is_option(args[1], "get");
   const int64_t count = args.size() > 2 ? parse_integer(args[2]).value_or(0) : 10;
-  broadcast(path, call, std::move(done),
-            [is_log, count, protocol = path.lane.protocol()](Replies replies) {
-              return is_log && replies.size() > 1 ? newest_entries(replies, count)
-                                                  : joined_reports(replies, protocol);
-            });
+  const auto merge = [name = call.spec().name, count,
+                      protocol = path.lane.protocol()](Replies replies) {
+    if (replies.size() > 1 && name == "slowlog|get") return newest_entries(replies, count);
+    if (replies.size() > 1 && name == "latency|latest") return latest_events(replies);
+    return joined_reports(replies, protocol);
+  };
+  // An agent is most needed while a shard is down.
+  const bool resets = call.spec().name.ends_with("|reset");
+  broadcast(path, call, std::move(done), merge,
+            resets ? Tolerate::kNothing : Tolerate::kShardsDown);
 }
 
 }  // namespace heatsink::routing

@@ -18,7 +18,7 @@
 namespace heatsink::routing {
 namespace {
 
-SharedBytes interleave(Replies replies, const PartNumbers& part_of_key) {
+SharedBytes interleave(Replies replies, const PartNumbers& part_of_key, size_t max_bytes) {
   const resp::Header header('*', std::ssize(part_of_key));
   size_t size = header.view().size();
   PoolVector<std::string_view> unread;
@@ -27,6 +27,7 @@ SharedBytes interleave(Replies replies, const PartNumbers& part_of_key) {
     if (reply.front() != '*') return {};
     size += unread.emplace_back(resp::elements_of(reply)).size();
   }
+  if (size > max_bytes) return SharedBytes::copy_of(resp::kReplyTooLarge);
   SharedBytes merged = SharedBytes::uninitialized(size);
   char* out = merged.data();
   const auto put = [&out](std::string_view bytes) { out += bytes.copy(out, bytes.size()); };
@@ -102,11 +103,28 @@ Gather gather_pieces(command::Route route, backend::Completion done,
   return gather_values(std::move(done), part_of_key);
 }
 
+// An ACL's selectors may allow each piece of a read and yet refuse the whole. So one shard is sent
+// the whole too. It lacks some of the keys, so only its refusal counts.
+backend::Completion unless_whole_is_refused(const Path& path, const command::Call& call,
+                                            Place place, backend::Completion done) {
+  Gather both(std::move(done),
+              [](Replies replies) { return SharedBytes::copy_of(replies.back()); });
+  Path to_judge = path;
+  if (path.topology.traits().redirects) to_judge.replica.reset();  // It would count as a failure.
+  to_judge.send(path.topology.shard_at(place).id(), call,
+                [verdict = both.part()](const resp::Reply& reply) mutable {
+                  std::move(verdict).answer(
+                      reply.bytes.starts_with("-NOPERM") ? reply : resp::Reply{resp::kOk});
+                });
+  return both.part();
+}
+
 }  // namespace
 
-Gather gather_values(backend::Completion done, PartNumbers part_of_key) {
-  return {std::move(done),
-          [order = std::move(part_of_key)](Replies replies) { return interleave(replies, order); }};
+Gather gather_values(backend::Completion done, PartNumbers part_of_key, size_t max_bytes) {
+  return {std::move(done), [order = std::move(part_of_key), max_bytes](Replies replies) {
+            return interleave(replies, order, max_bytes);
+          }};
 }
 
 [[gnu::noinline]] void send_split(const Path& path, const command::Call& call,
@@ -122,8 +140,15 @@ Gather gather_values(backend::Completion done, PartNumbers part_of_key) {
     const std::array<std::string_view, 4> malformed{args[0], args[1], "", args[1]};
     return path.send(first, call.spec(), malformed, std::move(done));
   }
+  const bool needs_verdict =
+      path.lane.login() && call.spec().only_reads() && path.detour.batch == nullptr;
+  backend::Completion whole =
+      needs_verdict
+          ? unless_whole_is_refused(
+                path, call, std::ranges::min(pieces, {}, &Piece::key_count).place, std::move(done))
+          : std::move(done);
   send_pieces(path, call, pieces, part_of_key,
-              gather_pieces(call.spec().route, std::move(done), part_of_key));
+              gather_pieces(call.spec().route, std::move(whole), part_of_key));
 }
 
 }  // namespace heatsink::routing

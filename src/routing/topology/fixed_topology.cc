@@ -10,8 +10,8 @@
 namespace heatsink::routing {
 namespace {
 
-// Cursors, watches and keyless scripts go by a shard's id, so a shard keeps its predecessor's
-// position, whatever the order in the file. New shards go last.
+// Cursors and keyless scripts go by a shard's position, so a shard keeps its predecessor's,
+// whatever the order in the file. New shards go last.
 void keep_positions(std::vector<config::Backend>& backends, const config::Placement& placement,
                     const config::PlacementChange& change) {
   std::map<std::string, size_t> positions;
@@ -58,7 +58,7 @@ std::vector<backend::Target> FixedTopology::targets() const {
 }
 
 std::vector<net::Address> FixedTopology::replicas_of(const Shard& shard) const {
-  return ring_.placement().shards[static_cast<size_t>(shard.id())].backend.replicas;
+  return ring_.placement().shards[position_of(shard.id())].backend.replicas;
 }
 
 }  // namespace heatsink::routing

@@ -22,8 +22,7 @@ std::string share_moved(const Ring& before, const Ring& after,
   uint64_t moved = 0;
   for (uint64_t i = 0; i < kSampleKeys; ++i) {
     const std::string key = std::to_string(scramble(scramble(i)));
-    const auto shard = static_cast<size_t>(after.by_hash(key));
-    moved += change.predecessors[shard] != static_cast<size_t>(before.by_hash(key)) ? 1 : 0;
+    moved += change.predecessors[after.by_hash(key)] != before.by_hash(key) ? 1 : 0;
   }
   if (moved == kSampleKeys) return "100%";
   if (moved < kSampleKeys / 1000) return "under 0.1%";

@@ -26,15 +26,14 @@ Ring::Ring(const config::Config& config)
                                                                   : modula_.shard_at(hash);
 }
 
-ShardId Ring::home_of(int db) const {
+size_t Ring::home_of(int db) const {
   for (const config::Rule& rule : pins_.rules()) {
-    if (rule.covers(db) && rule.match.value_or("*") == "*")
-      return shard_in(rule).value_or(ShardId());
+    if (rule.covers(db) && rule.match.value_or("*") == "*") return shard_in(rule).value_or(0);
   }
   return {};
 }
 
-std::optional<ShardId> Ring::shard_of_prefix(std::string_view prefix, int db) const {
+std::optional<size_t> Ring::shard_of_prefix(std::string_view prefix, int db) const {
   for (const config::Rule& rule : pins_.rules()) {
     const std::string_view pattern = rule.match ? std::string_view(*rule.match) : "*";
     const std::string_view fixed = glob_prefix(pattern);

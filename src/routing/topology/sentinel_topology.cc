@@ -23,7 +23,7 @@ std::vector<backend::Target> SentinelTopology::targets() const {
 }
 
 std::vector<net::Address> SentinelTopology::replicas_of(const Shard& shard) const {
-  return sentinels_.master(config_.backends[static_cast<size_t>(shard.id())].name).replicas;
+  return sentinels_.master(config_.backends[position_of(shard.id())].name).replicas;
 }
 
 void SentinelTopology::follow_sentinels() {

@@ -1,6 +1,7 @@
 #include "heatsink/routing/topology/topology.h"
 
 #include <algorithm>
+#include <bitset>
 #include <memory>
 
 namespace heatsink::routing {
@@ -34,18 +35,36 @@ bool Topology::adopt_servers() {
   const bool has_changed = !gone.empty() || servers_.size() != shards_.size();
   if (has_changed) {
     ++generation_;
-    shards_.clear();
-    for (const auto& server : servers_)
-      shards_.emplace_back(static_cast<ShardId>(shards_.size()), *server);
+    renew_shards();
     for (auto& server : gone) retired_.emplace_back(std::move(server))->retire();
   }
   adopt_replicas();
   return has_changed;
 }
 
+// A shard goes by its server's name, so it keeps its id when that name gets another server. What is
+// known of its replicas holds only if it keeps its server too.
+void Topology::renew_shards() {
+  const std::vector<Shard> before = std::exchange(shards_, {});
+  std::map<std::string_view, const Shard*> by_name;
+  std::bitset<kIdPlaces> taken;
+  for (const Shard& shard : before) {
+    by_name[shard.primary().target().name] = &shard;
+    taken[static_cast<size_t>(shard.id()) % kIdPlaces] = true;
+  }
+  for (const auto& server : servers_) {
+    const Shard* old = by_name[server->target().name];
+    while (taken[next_id_ % kIdPlaces]) ++next_id_;
+    const ShardId id = old != nullptr ? old->id() : static_cast<ShardId>(next_id_++);
+    positions_[static_cast<size_t>(id) % kIdPlaces] = shards_.size();
+    shards_.push_back(old != nullptr && &old->primary() == server.get() ? *old
+                                                                        : Shard(id, *server));
+  }
+}
+
 void Topology::adopt_replicas() {
   const bool are_used = config_.reads_from_replicas();
-  replicas_.adopt(shards_, [&](const Shard& shard) {
+  replicas_.adopt(shards_, Millis(config_.max_replica_lag_ms), [&](const Shard& shard) {
     std::vector<backend::Target> all;
     if (!are_used) return all;
     for (const net::Address& address : replicas_of(shard)) {
@@ -60,7 +79,7 @@ void Topology::adopt_replicas() {
 void Topology::sweep(bool anything_is_cached, Time last_client_input) {
   std::erase_if(retired_, [](const auto& server) { return server->is_idle(); });
   for (const auto& server : servers_) server->sweep(anything_is_cached, last_client_input);
-  replicas_.sweep(shards_, last_client_input);
+  replicas_.sweep(last_client_input);
 }
 
 bool Topology::has(const backend::Server& server) const {

@@ -42,8 +42,9 @@ TEST(OwnCommands, HaveAHandlerForEveryCommandThatTheTableLeavesToHeatsink) {
   BackendFacts facts(topology);
   Transactions transactions(config, topology, data, facts, counters);
   std::optional<fleet::Member> fleet;
-  Logins logins(loop, config, topology, clients, counters);
-  Rights rights(loop, config, topology);
+  routing::Inquiries inquiries{loop, topology};
+  Logins logins(loop, config, topology, inquiries, clients, counters);
+  Rights rights(loop, config, inquiries);
   const OwnCommands own = make_own_commands(
       {loop, config, topology, data, clients, facts, transactions, fleet, logins, rights});
 

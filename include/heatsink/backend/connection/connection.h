@@ -76,6 +76,8 @@ class Connection final : private net::Stream::Owner {
   // Closes our side, as a client that leaves does: Redis runs what it was sent, answers what it can
   // at once, and drops what would block.
   void hang_up();
+  // CLIENT UNBLOCK may hit it from now on. If that ends a command, the connection fails.
+  void expect_unblocking() { expects_unblocking_ = true; }
   // Closes it, and answers all that is in flight with an error.
   void fail(const Failure& failure);
 
@@ -88,7 +90,9 @@ class Connection final : private net::Stream::Owner {
   const std::string& run_id() const { return run_id_; }
   bool awaits_identity() const { return identity_due_; }
   bool is_open() const { return state_ == State::kReady; }
-  bool is_reusable() const { return !hanging_up_ && waiting_.empty() && state_ != State::kClosed; }
+  bool is_reusable() const {
+    return !hanging_up_ && !expects_unblocking_ && waiting_.empty() && state_ != State::kClosed;
+  }
   // Whether it holds nothing worth keeping, not even a back-off.
   bool is_spent() const;
   bool is_refused() const { return retry_at_ == Time::max(); }
@@ -117,6 +121,7 @@ class Connection final : private net::Stream::Owner {
   resp::Reply withhold(report::Overflow which);
   void on_message(const resp::Reply& reply);
   void deliver(const resp::Reply& reply);
+  bool heed_error(std::string_view error);
   void end_run(Time next_sent_at);
   void deliver_to_transaction(const resp::Reply& reply);
   void on_input_end(int error) override;
@@ -168,7 +173,9 @@ class Connection final : private net::Stream::Owner {
   bool identity_due_ = false;
   bool user_may_echo_ = false;
   int redials_ = 0;
+  std::shared_ptr<const resp::Login> newer_login_;  // Its password stands in for the lane's.
   bool hanging_up_ = false;
+  bool expects_unblocking_ = false;
   net::Event end_later_;
   int end_error_ = 0;
 

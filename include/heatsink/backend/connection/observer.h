@@ -18,6 +18,8 @@ class Observer {
 
   // With no key, any may have changed.
   virtual void on_changed(std::optional<std::string_view> /*key*/) {}
+  // The keys of a group that ChangeFeed::follow_group() was told of have left their server.
+  virtual void on_group_left(size_t /*group*/) {}
   // A connection that carried clients' requests has ended: the server may have lost its data.
   virtual void on_disconnected() {}
   // The server has closed a shared connection, as Redis does when the replies for it pass
@@ -25,8 +27,8 @@ class Observer {
   virtual void on_shared_connection_cut(const Peer& /*server*/) {}
   // A server's address leads to another process now. See Peer::has_moved().
   virtual void on_address_moved() {}
-  // A server no longer takes this login: its password or its user has been withdrawn.
-  virtual void on_login_refused(const std::shared_ptr<const resp::Login>& /*login*/) {}
+  // A server has closed this login's connections and takes no new one, as when a user is deleted.
+  virtual void on_login_ended(const std::shared_ptr<const resp::Login>& /*login*/) {}
   virtual void on_recovered() {}
   virtual void on_overflow(report::Overflow /*which*/) {}
 };

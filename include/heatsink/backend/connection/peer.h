@@ -76,6 +76,15 @@ class Peer {
   void on_closed(Role role, bool in_doubt, bool may_have_tracked);
   // The connection has had an error that a replica would give.
   virtual void on_replica_error(Connection& /*connection*/) {}
+  // The server has closed a connection of this login, or has refused to open one.
+  virtual void on_login_cut(const std::shared_ptr<const resp::Login>& /*login*/) {}
+  virtual void on_login_refused(const std::shared_ptr<const resp::Login>& /*login*/) {}
+  // For a login that is refused: the same user with a newer password, if that may be used instead.
+  virtual std::shared_ptr<const resp::Login> stand_in_for(
+      const std::shared_ptr<const resp::Login>& /*login*/) {
+    return nullptr;
+  }
+
   // A connection holds one of these from when it has asked for the run_id until it closes. So two
   // that are in their handshakes together can't settle on different processes.
   using Tie = std::shared_ptr<const bool>;

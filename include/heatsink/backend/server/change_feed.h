@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -15,8 +16,8 @@
 namespace heatsink::backend {
 
 // Hears from one server that keys which we have cached are changing, through CLIENT TRACKING. The
-// shared connections redirect their invalidations to a connection of its own. That one speaks RESP3
-// and subscribes to nothing, so no client can publish to it, or see it in PUBSUB.
+// shared connections redirect their invalidations to a connection of its own. That one speaks
+// RESP3, so no message that a client publishes can pass for an invalidation.
 //
 // Tracking ends silently when either connection does, so any doubt is reported as a change of
 // every key.
@@ -44,6 +45,9 @@ class ChangeFeed final : private Listener {
   // After track_ahead() has said kTracked: what PTTL would say now.
   int64_t lifetime_ms(std::string_view key, int db) const;
 
+  // Redis sends no invalidation when a cluster's slot moves, but it does end the subscriptions to
+  // that slot's channels. So this subscribes to one, and tells the observer when that ends.
+  void follow_group(size_t group, const std::string& channel);
   // Answers `done` once all that Redis has said so far has been passed on. The feed must be on.
   void catch_up(Completion done) { inbox_.send(std::move(done)).append("*1\r\n$4\r\nPING\r\n"); }
 
@@ -60,6 +64,7 @@ class ChangeFeed final : private Listener {
   void send_checked(Connection& connection, std::string_view request);
   void on_checked(const resp::Reply& reply);
   void stop(std::string_view error);
+  void on_group_left(std::string_view channel);
   bool intercept(std::string_view message) override;
   void on_lost(const Failure& failure, bool had_requests) override;
 
@@ -72,6 +77,8 @@ class ChangeFeed final : private Listener {
   int checks_due_ = 0;  // While it is connecting.
   std::string refusal_;
   TrackedKeys tracked_;
+  std::map<std::string, size_t, std::less<>> groups_;  // By the channels that are subscribed.
+  bool refuses_channels_ = false;
   int selected_db_ = -1;
   Time retry_at_;
   Time ping_at_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -13,8 +14,10 @@
 #include "heatsink/backend/connection/peer.h"
 #include "heatsink/backend/connection/target.h"
 #include "heatsink/backend/server/change_feed.h"
+#include "heatsink/backend/server/eviction_policy.h"
 #include "heatsink/backend/server/health_check.h"
 #include "heatsink/backend/server/login_queue.h"
+#include "heatsink/backend/server/unblocker.h"
 #include "heatsink/base/pool.h"
 #include "heatsink/base/time.h"
 #include "heatsink/net/loop.h"
@@ -42,7 +45,10 @@ class Server final : public Peer {
     return controls_[static_cast<size_t>(protocol)];
   }
   LoginQueue& logins() { return logins_; }
+  std::shared_ptr<const resp::Login> stand_in_for(
+      const std::shared_ptr<const resp::Login>& login) override;
   ChangeFeed& changes() { return changes_; }
+  EvictionPolicy::Kind evicts_by() const { return eviction_.kind(); }
   bool has_shared_connection() const { return std::ranges::any_of(shared_, &Connection::is_open); }
   bool owes_shared_replies() const { return std::ranges::any_of(shared_, &Connection::in_flight); }
   // Whether a shared connection is stuck though the server answers on another. CLIENT PAUSE WRITE
@@ -54,6 +60,8 @@ class Server final : public Peer {
   void update(Target target);
   // Upkeep, such as letting go of closed connections. Not to be called from a reply.
   void sweep(bool anything_is_cached, Time last_client_input);
+  // Ends what a private connection is doing, for a client that is still there to get the reply.
+  void wind_down(Connection& lent);
   // It takes no new requests, so its private connections are ended.
   void retire();
   // Nothing more is sent to it, and what it owes fails.
@@ -83,10 +91,17 @@ class Server final : public Peer {
   void on_working() override;
   void on_replica_error(Connection& connection) override;
   void on_address_moved() override;
+  bool is_logged_in(const std::shared_ptr<const resp::Login>& login);
+  void on_login_cut(const std::shared_ptr<const resp::Login>& login) override {
+    cut_logins_.insert(login);
+  }
+  void on_login_refused(const std::shared_ptr<const resp::Login>& login) override;
 
   Time next_probe_;
   Time answered_while_silent_;
   bool held_up_ = false;
+  // Those that have had a connection closed by the server.
+  std::set<std::weak_ptr<const resp::Login>, std::owner_less<>> cut_logins_;
   std::vector<std::unique_ptr<Connection>> shared_;
   std::vector<Connection*> by_lane_;  // The same, by their lanes' numbers.
   std::unordered_map<const Connection*, std::unique_ptr<Connection>, std::hash<const Connection*>,
@@ -101,6 +116,8 @@ class Server final : public Peer {
   Connection pulse_;  // For check_held_up().
   LoginQueue logins_;
   HealthCheck health_;
+  EvictionPolicy eviction_{health_.connection()};
+  Unblocker unblocker_{control()};
 };
 
 using Servers = std::vector<std::unique_ptr<Server>>;

@@ -38,9 +38,11 @@ namespace heatsink::proxy {
 
 class Client;
 
-// Runs every request that isn't plainly for the data path. Dispatcher is the real one.
+// Runs every request that isn't plainly for the data path. Dispatcher is the usual one.
 class Commands {
  public:
+  // For a client that is new or has been reset.
+  virtual void greet(Client& /*client*/) {}
   // The request has at least one argument. It must be answered, awaited or deferred.
   virtual void run(Client& client, const resp::Request& request) = 0;
 
@@ -58,8 +60,6 @@ struct ClientServices {
   DataPath& data;
   std::function<void(Client&)> enforce_limits = {};
   std::function<void(Client&)> destroy = {};
-  // For a client that is new or has been reset: logs it in, if that takes no password.
-  std::function<void(Client&)> greet = {};
   resp::ScanSpace scan_space = {};
   RecentRequests recent_requests = {};
   command::PlainFinder plain_finder{catalog};
@@ -140,7 +140,7 @@ class Client final : public Caller, private net::Stream::Owner, private ReplyQue
   const ClientNames& names() const;
   ClientNames& edit_names();
   void log_in() { authenticated_ = true; }
-  bool needs_auth() const { return !authenticated_ && services_.config.may_need_login(); }
+  bool needs_auth() const { return !authenticated_ && must_log_in(); }
   std::string_view user() const {
     return lane_.login() ? std::string_view(lane_.login()->user) : "default";
   }
@@ -157,12 +157,15 @@ class Client final : public Caller, private net::Stream::Owner, private ReplyQue
   void drain();
   // Closes at the end of this turn, whatever is owed.
   void kill();
+  // The same, and its replies' memory is freed at once.
+  void evict();
   void on_servers_changed(routing::Topology::Change change);
 
   // Whether replies can no longer reach it. What it sent before it went is still carried out.
   bool is_gone() const { return gone_; }
+  bool has_hung_up() const { return input_ended_ || gone_; }
   // Whether it will send no more, so that nothing should block on its behalf.
-  bool is_leaving() const { return input_ended_ || gone_ || services_.draining; }
+  bool is_leaving() const { return has_hung_up() || services_.draining; }
   bool takes_input() const { return input_allowed_ > 0; }
   bool is_killed() const { return killed_; }
   bool is_blocked() const { return features_.any(Feature::kBlocks); }
@@ -195,6 +198,9 @@ class Client final : public Caller, private net::Stream::Owner, private ReplyQue
   void on_flushed(int error) override;
   void on_large_reply(hot::Ticket ticket, size_t counter, size_t bytes) override;
 
+  void on_replies_piling_up() override;
+
+  bool must_log_in() const;
   bool can_take_request();
   void settle();
   const command::Spec* find_plain(const resp::Request& request) const;
@@ -203,6 +209,7 @@ class Client final : public Caller, private net::Stream::Owner, private ReplyQue
   bool take_deep(const resp::Request& request, std::string_view as_sent);
   void keep_if_sole_read(const resp::Request& request);
   void take_back(std::string_view requests, size_t count);
+  void take_back_deep_reads_if_behind();
   void defer_data();
   void refuse_input();
 
@@ -224,13 +231,16 @@ class Client final : public Caller, private net::Stream::Owner, private ReplyQue
   const command::Spec* last_command_ = nullptr;
   Time connected_;
   Time last_input_;
-  int64_t input_allowed_ = INT64_MAX;  // Bytes in which a request may still begin.
-  size_t unread_pushes_ = 0;           // In bytes, at most.
+  // Bytes in which a request may still begin. It can grow: an inline request that is taken back
+  // returns in its longer, encoded form.
+  int64_t input_allowed_ = INT64_MAX / 2;
+  size_t unread_pushes_ = 0;  // In bytes, at most.
   uint8_t parked_ = 0;
   bool holds_after_command_ = false;
   bool is_retrying_read_ = false;
   bool authenticated_ = false;
   bool stalled_ = false;  // Input is waiting for its turn.
+  bool is_taking_input_ = false;
   bool input_ended_ = false;
   bool gone_ = false;
   bool killed_ = false;

@@ -33,7 +33,9 @@ class PrivateLinks final : public routing::Links, private backend::Listener {
   void change_lane(const resp::Lane& lane);
   void give_back();
 
+  // The first is for a client that has gone. The second loses no reply.
   void hang_up();
+  void wind_down();
   // None of them will serve another client.
   void spoil();
   std::span<backend::Lease> leases() { return leases_; }

@@ -71,9 +71,16 @@ class ReplyQueue {
     // The reply to a request with this ticket and Spec::counter is large enough for the slow log.
     virtual void on_large_reply(hot::Ticket ticket, size_t counter, size_t bytes) = 0;
 
+    // A large reply has been added to those that the client has yet to read. The owner may abandon
+    // any of the replies that it awaits.
+    virtual void on_replies_piling_up() = 0;
+
    protected:
     ~Owner() = default;
   };
+
+  // Beyond this, the client's further requests wait.
+  static constexpr size_t kMaxUnreadBytes = size_t{1} << 20;
 
   ReplyQueue(Owner& owner, net::Stream& stream, report::ProxyCounters& counters)
       : owner_(owner), stream_(stream), counters_(counters) {}
@@ -141,7 +148,6 @@ class ReplyQueue {
   static constexpr uint32_t kWideWindow = 1024;
   static constexpr size_t kSmallReplyBytes = size_t{16} << 10;
   static constexpr size_t kMaxRequestBytes = size_t{4} << 20;
-  static constexpr size_t kMaxUnreadBytes = size_t{1} << 20;
 
   PendingReply& enqueue(PendingReply& place) {
     place.queue_ = this;
@@ -163,6 +169,8 @@ class ReplyQueue {
     held_bytes_ += reply.bytes.size();
   }
   void complete(PendingReply& place, const resp::Reply& reply);
+  void complete_large(PendingReply& place, const resp::Reply& reply);
+  void deliver(PendingReply& place, const resp::Reply& reply);
   void count_error(std::string_view error, size_t counter);
   void retire_first();
   void write_held();

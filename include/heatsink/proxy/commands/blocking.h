@@ -13,9 +13,8 @@ namespace heatsink::proxy {
 
 // A data command that blocks, or an administrator's.
 void serve_blocking(Client& client, const command::Call& call);
-// WAIT and WAITAOF.
-void wait_for_replicas(routing::Topology& topology, const DataPath& data, Client& client,
-                       const command::Call& call);
+// For any other command that is about to be sent, and may block. Returns the connections for it.
+PrivateLinks& begin_blocking(Client& client);
 
 // These two end what another client waits for.
 void client_unblock(const Clients& clients, Client& client, const command::Call& call);

@@ -20,6 +20,7 @@ class Dispatcher final : public Commands {
  public:
   Dispatcher(const CommandServices& services, command::Catalog& catalog);
 
+  void greet(Client& client) override { services_.logins.greet(client); }
   void run(Client& client, const resp::Request& request) override;
 
  private:

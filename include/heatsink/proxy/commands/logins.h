@@ -21,6 +21,7 @@
 #include "heatsink/report/snapshot.h"
 #include "heatsink/resp/login.h"
 #include "heatsink/resp/request.h"
+#include "heatsink/routing/fanout/inquiries.h"
 #include "heatsink/routing/topology/topology.h"
 
 namespace heatsink::proxy {
@@ -30,7 +31,7 @@ namespace heatsink::proxy {
 class Logins {
  public:
   Logins(net::Loop& loop, const config::Config& config, const routing::Topology& topology,
-         const Clients& clients, report::ProxyCounters& counters);
+         routing::Inquiries& inquiries, const Clients& clients, report::ProxyCounters& counters);
 
   // For a client that is new or has been reset. It is the backend's default user, if that one
   // needs no password.
@@ -40,7 +41,7 @@ class Logins {
   void log_in(Client& client, const resp::Request& request, std::optional<std::string_view> user,
               std::string_view password, Client::AfterAnswer then);
   // Its clients will be closed, as Redis closes those of a user that is deleted.
-  void on_refused(const std::shared_ptr<const resp::Login>& login) { refused_.insert(login); }
+  void on_ended(const std::shared_ptr<const resp::Login>& login) { ended_.insert(login); }
   void tick();
 
  private:
@@ -56,11 +57,12 @@ class Logins {
   net::Loop& loop_;
   const config::Config& config_;
   const routing::Topology& topology_;
+  routing::Inquiries& inquiries_;
   const Clients& clients_;
   report::ProxyCounters& counters_;
   LoginLimiter limiter_;
   uint64_t seed_ = random_seed();
-  std::set<std::shared_ptr<const resp::Login>> refused_;
+  std::set<std::shared_ptr<const resp::Login>> ended_;
   std::optional<bool> default_user_is_open_;
   Time ask_again_at_;
   bool is_asking_ = false;

@@ -12,17 +12,18 @@
 #include "heatsink/net/loop.h"
 #include "heatsink/proxy/client/client.h"
 #include "heatsink/resp/request.h"
+#include "heatsink/routing/fanout/inquiries.h"
 #include "heatsink/routing/topology/topology.h"
 
 namespace heatsink::proxy {
 
 // Redis never sees a command that heatsink answers itself, and so can't refuse it. So before a
 // user's such command runs, a *trial* is sent as that user: a harmless request that needs the same
-// right. A trial that passes holds for expire_ms.
+// right. Only a reply that Redis gives after checking its ACL is a proof, and holds for expire_ms.
 class Rights {
  public:
-  Rights(net::Loop& loop, const config::Config& config, const routing::Topology& topology)
-      : loop_(loop), config_(config), topology_(topology) {}
+  Rights(net::Loop& loop, const config::Config& config, routing::Inquiries& inquiries)
+      : loop_(loop), config_(config), inquiries_(inquiries) {}
 
   // Whether anyone has decided what right this one of heatsink's own commands needs.
   static bool knows(std::string_view command);
@@ -40,7 +41,7 @@ class Rights {
 
   net::Loop& loop_;
   const config::Config& config_;
-  const routing::Topology& topology_;
+  routing::Inquiries& inquiries_;
   std::map<Grant, Time> granted_until_;
 };
 

@@ -86,7 +86,8 @@ class Subscriptions final : public Feature {
   // Catches up with shards that are new, or weren't listening.
   void repair();
   SharedBytes finish_change(const resp::Reply& reply);
-  bool is_repeat(const Link& link, std::string_view kind, std::string_view rest) const;
+  // False for a relayed copy of a message, and for a notification about heatsink's own key.
+  bool is_for_client(const Link& link, std::string_view kind, std::string_view rest) const;
   void confirm(const Change& change);
   void deliver(std::string_view message, Client::Order order);
   void close_client();

@@ -45,7 +45,7 @@ class Tracking final : public Feature, private backend::Listener {
   // target: an inbox.
   void open_inboxes(const routing::Topology& topology, backend::Completion done);
   // 0 if it isn't open.
-  int64_t inbox_id(routing::ShardId shard) const;
+  int64_t inbox_id(const routing::Shard& shard) const;
   void on_enabled(const Options& options);
   // Empty until every shard has accepted them.
   const std::optional<Options>& options() const { return options_; }

@@ -48,10 +48,12 @@ class Backends {
   // Answers `done` once every change that the shard has reported so far has been passed on.
   virtual void catch_up(routing::ShardId shard, backend::Completion done) = 0;
 
+  virtual routing::ShardIds shards() const = 0;
   virtual routing::ShardId shard_of(std::string_view key, int db) const = 0;
   // Where send() takes a call whose keys are all on one shard.
   virtual routing::ShardId shard_of(const command::Call& call, const resp::Lane& lane,
                                     routing::Detour detour) const = 0;
+  // Empty if the shard has gone.
   virtual std::string name_of(routing::ShardId shard) const = 0;
   // routing::Topology explains these four.
   virtual std::string_view tag_of(std::string_view key) const = 0;

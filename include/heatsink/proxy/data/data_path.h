@@ -59,7 +59,7 @@ class DataPath {
   void configure();
   void on_alarm();
   // Call it once a slice.
-  void tick(size_t shard_count);
+  void tick();
 
   // A template, so that the two usual cases make no virtual call on the caller.
   template <std::derived_from<Caller> Asker>

@@ -24,7 +24,7 @@ class KeyUnion {
   resp::OwnedRequest request() const;
 
   // One MGET's reply, given that to request(), which must be the same at each call.
-  SharedBytes pick(const resp::Reply& reply, const Positions& positions);
+  SharedBytes pick(const resp::Reply& reply, const Positions& positions, size_t max_bytes);
 
  private:
   PoolVector<SharedBytes> keys_;

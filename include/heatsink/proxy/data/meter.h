@@ -80,8 +80,8 @@ class Meter {
 
   // For a moment, every read is observed, and taken for large unless it is known to be small.
   void beware();
-  // Call it once a slice.
-  void tick();
+  // Call it once a slice, with the shards and replicas that there are.
+  void tick(const routing::ShardIds& servers);
   hot::LoadTable& loads() { return loads_; }
 
  private:
@@ -124,7 +124,7 @@ class Meter {
   hot::Sampler sampler_;
   hot::CostBook book_;
   hot::LoadTable loads_;
-  std::vector<RoundTrips> round_trips_;  // By shard.
+  std::map<routing::ShardId, RoundTrips> round_trips_;
   uint64_t ticks_ = 0;
   std::map<uint64_t, Time> time_refused_until_;  // By the lane's scope.
   bool has_warned_ = false;

@@ -26,6 +26,9 @@ class ReplicaChoice {
   std::optional<routing::ShardId> choose(const hot::Access& access, const SlowLane::Waiter& client,
                                          hot::Ticket last_write);
 
+  // Whether the read is for replicas, and one of its shards has only those left.
+  bool stands_in_for_primary(const hot::Access& access) const;
+
  private:
   bool is_for_replicas(const command::Call& call, int db) const;
 

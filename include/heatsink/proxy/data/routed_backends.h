@@ -51,6 +51,7 @@ class RoutedBackends final : public Backends {
     primary(shard).changes().catch_up(std::move(done));
   }
 
+  routing::ShardIds shards() const override;
   routing::ShardId shard_of(std::string_view key, int db) const override {
     return topology_.shard_of(key, db).id();
   }
@@ -59,7 +60,7 @@ class RoutedBackends final : public Backends {
     return topology_.shard_at(routing::Path{topology_, lane, detour}.place_of(call)).id();
   }
   std::string name_of(routing::ShardId shard) const override {
-    return primary(shard).target().name;
+    return topology_.find_shard(shard) != nullptr ? primary(shard).target().name : "";
   }
   std::string_view tag_of(std::string_view key) const override { return topology_.tag_of(key); }
   std::optional<size_t> group_of(std::string_view key) const override {

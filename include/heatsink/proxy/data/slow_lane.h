@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <deque>
 #include <functional>
 #include <map>
 #include <utility>
@@ -93,6 +92,8 @@ class SlowLane {
   // The shard owes nothing on its shared connections. So passes that are long overdue are for
   // requests that wait for something else, such as another shard, and they no longer count.
   void write_off_overdue(routing::ShardId id);
+  // The others have gone.
+  void forget_all_but(const routing::ShardIds& servers);
   void set_round_trip(routing::ShardId shard, Duration round_trip) {
     at(shard).round_trip = round_trip;
   }
@@ -115,12 +116,16 @@ class SlowLane {
     size_t bytes_in_flight = 0;
     Time busy_until = {};  // When Redis should have run what is in flight, less the way there.
     uint64_t era = 0;      // Passes of an earlier one have been written off.
+    size_t passes = 0;     // Of any era. They point to it.
     Queue queue = {};
     Duration served{};  // The place of the last request that had its turn.
     std::array<Duration, 256> next_place_of_group{};
   };
 
-  Shard& at(routing::ShardId shard);
+  Shard& at(routing::ShardId shard) {
+    const auto known = shards_.find(shard);
+    return (known != shards_.end() ? known : shards_.emplace(shard, Shard{*this}).first)->second;
+  }
   static Time room_at(const Shard& shard);
   Pass issue(Shard& shard, const Demand& demand);
   void give_turns(Shard& shard);
@@ -128,7 +133,7 @@ class SlowLane {
 
   TurnClock& clock_;
   std::function<void(Time)> ring_at_;
-  std::deque<Shard> shards_;
+  std::map<routing::ShardId, Shard> shards_;
   uint64_t enqueued_ = 0;
 };
 

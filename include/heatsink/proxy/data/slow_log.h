@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -67,9 +68,7 @@ class SlowLog {
                       size_t reply_bytes);
 
   // Call it once a slice.
-  void tick(size_t shard_count);
-  // The shards' numbers may have changed.
-  void on_break();
+  void tick(const routing::ShardIds& shards);
   std::shared_ptr<const report::SlowRequests> entries();
 
  private:
@@ -88,7 +87,6 @@ class SlowLog {
   Note note_of(const Caller& caller, const command::Spec& spec,
                std::span<const command::Call> calls) const;
   void on_reply(Note& note, const resp::Reply& reply);
-  size_t index_of(const Note& note) const;
   bool is_likelier(const Suspect& one, const Suspect& other) const;
   void end_stall();
   void add_slow(const Suspect& suspect, uint32_t among);
@@ -109,8 +107,9 @@ class SlowLog {
     Duration network{};
     Time stalled_until;
   };
-  std::vector<ShardTimes> shards_{1};  // One more than there are: the last is for all of them.
-  Time last_break_;
+  // The entry with no id is for requests that may go to several shards.
+  std::map<std::optional<routing::ShardId>, ShardTimes> shards_;
+  std::optional<routing::ShardId> only_shard_;
 
   std::vector<Suspect> suspects_;  // Of the stall in hand, the likeliest first.
   uint32_t stalled_ = 0;           // All the requests in it that may be slow.

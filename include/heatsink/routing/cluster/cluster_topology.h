@@ -34,13 +34,15 @@ class ClusterTopology final : public Topology, private Nodes {
 
   Place place_of_channel(std::string_view channel) const override { return slot_of(channel); }
   std::optional<Place> place_of_prefix(std::string_view prefix, int db) const override;
-  std::optional<std::string> name_on(const Shard& shard, std::string_view prefix) const override;
+  std::vector<std::string> names_on(const Shard& shard, std::string_view prefix,
+                                    size_t most) const override;
 
   void send(Parcel parcel, const resp::Lane& lane, Links* links, backend::Completion done) override;
 
   std::optional<size_t> group_of(std::string_view key) const override {
     return index_of(slot_of(key));
   }
+  std::string channel_of(size_t group) const override;
   uint64_t moves_of(Place place) const override;
   bool can_be_overtaken(const command::Call& call) const override;
   bool has_imported_writes(const Shard& shard) const override;

@@ -13,8 +13,8 @@ namespace heatsink::routing {
 SharedBytes first_reply(Replies replies);
 SharedBytes sum_of_integers(Replies replies);
 SharedBytes joined_lists(Replies replies);
-// Each element once.
-SharedBytes united_lists(Replies replies);
+// Each channel once, and none of those that heatsink itself subscribes to.
+SharedBytes clients_channels(Replies replies);
 
 // Of an integer, or of each integer in a flat list.
 SharedBytes highest_integers(Replies replies);
@@ -28,6 +28,8 @@ SharedBytes common_libraries(Replies replies);
 SharedBytes role_of_the_whole(Replies replies);
 // For an administrator's reports: counts are added, and lists and texts are put one after another.
 SharedBytes joined_reports(Replies replies, resp::Protocol protocol);
+// For LATENCY LATEST: each event once, with its latest spike and its worst.
+SharedBytes latest_events(Replies replies);
 // For SLOWLOG GET: the newest entries of any shard. A negative `count` means all.
 SharedBytes newest_entries(Replies replies, int64_t count);
 

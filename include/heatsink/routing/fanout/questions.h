@@ -21,11 +21,6 @@ struct Question {
 // shards that are down cost nothing; if none gives one, it gets the last failure.
 void ask_any(const Topology& topology, const Question& question, backend::Completion done);
 
-// Asks one shard after another, those that seem to be up first, until one answers. `ask` is called
-// again only if its completion is told that the request went unanswered.
-using Ask = std::function<void(const Shard&, backend::Completion)>;
-void ask_in_turn(const Topology& topology, Ask ask, backend::Completion done);
-
 // For SCRIPT KILL, FUNCTION KILL and FUNCTION STATS, which are about the script that is running.
 void send_past_script(const Topology& topology, const resp::Lane& lane,
                       const resp::Request& request, backend::Completion done);

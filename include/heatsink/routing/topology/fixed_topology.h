@@ -20,11 +20,14 @@ class FixedTopology : public Topology {
 
   void reconfigure(const config::Config& config) override;
 
-  Place place_of_channel(std::string_view channel) const override { return ring_.by_hash(channel); }
-  std::optional<Place> place_of_prefix(std::string_view prefix, int db) const override {
-    return ring_.shard_of_prefix(prefix, db);
+  Place place_of_channel(std::string_view channel) const override {
+    return id_at(ring_.by_hash(channel));
   }
-  ShardId home_of(int db) const override { return ring_.home_of(db); }
+  std::optional<Place> place_of_prefix(std::string_view prefix, int db) const override {
+    const std::optional<size_t> position = ring_.shard_of_prefix(prefix, db);
+    return position ? std::optional<Place>(id_at(*position)) : std::nullopt;
+  }
+  ShardId home_of(int db) const override { return id_at(ring_.home_of(db)); }
   bool treats_alike(int db, int other_db) const override {
     return ring_.treats_alike(db, other_db);
   }
@@ -42,7 +45,10 @@ class FixedTopology : public Topology {
  private:
   std::vector<backend::Target> targets() const override;
   std::vector<net::Address> replicas_of(const Shard& shard) const override;
-  Place find_place(std::string_view key, int db) const override { return ring_.shard_of(key, db); }
+  Place find_place(std::string_view key, int db) const override {
+    return id_at(ring_.shard_of(key, db));
+  }
+  ShardId id_at(size_t position) const { return shards()[position].id(); }
 
   Ring ring_;
 };

@@ -1,13 +1,18 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string_view>
 #include <variant>
 
+#include "heatsink/base/pool.h"
+
 namespace heatsink::routing {
 
-// A shard's position in Topology::shards().
+// Names a shard, or a replica, for as long as that exists. No other is ever given the same id, so
+// state that is kept under an id can't pass to a shard that it isn't about.
 enum class ShardId : uint32_t {};
+using ShardIds = std::set<ShardId, std::less<>, PoolAllocator<ShardId>>;
 // One of a cluster's hash slots. Its keys stay together when they move to another shard.
 enum class Slot : uint32_t {};
 

@@ -1,56 +1,64 @@
 #pragma once
 
-#include <cstdint>
+#include <memory>
 #include <optional>
-#include <string>
-#include <string_view>
 
-#include "heatsink/backend/completion.h"
-#include "heatsink/backend/connection/target.h"
 #include "heatsink/backend/server/server.h"
-#include "heatsink/base/time.h"
-#include "heatsink/net/loop.h"
-#include "heatsink/report/snapshot.h"
-#include "heatsink/resp/lane.h"
 #include "heatsink/routing/topology/place.h"
+#include "heatsink/routing/topology/replication_log.h"
 
 namespace heatsink::routing {
 
-// What INFO says of a server's part in replication.
-struct ReplicationState {
-  static ReplicationState parse(std::string_view info);
+// Asks a server for INFO replication. `then` gets the time of the question, and nothing if it
+// fails.
+void ask_replication(backend::Server& server,
+                     std::function<void(Time, std::optional<ReplicationState>)> then);
 
-  // Redis's replication id. A primary shares it with those who hold a copy of its data.
-  std::string history;
-  bool is_linked_replica = false;
+// A shard's primary, as its replicas need it.
+struct WatchedPrimary {
+  // Whether it has stopped answering.
+  bool is_lost() const;
+
+  backend::Server* server = nullptr;
+  Duration max_lag{};
+  ReplicationLog log;
+  std::optional<Time> asking_since;
+  bool has_failed = false;  // Its last question did.
 };
 
 // A server that is said to replicate a shard. It takes reads only while it is seen to do so, since
 // one that is listed by mistake, or left over from a failover, has other data.
 class Replica {
  public:
-  Replica(net::Loop& loop, backend::Target target);
-
   // It has a queue of its own, so the slow lane knows it by an id that no shard has.
-  ShardId id() const { return id_; }
-  void set_id(ShardId id) { id_ = id; }
-  backend::Server& server() { return server_; }
+  Replica(net::Loop& loop, backend::Target target, ShardId id,
+          std::shared_ptr<const WatchedPrimary> primary);
 
-  bool is_usable() const { return state_ == report::ReplicaStatus::State::kUp; }
+  ShardId id() const { return id_; }
+  backend::Server& server() { return server_; }
+  bool is_usable() const { return state_ == State::kUp; }
+  bool stands_in_for_primary() const { return is_usable() && primary_->is_lost(); }
   size_t in_flight() const { return in_flight_; }
   report::ReplicaStatus status() const;
 
-  // Call it often. `primary` is what the shard's primary last said, if it has.
-  void check(const std::optional<ReplicationState>& primary);
+  // Judges it by what it and its primary have said, and asks it again.
+  void check();
   // A read is being sent to it, and has had its reply.
   void begin_read();
   void end_read(const resp::Reply& reply, bool fails_over);
 
  private:
-  ShardId id_{};
-  report::ReplicaStatus::State state_ = report::ReplicaStatus::State::kDown;
+  using State = report::ReplicaStatus::State;
+
+  State judge(Time now) const;
+  void update_state();
+
+  ShardId id_;
+  std::shared_ptr<const WatchedPrimary> primary_;
+  State state_ = State::kDown;
   std::optional<ReplicationState> said_;
-  Time asked_;
+  std::optional<Time> asking_since_;
+  Time unlinked_since_ = Time::max();  // The latest time of all while it has a link.
   size_t in_flight_ = 0;
   uint64_t requests_ = 0;
   uint64_t failed_over_ = 0;

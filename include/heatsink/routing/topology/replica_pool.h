@@ -20,27 +20,26 @@ namespace heatsink::routing {
 // Owns the shards' replicas, and keeps checking each against its primary.
 class ReplicaPool {
  public:
-  explicit ReplicaPool(net::Loop& loop) : loop_(loop) {}
+  explicit ReplicaPool(net::Loop& loop) : loop_(loop), timer_(loop, [this] { check(); }) {}
 
   // Gives each shard the replicas that `targets_of` names.
-  void adopt(std::span<Shard> shards,
+  void adopt(std::span<Shard> shards, Duration max_lag,
              const std::function<std::vector<backend::Target>(const Shard&)>& targets_of);
   // Not to be called from a reply.
-  void sweep(std::span<const Shard> shards, Time last_client_input);
+  void sweep(Time last_client_input);
   void cut_off(const std::string& reason);
   // Null if it is a shard's own id, or that of a replica that has gone.
   Replica* find(ShardId id) const;
 
  private:
-  struct Primary {
-    std::optional<ReplicationState> said;
-    Time next_question;
-  };
+  void check();
 
   net::Loop& loop_;
-  size_t first_id_ = 0;
-  std::vector<std::shared_ptr<Primary>> primaries_;  // By shard.
-  std::vector<std::unique_ptr<Replica>> replicas_;
+  net::Event timer_;
+  Duration period_{};            // Zero while the timer is off.
+  uint32_t next_id_ = 1U << 31;  // Far from the shards' ids.
+  std::map<ShardId, std::shared_ptr<WatchedPrimary>> primaries_;
+  std::map<ShardId, std::unique_ptr<Replica>> replicas_;
   std::vector<std::unique_ptr<Replica>> retired_;  // Until they have answered.
 };
 

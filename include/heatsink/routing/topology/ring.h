@@ -15,35 +15,33 @@
 namespace heatsink::routing {
 
 // Places keys among the conf file's backends: on the one that a key's rule names, or else where
-// twemproxy would put it. A shard's id is its position in placement().shards.
+// twemproxy would put it. It names a shard by its position in placement().shards.
 class Ring {
  public:
   explicit Ring(const config::Config& config);
 
   const config::Placement& placement() const { return placement_; }
 
-  ShardId shard_of(std::string_view key, int db) const {
+  size_t shard_of(std::string_view key, int db) const {
     const config::Rule* rule = pins_.empty() ? nullptr : pins_.first_match(key, db);
-    const std::optional<ShardId> pinned = rule != nullptr ? shard_in(*rule) : std::nullopt;
+    const std::optional<size_t> pinned = rule != nullptr ? shard_in(*rule) : std::nullopt;
     return pinned ? *pinned : by_hash(key);
   }
-  ShardId by_hash(std::string_view name) const {
-    return static_cast<ShardId>(has_default_hashing_
-                                    ? ketama_.shard_at(fnv1a_64(placing_part(name)))
-                                    : by_chosen_hash(name));
+  size_t by_hash(std::string_view name) const {
+    return has_default_hashing_ ? ketama_.shard_at(fnv1a_64(placing_part(name)))
+                                : by_chosen_hash(name);
   }
   std::string_view placing_part(std::string_view key) const {
     return tag_of(key, placement_.hash_tag);
   }
   // These three are as in Topology.
-  std::optional<ShardId> shard_of_prefix(std::string_view prefix, int db) const;
-  ShardId home_of(int db) const;
+  std::optional<size_t> shard_of_prefix(std::string_view prefix, int db) const;
+  size_t home_of(int db) const;
   bool treats_alike(int db, int other_db) const;
 
  private:
-  std::optional<ShardId> shard_in(const config::Rule& pin) const {
-    const std::optional<size_t> shard = placement_.pinned_shards[&pin - pins_.rules().data()];
-    return shard ? std::optional(static_cast<ShardId>(*shard)) : std::nullopt;
+  std::optional<size_t> shard_in(const config::Rule& pin) const {
+    return placement_.pinned_shards[&pin - pins_.rules().data()];
   }
   size_t by_chosen_hash(std::string_view name) const;
 

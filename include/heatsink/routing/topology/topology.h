@@ -32,9 +32,9 @@ namespace heatsink::routing {
 class Topology {
  public:
   enum class Change : uint8_t {
-    kNewConnections,  // Every shard keeps its id and its keys.
-    kNewShards,  // Shards have come or gone, and have new ids. Servers redirect for moved keys.
-    kKeysMoved,  // Keys are placed anew, and no server knows that.
+    kNewConnections,  // Every shard keeps its keys.
+    kNewShards,       // Shards have come or gone. Servers redirect for moved keys.
+    kKeysMoved,       // Keys are placed anew, and no server knows that.
   };
 
   class Observer : public backend::Observer {
@@ -73,6 +73,13 @@ class Topology {
 
   std::span<const Shard> shards() const { return shards_; }
   bool has(const backend::Server& server) const;
+  // In shards(). The shard must exist.
+  size_t position_of(ShardId id) const { return positions_[static_cast<size_t>(id) % kIdPlaces]; }
+  // Null if it has gone.
+  const Shard* find_shard(ShardId id) const {
+    const size_t position = position_of(id);
+    return position < shards_.size() && shards_[position].id() == id ? &shards_[position] : nullptr;
+  }
   Replica* find_replica(ShardId id) const { return replicas_.find(id); }
   // The first that isn't known to be down.
   const Shard& first_healthy() const;
@@ -82,28 +89,28 @@ class Topology {
   }
   const Shard& shard_at(Place place) const {
     const ShardId* id = std::get_if<ShardId>(&place);
-    return id != nullptr ? shards_[static_cast<size_t>(*id)] : owner_of(std::get<Slot>(place));
+    return id != nullptr ? shards_[position_of(*id)] : owner_of(std::get<Slot>(place));
   }
   const Shard& shard_of(std::string_view key, int db) const { return shard_at(place_of(key, db)); }
 
   // Where things are.
   Place place_of(std::string_view key, int db) const {
-    return is_one_server() ? ShardId() : find_place(key, db);
+    return is_one_server() ? shards_.front().id() : find_place(key, db);
   }
   virtual Place place_of_channel(std::string_view channel) const = 0;
   // The place of every key that begins with `prefix`, if they are sure to share one.
   virtual std::optional<Place> place_of_prefix(std::string_view prefix, int db) const = 0;
   // For commands that need one steady shard but name no key.
-  virtual ShardId home_of(int /*db*/) const { return {}; }
+  virtual ShardId home_of(int /*db*/) const { return shards_.front().id(); }
   // Whether every key has the same place in both databases.
   virtual bool treats_alike(int /*db*/, int /*other_db*/) const { return true; }
   std::string_view tag_of(std::string_view key) const {
     return routing::tag_of(key, config_.hash_tag);
   }
-  // A key that begins with `prefix` and that the shard will take, if there is one.
-  virtual std::optional<std::string> name_on(const Shard& /*shard*/,
-                                             std::string_view prefix) const {
-    return std::string(prefix);
+  // Up to `most` keys that begin with `prefix` and that the shard will take, each in another place.
+  virtual std::vector<std::string> names_on(const Shard& /*shard*/, std::string_view prefix,
+                                            size_t /*most*/) const {
+    return {std::string(prefix)};
   }
 
   // With `links`, the request takes those in place of the lane's shared connections.
@@ -123,6 +130,8 @@ class Topology {
   // The rest matters only where servers redirect.
   // The keys that move between shards together have one group.
   virtual std::optional<size_t> group_of(std::string_view /*key*/) const { return std::nullopt; }
+  // A shard channel that moves with the group.
+  virtual std::string channel_of(size_t /*group*/) const { return {}; }
   // Grows each time that the place's keys move to another shard.
   virtual uint64_t moves_of(Place /*place*/) const { return 0; }
   // Whether a server may turn the call away and yet run the next call on the same keys.
@@ -162,12 +171,19 @@ class Topology {
   void send_as_parcel(Place place, const command::Call& call, const resp::Lane& lane, Links* links,
                       backend::Completion done);
 
+  void renew_shards();
+
+  // The ids of the shards in use all differ in their remainders by this, so one look finds a shard.
+  static constexpr size_t kIdPlaces = 32768;
+
   Traits traits_;
   uint64_t generation_ = 0;
   bool is_shut_down_ = false;
   ScriptCache scripts_;
   net::Event replace_moved_;
   std::vector<Shard> shards_;
+  std::array<uint16_t, kIdPlaces> positions_{};
+  uint32_t next_id_ = 0;
   backend::Servers servers_;
   ReplicaPool replicas_{loop_};
 };

@@ -3,7 +3,7 @@ import {byId, element, patch} from "./dom.js";
 import {count, percent, plural, rate} from "./format.js";
 import {entries, line, meter, quiet, tag} from "./widgets.js";
 
-const TONES = {up: "good", down: "bad", probing: "warn", unlinked: "warn", idle: "plain"};
+const TONES = {up: "good", down: "bad", probing: "warn", unlinked: "warn", behind: "warn", idle: "plain"};
 const FEWEST_SHOWN = 4;
 
 const stateTag = (state) => tag(state, TONES[state] ?? "warn");

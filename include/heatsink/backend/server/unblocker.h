@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+
+#include "heatsink/backend/connection/connection.h"
+#include "heatsink/net/loop.h"
+
+namespace heatsink::backend {
+
+// Ends blocking commands whose clients are still there, without losing a job.
+//
+// Closing the connection would not do: Redis may pop an element for it just before it notices, and
+// then drops the reply. So Redis is asked to end the wait, with CLIENT UNBLOCK. Exactly one of two
+// replies follows: the command's own, which is delivered, or word that it has taken nothing.
+class Unblocker {
+ public:
+  explicit Unblocker(Connection& control);
+
+  // Unless it is here already. It leaves by itself once it owes no reply.
+  void add(Connection& link);
+  void remove(Connection& link) { links_.erase(&link); }
+
+ private:
+  struct Attempts {
+    Time first;
+    Time next;
+  };
+
+  void step();
+
+  Connection& control_;
+  std::map<Connection*, Attempts> links_;
+  net::Event timer_;
+};
+
+}  // namespace heatsink::backend
