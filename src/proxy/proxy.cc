@@ -10,6 +10,7 @@
 #include "heatsink/net/fd.h"
 #include "heatsink/proxy/client/client.h"
 #include "heatsink/proxy/client/feature.h"
+#include "heatsink/proxy/commands/blocking.h"
 #include "heatsink/proxy/usage_relay.h"
 #include "heatsink/routing/topologies.h"
 #include "heatsink/routing/topology/shard.h"
@@ -54,7 +55,7 @@ Proxy::Proxy(net::Loop& loop, config::Config config, report::Exchange& exchange)
                        for (Client* client : clients_.all())
                          client->features().tell(&Feature::on_keys_moved);
                      }),
-      drain_deadline_(loop, [this] { shut_down(); }) {
+      drain_deadline_(loop, [this] { end_drain(); }) {
   Commands& main = config_.present_as == config::PresentAs::kSentinel
                        ? static_cast<Commands&>(master_port_)
                        : dispatcher_;
@@ -185,6 +186,22 @@ void Proxy::shut_down() {
   clients_.drain();
   upkeep_.hand_over();  // So that /readyz says so at once.
   drain_deadline_.start_after(Millis(config_.timeout_ms) + kDrainGrace);
+  give_up_at_ = loop_.now() + kLongestStallAtShutdown;
+}
+
+// A blocked client's wait has a limit of its own. Leaving before that could lose its job.
+void Proxy::end_drain() {
+  const auto may_get_a_job = [](const Client* client) {
+    return client->is_blocked() && !client->has_hung_up();
+  };
+  std::ranges::any_of(clients_.all(), may_get_a_job) && loop_.now() < give_up_at_
+      ? drain_deadline_.start_after(hot::kSliceLength)
+      : shut_down();
+}
+
+bool Proxy::has_clients_of(const std::shared_ptr<const resp::Login>& login) const {
+  return std::ranges::any_of(clients_.all(),
+                             [&](const Client* client) { return client->lane().login() == login; });
 }
 
 void Proxy::on_changed(std::optional<std::string_view> key) {

@@ -31,12 +31,13 @@ bool Login::is_known(std::string_view user) {
   return first != all_logins().end() && first->first.first == user;
 }
 
-std::shared_ptr<const Login> Login::newer() const {
+std::shared_ptr<const Login> Login::sibling() const {
   std::shared_ptr<const Login> newest;
   for (auto at = all_logins().upper_bound({user, ""});
        at != all_logins().end() && at->first.first == user; ++at) {
     std::shared_ptr<const Login> other = at->second.lock();
-    if (other->number > (newest ? newest->number : number)) newest = std::move(other);
+    if (other.get() != this && (!newest || other->number > newest->number))
+      newest = std::move(other);
   }
   return newest;
 }

@@ -84,7 +84,11 @@ Json::Value describe(const Alert& alert) {
 std::string_view why_not_ready(const report::Snapshot& now) {
   if (now.is_shutting_down) return "heatsink is shutting down";
   if (!now.is_located) return "the topology is not known yet";
-  const bool any_answers = std::ranges::any_of(now.backends, &report::BackendStatus::may_answer);
+  const bool any_answers = std::ranges::any_of(now.backends, [](const auto& backend) {
+    return backend.may_answer() ||
+           std::ranges::count(backend.replicas, report::ReplicaStatus::State::kUp,
+                              &report::ReplicaStatus::state) > 0;
+  });
   // Without health checks only a request can show that a backend is back, so requests must come.
   return any_answers || now.config->health_check_ms == 0 ? "" : "no backend answers";
 }

@@ -19,7 +19,8 @@ def fill(backends, count=3000, db=0, **settings):
 def refusal_of(backends, **settings):
     with pytest.raises(RuntimeError) as refused:
         Heatsink(backends, **settings)
-    share, key = re.search(r'about (\d+)% of the keys .* "(.*?)" is on', str(refused.value)).groups()
+    found = re.search(r'about (\d+)% of the keys .* "(.*?)" is on', str(refused.value))
+    share, key = found.groups()
     assert "allow_rehash" in str(refused.value)
     return int(share), key
 
@@ -87,7 +88,8 @@ def test_a_reload_to_the_wrong_server_is_refused_while_clients_are_served(keep, 
     fill(named(*shards[:2]))
     proxy = start(named(*shards[:2]))
     assert not proxy.reload(backends=named(shards[0], shards[2]))
-    assert "100% of the keys" in proxy.log() and shards[2].address in proxy.log()
+    share = int(re.search(r"about (\d+)% of the keys", proxy.log())[1])
+    assert abs(share - shards[1].call("DBSIZE") / 30) < 2 and shards[2].address in proxy.log()
     assert proxy.call("DBSIZE") == 3000
     assert proxy.reload(allow_rehash=True) and proxy.call("DBSIZE") < 3000
 
@@ -115,3 +117,34 @@ def test_an_empty_server_takes_a_dead_ones_place(keep, start, shards, fault):
     keep(shards[0].connect()).pipeline(("SET", f"{n}:stray", 1) for n in range(3000))
     fault(shards[1])
     assert proxy.reload(backends=named(shards[0], shards[2]))
+
+
+def test_a_database_of_a_few_strays_raises_no_alarm(keep, start, shards):
+    strays = [("SET", f"{n}:stray", 1) for n in range(40)]
+    keep(shards[0].connect()).pipeline([("SELECT", 5), *strays])
+    start(named(*shards))
+    fill(named(*shards), count=10_000, db=1)
+    keep(shards[0].connect()).pipeline(strays)
+    assert start(named(*shards)).call("DBSIZE") == 40
+
+
+@pytest.mark.parametrize("is_planned", [False, True])
+def test_a_promoted_replica_passes_with_strays_or_without_the_last_writes(keep, start, is_planned):
+    primary, other, replica = (keep(Redis(*QUICK_REPLICATION)) for _ in range(3))
+    fill(named(primary, other), count=400)
+    proxy = start(named(primary, other))
+    keep(primary.connect()).pipeline(("SET", f"{n}:stray", 1) for n in range(400))
+    replica.call("REPLICAOF", "127.0.0.1", primary.port)
+    wait_in_step(replica)
+    replica.call("REPLICAOF", "NO", "ONE")
+    keep(proxy.connect()).pipeline(("SET", f"{n}:late", 1) for n in range(400))
+    if not is_planned:
+        primary.kill()
+    assert proxy.reload(backends=named(replica, other))
+
+
+def test_a_wrong_servers_own_keys_excuse_nothing(keep, start, shards):
+    fill(named(shards[0]), count=300)
+    keep(shards[1].connect()).pipeline(("SET", f"{n}:other", 1) for n in range(12_000))
+    proxy = start(named(shards[0]))
+    assert not proxy.reload(backends=named(shards[1])) and "100% of the keys" in proxy.log()

@@ -148,5 +148,3 @@ def test_a_pool_with_redis_auth_and_servers_that_need_none_keeps_its_database(ke
     del settings["listen"], settings["http_listen"]
     client = keep(start(**settings).connect())
     assert client.call("AUTH", "pw") == "OK" and finds_keys(client, keys)
-
-

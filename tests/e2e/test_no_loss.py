@@ -253,3 +253,17 @@ def test_what_is_known_of_a_shard_stays_with_it_when_another_is_removed(keep, st
     keys = {key_on(proxy, server, f"{n}:") for n, server in enumerate(servers[::2])}
     assert client.call("MSET", *(part for key in keys for part in (key, 1))) == "OK"
     assert client.call("DBSIZE") == 2 and len(client.call("KEYS", "*")) == 2
+
+
+def test_a_shutdown_while_redis_is_stalled_loses_no_job(keep, start, redis):
+    proxy = start([redis], timeout_ms=300)
+    worker, pusher = keep(proxy.connect()), keep(redis.connect())
+    worker.write(encode("BRPOP", "q", 0))
+    wait_for(lambda: blocked_at(redis) == 1)
+    redis.freeze()
+    pusher.write(encode("RPUSH", "q", "job"))
+    proxy.process.terminate()
+    time.sleep(2)  # Beyond every limit for a server that answers.
+    redis.thaw()
+    assert pusher.read() == 1 and proxy.process.wait(30) == 0
+    assert b"job" in worker.read_to_end() or redis.call("LLEN", "q") == 1

@@ -6,7 +6,7 @@ import threading
 import pytest
 from harness.servers import Redis, wait_for
 from harness.topologies import QUICK_REPLICATION, Sentinels, wait_in_step
-from helpers import EAGER, Workers, cached, metrics
+from helpers import Workers, cached, metrics
 from relay import Relay
 from test_replicas import UNCACHED, replicas_of, store, wait_states
 
@@ -74,6 +74,7 @@ def test_reads_go_on_when_the_primary_dies_hot_ones_too(keep, start, pair, fault
     wait_states(proxy, "up")
     client, numbers = keep(proxy.connect()), itertools.count()
     cached(client, primary, "GET", "k")
+    hello = proxy.call("HELLO", 2)
     fault(primary)
     wait_for(lambda: proxy.stats()["backends"][0]["state"] == "down")
     until = proxy.stats()["uptime_ms"] + 2500
@@ -81,6 +82,7 @@ def test_reads_go_on_when_the_primary_dies_hot_ones_too(keep, start, pair, fault
         assert client.pipeline([("GET", "k"), ("GET", next(numbers)), ("MGET", "k", next(numbers))]
                                * 5) == [b"old", None, [b"old", None]] * 5
     assert "unavailable" in client.call("SET", "k", "new")
+    assert proxy.call("HELLO", 2)[:4] == hello[:4] and proxy.get("/readyz") == {"status": "ok"}
 
 
 def test_a_replica_that_was_behind_does_not_stand_in(keep, start, pair):

@@ -94,7 +94,8 @@ def test_clients_that_have_no_password_for_their_sentinels(group, has_own_ports)
 
 
 @pytest.mark.parametrize("given, host", [("redis.example.com", b"redis.example.com"),
-                                         ("10.0.0.5", b"10.0.0.5"), ("[2001:db8::1]", b"2001:db8::1"),
+                                         ("10.0.0.5", b"10.0.0.5"),
+                                         ("[2001:db8::1]", b"2001:db8::1"),
                                          ("2001:db8::1", b"2001:db8::1")])
 def test_with_only_a_host_announced_each_client_gets_the_port_that_it_came_by(
         keep, start, redis, tmp_path, free_port, given, host):

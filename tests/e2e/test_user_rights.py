@@ -143,3 +143,19 @@ def test_the_metrics_add_up_the_users_of_a_hot_command(keep, begin):
         wait_for(is_the_sum)
         assert all(0 < value <= 1 for name, value in metrics(proxy).items()
                    if name.startswith("hot_command_hit_ratio"))
+
+
+def test_a_rotation_is_not_noticed_whichever_logged_in_first_and_however_idle(keep, begin):
+    estate, proxy = begin(user_idle_ms=100)
+    estate.acl("cart", ">new")
+    assert keep(proxy.connect()).call("AUTH", "cart", "new") == "OK"
+    old, other = log_in(keep, proxy, "cart"), keep(proxy.connect())
+    assert old.call("SET", "cart:k", "v") == "OK"
+    estate.acl("cart", "<cart-pw")
+
+    estate.acl("brief", "on", ">pw", "~*", "+@all")
+    assert other.pipeline([("AUTH", "brief", "pw"), ("GET", "k")]) == ["OK", None]
+    other.close()
+    wait_for(lambda: b"cmd=get user=brief" not in estate.servers[0].call("CLIENT", "LIST"))
+    assert old.pipeline([("GET", "cart:k"), ("BLPOP", "cart:q", 0.01), ("SELECT", 1)]) == [
+        b"v", None, "OK"]

@@ -76,3 +76,21 @@ def test_a_master_without_slots_does_not_lower_that_count(keep, start):
     proxy = start(cluster.nodes[:1], mode="cluster")
     wait_for(lambda: len(proxy.stats()["backends"]) == 2)
     assert b"connected_slaves:1\r" in proxy.call("INFO", "replication")
+
+
+def test_a_master_that_is_out_of_memory_is_waited_for_too(keep, start):
+    cluster = keep(Cluster(2))
+    masters = list(cluster.nodes)
+    replicas = [cluster.add_replica(master) for master in masters]
+    masters[1].call("CONFIG", "SET", "maxmemory", 1)
+    assert masters[0].call("CLUSTER", "KEYSLOT", "k") < 8192
+    check_wait(keep(start(masters, mode="cluster").connect()), replicas)
+
+
+def test_a_client_that_tracks_every_key_hears_nothing_of_the_mark(keep, start):
+    cluster = keep(Cluster(1))
+    proxy = start(cluster.nodes, mode="cluster")
+    tracker, writer = keep(proxy.connect()), keep(proxy.connect())
+    tracker.pipeline([("HELLO", 3), ("CLIENT", "TRACKING", "ON", "BCAST")])
+    assert writer.pipeline([("WAIT", 0, 0), ("SET", "k", 1)]) == [0, "OK"]
+    assert list(tracker.read()) == [b"invalidate", [b"k"]]

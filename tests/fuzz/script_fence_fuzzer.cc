@@ -53,6 +53,7 @@ void check(FuzzedDataProvider& choices) {
     wire += concat({choices.ConsumeRandomLengthString(), "\r\n", echo_of(out)});
   }
   if (inner.empty()) wire = choices.ConsumeRemainingBytesAsString() + "\r\n";
+  if (wire.starts_with('>')) return;  // The first byte is Redis's own, and a push has no fence.
   const std::string from_script = wire;
 
   Fences fences;

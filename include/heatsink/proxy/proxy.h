@@ -58,6 +58,7 @@ class Proxy final : private routing::Topology::Observer {
   bool refuse_reload(std::string_view reason);
   void reconfigure(config::Config next);
   void take_up_settings();
+  void end_drain();
   void describe(report::Snapshot& snapshot);
   void describe_commands(std::vector<report::CommandStatus>& commands) const;
   report::Requester identify(uint64_t client_id) const;
@@ -71,6 +72,7 @@ class Proxy final : private routing::Topology::Observer {
   void on_login_ended(const std::shared_ptr<const resp::Login>& login) override {
     logins_.on_ended(login);
   }
+  bool has_clients_of(const std::shared_ptr<const resp::Login>& login) const override;
   void on_recovered() override { data_.cache().forget_failures(); }
   void on_overflow(report::Overflow which) override { ++counters_.overflows[which]; }
   void on_servers_changed(routing::Topology::Change change) override;
@@ -105,6 +107,7 @@ class Proxy final : private routing::Topology::Observer {
   net::Event ticker_;
   net::Event tell_of_moves_;  // Once for all the keys that move in one turn.
   net::Event drain_deadline_;
+  Time give_up_at_;
 };
 
 }  // namespace heatsink::proxy

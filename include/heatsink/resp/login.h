@@ -16,8 +16,8 @@ struct Login {
 
   // Whether some client is logged in under this name.
   static bool is_known(std::string_view user);
-  // The same user with the password that came into use last, unless that is this one's.
-  std::shared_ptr<const Login> newer() const;
+  // The same user with another password: the one that came into use last. Null if there is none.
+  std::shared_ptr<const Login> sibling() const;
 
   std::string user;
   std::string password;

@@ -45,7 +45,7 @@ void Connection::on_dialed(net::Fd fd, const std::string& failure) {
   stream_.open(std::move(fd), std::move(tls));
   state_ = State::kHandshaking;
   if (role_ != Role::kHealth) ++peer_.status().connects;
-  handshake_.open(target, newer_login_ ? lane_.with_login(newer_login_) : lane_,
+  handshake_.open(target, stand_in_ ? lane_.with_login(stand_in_) : lane_,
                   role_ == Role::kPrivate);
   if (lane_.login() || (peer_.must_try_echo() && role_ != Role::kHealth)) handshake_.try_echo();
   go_on_with_handshake();
@@ -64,9 +64,9 @@ void Connection::on_handshake_reply(std::string_view reply) {
   }
   if (const std::optional<Failure> failure = handshake_.take(reply)) {
     const bool may_retry =
-        failure->kind == Failure::Kind::kLoginRefused && !proven_ && !newer_login_;
-    if (may_retry) newer_login_ = peer_.stand_in_for(lane_.login());
-    return may_retry && newer_login_ ? redial() : on_broken(*failure);
+        failure->kind == Failure::Kind::kLoginRefused && !proven_ && !stand_in_;
+    if (may_retry) stand_in_ = peer_.stand_in_for(lane_.login());
+    return may_retry && stand_in_ ? redial() : on_broken(*failure);
   }
   if (is_identity && !take_identity(reply)) {
     if (!peer_.keeps_leading_elsewhere(++redials_)) return redial();
@@ -95,7 +95,7 @@ void Connection::identify_if_due() {
 
 void Connection::become_ready() {
   set_state(State::kReady);
-  newer_login_ = nullptr;
+  stand_in_ = nullptr;
   redials_ = 0;
   stream_.output().take_from(held_);
 }
@@ -108,7 +108,7 @@ void Connection::set_state(State state) {
 
 void Connection::change_lane(const resp::Lane& lane) {
   const resp::Lane from = std::exchange(lane_, lane);
-  newer_login_ = nullptr;
+  stand_in_ = nullptr;
   if (state_ < State::kHandshaking) return;
   if (is_open()) ahead_of_handshake_ = in_flight_;
   set_state(State::kHandshaking);
@@ -171,7 +171,7 @@ void Connection::fail(const Failure& failure) {
   close_socket();
   redials_ = 0;
   discarding_ = expects_unblocking_ = false;
-  newer_login_ = nullptr;
+  stand_in_ = nullptr;
   queuing_error_ = {};
   ahead_of_handshake_ = 0;
   held_.clear();

@@ -139,10 +139,10 @@ void Server::end(std::unique_ptr<Connection> connection) {
   ending_.push_back(std::move(connection));
 }
 
-void Server::wind_down(Connection& lent) {
+void Server::wind_down(Connection& lent, Duration longest_stall) {
   // Once the address has moved, CLIENT UNBLOCK could reach another server's client.
   const bool blocks = lent.in_flight() > 0 && lent.listener()->expects_blocking() && !has_moved();
-  blocks ? unblocker_.add(lent) : lent.hang_up();
+  blocks ? unblocker_.add(lent, longest_stall) : lent.hang_up();
 }
 
 // Redis keeps a connection logged in when its password is withdrawn, and closes it when its user is
@@ -157,8 +157,8 @@ bool Server::is_logged_in(const std::shared_ptr<const resp::Login>& login) {
 
 std::shared_ptr<const resp::Login> Server::stand_in_for(
     const std::shared_ptr<const resp::Login>& login) {
-  std::shared_ptr<const resp::Login> newer = login->newer();
-  return newer && is_logged_in(login) ? newer : nullptr;
+  std::shared_ptr<const resp::Login> sibling = login->sibling();
+  return sibling && is_logged_in(login) ? sibling : nullptr;
 }
 
 void Server::on_login_refused(const std::shared_ptr<const resp::Login>& login) {
@@ -198,7 +198,11 @@ void Server::sweep(bool anything_is_cached, Time last_client_input) {
         shared->lane().login() &&
         shared->idle_since() <=
             loop_.now() - (shared->is_refused() ? Duration::zero() : target_.user_idle_time);
-    if (is_idle_user || shared->is_spent()) end_shared(shared);
+    // While a password is being rotated, a connection that was closed might not open again.
+    const auto is_irreplaceable = [&, &login = shared->lane().login()] {
+      return shared->is_open() && login->sibling() && observer_.has_clients_of(login);
+    };
+    if ((is_idle_user && !is_irreplaceable()) || shared->is_spent()) end_shared(shared);
   }
   std::erase(shared_, nullptr);
   std::erase_if(ending_, [this](const auto& ended) {

@@ -14,24 +14,29 @@ constexpr Seconds kLongestUnblocking{5};
 Unblocker::Unblocker(Connection& control)
     : control_(control), timer_(control.peer().loop(), [this] { step(); }) {}
 
-void Unblocker::add(Connection& link) {
+void Unblocker::add(Connection& link, Duration longest_stall) {
   const Time now = control_.peer().loop().now();
   link.expect_unblocking();
-  if (links_.try_emplace(&link, Attempts{now, now}).second) timer_.trigger();
+  if (links_.try_emplace(&link, Attempts{now, now, longest_stall}).second) timer_.trigger();
 }
 
 // CLIENT UNBLOCK may reach Redis before the command does, so it is repeated, ever less often.
 void Unblocker::step() {
   const Time now = control_.peer().loop().now();
   const Duration patience = std::min<Duration>(control_.peer().timeout(), kLongestUnblocking);
+  const bool is_stalled = answers_->awaited > 0 || answers_->was_stalled;
+  const auto on_answer = [answers = answers_](const resp::Reply& reply) {
+    --answers->awaited;
+    answers->was_stalled = reply.unanswered || resp::is_passing_refusal(reply.bytes);
+  };
   for (auto& [link, attempts] : links_) {
-    if (now - attempts.first > patience) {
+    if (now - attempts.first > std::max(patience, is_stalled ? attempts.longest_stall : patience)) {
       link->hang_up();
     } else if (link->in_flight() > 0 && link->id_on_server() != 0 && now >= attempts.next) {
-      attempts.next = now + (now - attempts.first);
-      control_.send(ignore_reply())
-          .append(
-              resp::command({"CLIENT", "UNBLOCK", std::to_string(link->id_on_server()), "ERROR"}));
+      attempts.next = now + std::min<Duration>(now - attempts.first, Seconds(1));
+      ++answers_->awaited;
+      control_.send(on_answer).append(
+          resp::command({"CLIENT", "UNBLOCK", std::to_string(link->id_on_server()), "ERROR"}));
     }
   }
   std::erase_if(links_, [](const auto& entry) { return entry.first->in_flight() == 0; });

@@ -47,9 +47,9 @@ void PrivateLinks::hang_up() {
   for (const backend::Lease& lease : leases_) lease->hang_up();
 }
 
-void PrivateLinks::wind_down() {
+void PrivateLinks::wind_down(Duration longest_stall) {
   spoil();
-  for (const backend::Lease& lease : leases_) lease.server().wind_down(*lease);
+  for (const backend::Lease& lease : leases_) lease.server().wind_down(*lease, longest_stall);
 }
 
 void PrivateLinks::spoil() {

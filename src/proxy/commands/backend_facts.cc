@@ -39,8 +39,15 @@ void BackendFacts::with(Fact fact, Client& client, const resp::Request& request,
                    [this, fact, done = client.defer_until_answered(std::move(then))](
                        const resp::Reply& reply) mutable {
                      if (is_worth_keeping(fact, reply)) replies_[fact] = reply.bytes;
-                     std::move(done).answer(reply);
+                     const bool falls_back = reply.unanswered && !forgotten_[fact].empty();
+                     std::move(done).answer(falls_back ? resp::Reply{forgotten_[fact]} : reply);
                    });
+}
+
+void BackendFacts::forget() {
+  for (size_t fact = 0; fact < kFactCount; ++fact) {
+    if (!replies_[fact].empty()) forgotten_[fact] = std::exchange(replies_[fact], {});
+  }
 }
 
 void BackendFacts::check_database(Client& client, const resp::Request& select,

@@ -55,7 +55,8 @@ class Blocking final : public Feature {
   bool is_over() const override { return client_.replies().empty(); }
 
   void on_client_leaving() override {
-    if (!is_over()) client_.has_hung_up() ? links_.hang_up() : links_.wind_down();
+    if (!is_over())
+      client_.has_hung_up() ? links_.hang_up() : links_.wind_down(kLongestStallAtShutdown);
   }
 
   // It may be waiting at a shard that no longer has the key, and that won't say so.

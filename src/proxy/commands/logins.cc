@@ -22,6 +22,9 @@ constexpr size_t kLongestCredential = 16384;
 constexpr Seconds kClosedHolds{1};
 constexpr std::string_view kWrongPassword =
     "-WRONGPASS invalid username-password pair or user is disabled.\r\n";
+// It names no backend, since the client hasn't logged in.
+constexpr std::string_view kCannotGreet =
+    "-ERR every backend is unavailable, so heatsink cannot tell whether you must log in\r\n";
 constexpr std::string_view kProtected =
     "-DENIED heatsink is in protected mode, and its backend's default user needs no password. Give "
     "that user one, connect from heatsink's own host, or turn protected_mode off\r\n";
@@ -75,7 +78,7 @@ void Logins::on_word_of_default_user(const resp::Reply& reply) {
     if (default_user_is_open_) {
       finish_greeting(*client);
     } else {
-      client->answer(reply);
+      client->answer(kCannotGreet);
       client->quit();
     }
   }

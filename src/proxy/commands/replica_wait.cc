@@ -39,13 +39,24 @@ struct MarkedWait : std::enable_shared_from_this<MarkedWait> {
   void mark_by_key() {
     const std::string name = std::move(names.back());
     names.pop_back();
-    const auto on_reply = [self = shared_from_this()](const resp::Reply& reply) {
+    const auto on_reply = [self = shared_from_this(), name](const resp::Reply& reply) {
       const bool is_moving = reply.bytes.starts_with("-TRYAGAIN") && !self->names.empty();
+      if (reply.bytes.starts_with("-OOM")) return self->mark_by_script(name);
       is_moving ? self->mark_by_key() : self->go_on(reply);
     };
     link.send(topology.hide_redirect(on_reply))
         .append(resp::command({"SET", name, "", "PX", "1000"}));
     link.send(backend::ignore_reply()).append(resp::command({"DEL", name}));
+  }
+
+  // A server that is out of memory lets a script go on once it has begun with a deletion.
+  void mark_by_script(const std::string& name) {
+    constexpr std::string_view kScript =
+        "redis.call('DEL', KEYS[1]) redis.call('SET', KEYS[1], '') redis.call('DEL', KEYS[1])";
+    const auto on_reply = [self = shared_from_this()](const resp::Reply& reply) {
+      self->go_on(reply);
+    };
+    link.send(topology.hide_redirect(on_reply)).append(resp::command({"EVAL", kScript, "1", name}));
   }
 
   void go_on(const resp::Reply& to_mark) {

@@ -112,13 +112,16 @@ std::string refusal_in(const resp::Reply& reply, std::string_view command) {
 
 // SELECT itself is tried, on the connection for logins, whose database doesn't matter.
 void try_select(backend::Server& server, const std::shared_ptr<const resp::Login>& login,
-                const std::string& db, backend::Completion done) {
+                const std::string& db, backend::Completion done, bool is_stand_in = false) {
   server.logins().add(
       concat(
           {resp::command({"AUTH", login->user, login->password}), resp::command({"SELECT", db})}),
-      1, [&server, login, db, done = std::move(done)](const resp::Reply& reply) mutable {
-        const auto newer = reply.queuing_error != nullptr ? server.stand_in_for(login) : nullptr;
-        newer ? try_select(server, newer, db, std::move(done)) : std::move(done).answer(reply);
+      1,
+      [&server, login, db, is_stand_in, done = std::move(done)](const resp::Reply& reply) mutable {
+        const auto other =
+            reply.queuing_error != nullptr && !is_stand_in ? server.stand_in_for(login) : nullptr;
+        other ? try_select(server, other, db, std::move(done), true)
+              : std::move(done).answer(reply);
       });
 }
 

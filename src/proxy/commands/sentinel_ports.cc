@@ -157,7 +157,8 @@ std::string SentinelPort::info(const Client& client) const {
 }
 
 void MasterPort::run(Client& client, const resp::Request& request) {
-  const bool is_for_sentinel = client.features().find<EventSubscriptions>() != nullptr ||
+  const bool is_for_sentinel = (client.features().find<EventSubscriptions>() != nullptr &&
+                                !is_option(request.args[0], "auth")) ||
                                (client.needs_auth() && is_greeting_for_sentinel(request.args));
   is_for_sentinel ? sentinel_.run(client, request) : server_.run(client, request);
 }

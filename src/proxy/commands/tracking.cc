@@ -1,5 +1,6 @@
 #include "heatsink/proxy/commands/tracking.h"
 
+#include "heatsink/base/reserved.h"
 #include "heatsink/base/text.h"
 #include "heatsink/command/spec.h"
 #include "heatsink/proxy/commands/subscriptions.h"
@@ -16,6 +17,19 @@ namespace heatsink::proxy {
 namespace {
 
 constexpr std::string_view kAllKeys = "_\r\n";
+
+// A client that tracks by prefix would hear of WAIT's mark. Returns nothing if that was all.
+std::string without_marks(std::string_view message) {
+  if (message.find(kWaitMark) == std::string_view::npos) return std::string(message);
+  std::vector<std::string_view> keys;
+  resp::for_each_invalidated(message, [&](std::optional<std::string_view> key) {
+    if (key && !key->starts_with(kWaitMark)) keys.push_back(*key);
+  });
+  resp::Writer out;
+  out.append(resp::kInvalidation).array(keys.size());
+  for (const std::string_view key : keys) out.bulk(key);
+  return std::string(keys.empty() ? "" : out.view());
+}
 
 }  // namespace
 
@@ -60,9 +74,10 @@ void Tracking::after_command() {
 
 void Tracking::on_push(std::string_view message) {
   drop_from_our_cache(message);
-  if (!client_.lane().is_resp3()) return;
+  const std::string shown = client_.lane().is_resp3() ? without_marks(message) : "";
+  if (shown.empty()) return;
   // An invalidation must not pass the reply that it is about, which may be held for a slower shard.
-  client_.push(message,
+  client_.push(shown,
                client_.has_one_source() ? Client::Order::kNow : Client::Order::kAfterReplies);
 }
 
@@ -84,7 +99,8 @@ void Tracking::on_servers_changed(routing::Topology::Change change) {
 bool Tracking::intercept(std::string_view message) {
   if (message.starts_with(resp::kInvalidation)) {
     drop_from_our_cache(message);
-    redirect(message.substr(resp::kInvalidation.size()));
+    if (const std::string shown = without_marks(message); !shown.empty())
+      redirect(std::string_view(shown).substr(resp::kInvalidation.size()));
   }
   return message.front() == '>';
 }

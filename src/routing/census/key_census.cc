@@ -25,12 +25,6 @@ bool is_at(const backend::Server& server, const backend::Server& other) {
   return server.target().address.is_same_place(other.target().address);
 }
 
-bool has_server(const Topology* topology, const backend::Server& server) {
-  return topology != nullptr && std::ranges::any_of(topology->shards(), [&](const Shard& shard) {
-           return is_at(shard.primary(), server);
-         });
-}
-
 // Each database's number of keys, from lines such as "db0:keys=3,expires=0".
 std::vector<std::pair<int, double>> databases_in(std::string_view info) {
   std::vector<std::pair<int, double>> all;
@@ -86,19 +80,36 @@ void KeyCensus::step() {
                                    "checked for being where heatsink will look";
   timer_.cancel();
   close();
-  done_(tally_.objection());
+  done_(conclude());
 }
 
-// At a reload, only servers that come or go can change what is found.
+// At a reload, only the keys that are found now can be lost.
 void KeyCensus::begin() {
   has_begun_ = true;
-  for (const auto& [one, other] :
-       {std::pair(wanted_.get(), running_.get()), {running_.get(), wanted_.get()}}) {
-    if (one == nullptr) continue;
-    for (const Shard& shard : one->shards()) {
-      if (!has_server(other, shard.primary())) survey(shard.primary());
-    }
+  for (const Shard& shard : (running_ ? running_ : wanted_)->shards()) survey(shard.primary());
+  if (!running_) return;
+  for (const Topology* topology : {running_.get(), wanted_.get()}) {
+    for (const Shard& shard : topology->shards()) learn_history(shard.primary());
   }
+}
+
+void KeyCensus::learn_history(backend::Server& server) {
+  ask(server.control(), resp::command({"INFO", "replication"}),
+      [this, name = server.description()](std::string_view info) {
+        take_until(info, "\nmaster_replid:");
+        histories_[name][0] = take_until(info, "\r");
+        take_until(info, "\nmaster_replid2:");
+        histories_[name][1] = take_until(info, "\r");
+      });
+}
+
+// A promoted replica lacks what its old primary has taken since, and waiting only makes that worse.
+std::string KeyCensus::conclude() {
+  for (const KeyTally::Key& key : missing_) {
+    const std::string& history = histories_[key.server][0];
+    tally_.add(key, history.empty() || histories_[key.looked_for_on][1] != history);
+  }
+  return tally_.objection();
 }
 
 void KeyCensus::survey(backend::Server& server) {
@@ -131,15 +142,14 @@ void KeyCensus::sample(backend::Server& server, int db, double key_count) {
 
 void KeyCensus::trace(const backend::Server& server, KeyTally::Key key) {
   // A stray that the running settings don't find either is no loss.
-  if (has_server(running_.get(), server) &&
-      !is_at(running_->shard_of(key.name, key.db).primary(), server))
-    return;
+  if (running_ && !is_at(running_->shard_of(key.name, key.db).primary(), server)) return;
   backend::Server& owner = wanted_->shard_of(key.name, key.db).primary();
   key.looked_for_on = owner.description();
   if (is_at(owner, server)) return tally_.add(key, false);
   ask(owner.connection(resp::Lane(key.db)), resp::command({"EXISTS", key.name}),
       [this, key](std::string_view reply) {
-        if (reply.front() == ':') tally_.add(key, resp::number_in(reply) == 0);
+        if (reply.front() == ':')
+          resp::number_in(reply) == 0 ? missing_.push_back(key) : tally_.add(key, false);
       });
 }
 

@@ -11,6 +11,8 @@ namespace {
 constexpr size_t kFewestTellingKeys = 10;
 constexpr double kClearShare = 0.1;
 constexpr double kClearShareOfAShard = 0.5;
+constexpr double kMostStrays = 100;
+constexpr double kShareOfStrays = 0.01;
 
 }  // namespace
 
@@ -22,6 +24,7 @@ void KeyTally::add(const Key& key, bool is_lost) {
     count->sampled_lost += is_lost ? 1 : 0;
     count->lost += is_lost ? key.stands_for : 0;
   }
+  db.servers.insert(key.server);
   if (is_lost) db.example = key;
 }
 
@@ -43,7 +46,13 @@ std::string KeyTally::objection() const {
   const bool has_sound_database = std::ranges::any_of(by_db_, [this](const auto& entry) {
     return entry.second.all.sampled >= 4 * kFewestTellingKeys && !has_lost_clearly(entry.second);
   });
+  double all_keys = 0;
+  for (const auto& [number, db] : by_db_) all_keys += db.all.keys;
   for (const auto& [number, db] : by_db_) {
+    // A database may hold nothing but a few strays: beside far larger ones, or on one server alone.
+    if (db.all.lost < kMostStrays &&
+        (db.all.lost < kShareOfStrays * all_keys || (!db.is_ours && db.servers.size() == 1)))
+      continue;
     if (!has_lost_clearly(db) || (has_sound_database && !db.is_ours)) continue;
     return concat({"about ", std::to_string(std::lround(100 * db.all.lost / db.all.keys)),
                    "% of the keys in database ", std::to_string(number),

@@ -173,7 +173,7 @@ class Connection final : private net::Stream::Owner {
   bool identity_due_ = false;
   bool user_may_echo_ = false;
   int redials_ = 0;
-  std::shared_ptr<const resp::Login> newer_login_;  // Its password stands in for the lane's.
+  std::shared_ptr<const resp::Login> stand_in_;  // Its password stands in for the lane's.
   bool hanging_up_ = false;
   bool expects_unblocking_ = false;
   net::Event end_later_;

@@ -29,6 +29,9 @@ class Observer {
   virtual void on_address_moved() {}
   // A server has closed this login's connections and takes no new one, as when a user is deleted.
   virtual void on_login_ended(const std::shared_ptr<const resp::Login>& /*login*/) {}
+  virtual bool has_clients_of(const std::shared_ptr<const resp::Login>& /*login*/) const {
+    return false;
+  }
   virtual void on_recovered() {}
   virtual void on_overflow(report::Overflow /*which*/) {}
 };

@@ -61,7 +61,7 @@ class Server final : public Peer {
   // Upkeep, such as letting go of closed connections. Not to be called from a reply.
   void sweep(bool anything_is_cached, Time last_client_input);
   // Ends what a private connection is doing, for a client that is still there to get the reply.
-  void wind_down(Connection& lent);
+  void wind_down(Connection& lent, Duration longest_stall = {});
   // It takes no new requests, so its private connections are ended.
   void retire();
   // Nothing more is sent to it, and what it owes fails.

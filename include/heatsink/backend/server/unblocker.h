@@ -16,20 +16,28 @@ class Unblocker {
  public:
   explicit Unblocker(Connection& control);
 
-  // Unless it is here already. It leaves by itself once it owes no reply.
-  void add(Connection& link);
+  // Unless it is here already. It leaves by itself once it owes no reply. A server that isn't
+  // answering gets `longest_stall`, if that is more than usual.
+  void add(Connection& link, Duration longest_stall);
   void remove(Connection& link) { links_.erase(&link); }
 
  private:
   struct Attempts {
     Time first;
     Time next;
+    Duration longest_stall;
   };
 
   void step();
 
   Connection& control_;
   std::map<Connection*, Attempts> links_;
+  // Shared with the completions, which may outlast this: how many are out, and how the last ended.
+  struct Answers {
+    size_t awaited = 0;
+    bool was_stalled = false;
+  };
+  std::shared_ptr<Answers> answers_ = std::make_shared<Answers>();
   net::Event timer_;
 };
 

@@ -35,7 +35,7 @@ class PrivateLinks final : public routing::Links, private backend::Listener {
 
   // The first is for a client that has gone. The second loses no reply.
   void hang_up();
-  void wind_down();
+  void wind_down(Duration longest_stall = {});
   // None of them will serve another client.
   void spoil();
   std::span<backend::Lease> leases() { return leases_; }

@@ -35,12 +35,13 @@ class BackendFacts {
   void check_database(Client& client, const resp::Request& select, Client::AfterAnswer then);
 
   // A backend may have been replaced by another version.
-  void forget() { replies_ = {}; }
+  void forget();
   void forget_databases() { highest_known_db_ = 0; }
 
  private:
   const routing::Topology& topology_;
   std::array<std::string, kFactCount> replies_;
+  std::array<std::string, kFactCount> forgotten_;  // They stand in while no backend answers.
   int64_t highest_known_db_ = 0;
 };
 

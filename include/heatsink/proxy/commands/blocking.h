@@ -11,6 +11,10 @@
 
 namespace heatsink::proxy {
 
+// Redis may pop a job for a blocked client as soon as it wakes, so heatsink waits this long for it.
+// Kubernetes kills a process 30 s after SIGTERM.
+constexpr Seconds kLongestStallAtShutdown{25};
+
 // A data command that blocks, or an administrator's.
 void serve_blocking(Client& client, const command::Call& call);
 // For any other command that is about to be sent, and may block. Returns the connections for it.

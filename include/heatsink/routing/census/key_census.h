@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 
@@ -31,6 +32,8 @@ class KeyCensus final : private Topology::Observer {
 
   void step();
   void begin();
+  void learn_history(backend::Server& server);
+  std::string conclude();
   void survey(backend::Server& server);
   void sample(backend::Server& server, int db, double key_count);
   void trace(const backend::Server& server, KeyTally::Key key);
@@ -43,6 +46,9 @@ class KeyCensus final : private Topology::Observer {
   Time deadline_;
   std::vector<int> named_dbs_;  // redis_db first.
   KeyTally tally_;
+  std::vector<KeyTally::Key> missing_;
+  // By server, the replication ids of its data: the present one, and that before a promotion.
+  std::map<std::string, std::array<std::string, 2>> histories_;
   bool has_begun_ = false;
   size_t awaited_ = 0;
   net::Event timer_;

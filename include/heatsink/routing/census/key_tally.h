@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 namespace heatsink::routing {
@@ -35,6 +36,7 @@ class KeyTally {
   struct Database {
     Count all;
     std::map<std::string, Count> by_shard;  // Where they would be looked for.
+    std::set<std::string> servers;          // Where they are.
     Key example;
     bool is_ours = false;
   };
