@@ -14,7 +14,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
 add_compile_definitions(HEATSINK_VERSION="${PROJECT_VERSION}")
 if(HEATSINK_SANITIZE)
-  add_compile_options(-fsanitize=${HEATSINK_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_compile_options(-fsanitize=${HEATSINK_SANITIZE} -fno-sanitize-recover=all -g1 -UNDEBUG)
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)  # Sanitizers mislead it.
   add_compile_definitions(HEATSINK_SANITIZE _GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${HEATSINK_SANITIZE})

@@ -14,10 +14,15 @@ endforeach()
 target_compile_options(hot_test PRIVATE -O1)  # It simulates millions of requests.
 
 # The simulation has its own build of the code that it drives, in which guards can be switched off.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS simulation/*.cc ../src/hot/*.cc ../src/proxy/data/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS simulation/*.cc ../src/hot/*.cc ../src/proxy/client/*.cc
+     ../src/proxy/data/*.cc ../src/proxy/request/*.cc)
+foreach(name backend_facts blocking execution transactions watch)
+  list(APPEND sources ../src/proxy/commands/${name}.cc)
+endforeach()
 add_executable(simulation_test ${sources})
 target_include_directories(simulation_test PRIVATE .)
 target_compile_definitions(simulation_test PRIVATE HEATSINK_SWITCHABLE_GUARDS)
+target_compile_options(simulation_test PRIVATE -UNDEBUG)
 target_link_libraries(simulation_test PRIVATE routing)
 set_target_properties(simulation_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 add_test(NAME simulation COMMAND simulation_test)

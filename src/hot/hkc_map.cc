@@ -119,11 +119,13 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
                          return horizon_.detect_loop(access, key_hash);
                        });
   if ((looping || (forced && access.may_catch_up)) && access.may_wait) return {Action::kWait};
-  if (command.churn.paused(now) && access.may_wait && !command.policy.is_limited) {
+  // A fill that must queue can't be launched yet, so its readers gather for it as a shared read.
+  const bool gathers = access.would_queue &&
+                       (!command.policy.is_limited || command.policy.stale == Duration::zero());
+  if (access.may_wait && (gathers || (command.churn.paused(now) && !command.policy.is_limited))) {
     note_waiting(command, access, access.ticket, false);
     return {Action::kShare, false, &command};
   }
-  if (!access.may_send) return {Action::kWaitForTurn};
   if (!limiter_.allow(access, now)) {
     if (may_serve_stale(command, reply_in(command, access.lane.protocol()), now)) {
       ++counters_.stale_replies;
@@ -135,8 +137,7 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
   }
   note_waiting(command, access, access.ticket, forced);
   // The write that keeps it from launching has ended the stored reply already.
-  if (command.churn.paused(now) || !can_launch(command, access.lane))
-    return {Action::kForward, false, &command};
+  if (!may_launch(command, access.lane, now)) return {Action::kForward, false, &command};
   ++counters_.fills;
   return {.action = Action::kFill, .command = &command, .then_wait = looping};
 }

@@ -108,7 +108,8 @@ Decision HotCache::look_up(const Access& access, Time now) {
   if (in_fleet_ && candidate != nullptr && candidate->fleet_id == 0)
     candidate->fleet_id = fleet_id_of(access);
   if (candidate == nullptr || (!candidate->hot && !passes_min_qps(*candidate, access))) {
-    if (candidate != nullptr && !access.may_send) hks_map_.uncount(*candidate);  // It comes again.
+    if (access.would_queue && is_queued_twice(access)) [[unlikely]]
+      return {Decision::Action::kShare};
     return {pass_by(access, now)};
   }
   if (!candidate->hot) [[unlikely]]
@@ -119,7 +120,7 @@ Decision HotCache::look_up(const Access& access, Time now) {
   const Decision decision = uses_cache
                                 ? hkc_map_.look_up(command, access, now)
                                 : Decision{share_or_pass_by(command, access, now), false, &command};
-  if (decision.waits()) [[unlikely]] {
+  if (decision.action == Decision::Action::kWait) [[unlikely]] {
     hks_map_.uncount(*candidate);
     return {decision.action};
   }
@@ -138,7 +139,19 @@ Decision HotCache::look_up(const Access& access, Time now) {
   return total > candidate.min_qps;
 }
 
-// SharedReads compares the whole command, so that isn't done here.
+// A crowd's first reads may all be in the queue before any is known to be costly, and so hot.
+[[gnu::noinline]] bool HotCache::is_queued_twice(const Access& access) {
+  const uint64_t id = identify(access);
+  if (!may_share_ || access.via != Via::kShared || !access.call.is_cacheable() ||
+      std::exchange(queued_[id % queued_.size()], id) != id)
+    return false;
+  const Policy policy = policies_.of(access.call, access.lane.db());
+  if (!policy.cache || policy.is_limited) return false;
+  note_forwarded(access);
+  return true;
+}
+
+// Whoever shares a read compares the whole command, so that isn't done here.
 [[gnu::noinline]] Decision::Action HotCache::share_or_pass_by(const HotCommand& command,
                                                               const Access& access, Time now) {
   const bool shares = (access.via == Via::kSharedRead ||
@@ -151,24 +164,39 @@ Decision HotCache::look_up(const Access& access, Time now) {
   return Decision::Action::kShare;
 }
 
-void HotCache::on_shared_read_sent(uint64_t command_id, Time now) {
+Decision HotCache::look_again(const Access& access, Time now) {
+  note_forwarded(access);
+  const Candidate* candidate = hks_map_.find(identify(access));
+  if (candidate == nullptr || !candidate->hot || !candidate->hot->admitted) return {};
+  HotCommand& command = *candidate->hot;
+  if (access.via == Via::kShared && command.is(access) &&
+      hkc_map_.may_launch(command, access.lane, now)) {
+    ++counters_.fills;
+    return {Decision::Action::kFill, false, &command};
+  }
+  hkc_map_.end_reply(command, now);
+  return {};
+}
+
+void HotCache::end_reply(uint64_t command_id, Time now) {
   const Candidate* candidate = hks_map_.find(command_id);
   if (candidate != nullptr && candidate->hot) hkc_map_.end_reply(*candidate->hot, now);
 }
 
 // For a request that the cache has no part in.
 Decision::Action HotCache::pass_by(const Access& access, Time now) {
-  if (!access.may_send) return Decision::Action::kWaitForTurn;
   if (access.may_go_key_by_key) return Decision::Action::kKeyByKey;
   if (!limiter_.allow(access, now)) return Decision::Action::kThrottle;
-  // A write needs no note: it ends every reply from before it.
-  if (!hkc_map_.empty() && !access.call.spec().changes_keys()) {
-    hkc_map_.note_forwarded(access, access.key_hash);
-    for (size_t i = 1; i < access.call.key_count(); ++i) {
-      hkc_map_.note_forwarded(access, hash_key(access.call.key(i)));
-    }
-  }
+  note_forwarded(access);
   return Decision::Action::kForward;
+}
+
+// A write needs no note: it ends every reply from before it.
+void HotCache::note_forwarded(const Access& access) {
+  if (hkc_map_.empty() || access.call.spec().changes_keys()) return;
+  hkc_map_.note_forwarded(access, access.key_hash);
+  for (size_t i = 1; i < access.call.key_count(); ++i)
+    hkc_map_.note_forwarded(access, hash_key(access.call.key(i)));
 }
 
 Decision HotCache::prewarm(const Access& access, Time now) {
@@ -231,23 +259,23 @@ SharedBytes HotCache::land(const Flight& flight, const resp::Reply& reply, Time 
 
 void HotCache::begin_write(const Access& access, WrittenKeys& keys, Time now) {
   if (access.call.spec().may_change_any_key()) {
-    keys.are_any = true;
+    ++keys.writes_to_all;
     hkc_map_.ledger().begin_all(access);
     if (guard_is_on("FLUSHALL ends replies")) hkc_map_.invalidate_all(now);
     return;
   }
-  for (size_t i = 0; i < access.call.key_count(); ++i) {
-    const uint64_t key_hash = hash_key(access.call.key(i));
-    (i == 0 ? keys.first.emplace() : keys.others.emplace_back()) = key_hash;
-    hkc_map_.ledger().begin(key_hash, access);
-    if (guard_is_on("a write ends replies")) hkc_map_.invalidate(key_hash, now);
-  }
+  for (size_t i = 0; i < access.call.key_count(); ++i)
+    begin_write(access, keys.hashes.emplace_back(hash_key(access.call.key(i))), now);
+}
+
+void HotCache::begin_write(const Access& access, uint64_t key_hash, Time now) {
+  hkc_map_.ledger().begin(key_hash, access);
+  if (guard_is_on("a write ends replies")) hkc_map_.invalidate(key_hash, now);
 }
 
 void HotCache::end_write(const WrittenKeys& keys) {
-  if (keys.are_any) hkc_map_.ledger().end_all();
-  if (keys.first) hkc_map_.ledger().end(*keys.first);
-  for (const uint64_t key_hash : keys.others) hkc_map_.ledger().end(key_hash);
+  for (uint32_t i = 0; i < keys.writes_to_all; ++i) hkc_map_.ledger().end_all();
+  for (const uint64_t key_hash : keys.hashes) end_write(key_hash);
 }
 
 void HotCache::on_topology_change() {

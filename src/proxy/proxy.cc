@@ -65,7 +65,7 @@ Proxy::Proxy(net::Loop& loop, config::Config config, report::Exchange& exchange)
     listen(address, config_.listen.empty(), sentinel_port_);
   listen(config_.replica_listen, config_.listen.empty(), replica_port_);
   catalog_.set_cacheable(config_.cache_commands);
-  data_.slow_log().identify_with(std::bind_front(&Proxy::identify, this));
+  data_.requests().slow_log.identify_with(std::bind_front(&Proxy::identify, this));
   data_.cache().set_on_cached(std::bind_front(relay_usage, std::cref(*topology_)));
   take_up_settings();
   upkeep_.hand_over();
@@ -74,7 +74,7 @@ Proxy::Proxy(net::Loop& loop, config::Config config, report::Exchange& exchange)
 
 // What is in flight fails here, while the parts that wait for it are still whole.
 Proxy::~Proxy() {
-  data_.slow_log().identify_with(nullptr);
+  data_.requests().slow_log.identify_with(nullptr);
   clients_.close_all();
   topology_->shut_down();
 }
@@ -100,9 +100,9 @@ void Proxy::tick() {
   rights_.tick();
   topology_->sweep(data_.cache().counters().entries > 0, clients_.last_input());
   data_.tick();
-  if (data_.has_held_up_shard()) {
+  if (data_.order().has_held_up_shard()) {
     for (Client* client : clients_.all())
-      client->retry_sole_read_if(std::bind_front(&DataPath::is_held_up, &data_));
+      client->retry_sole_read_if(std::bind_front(&OrderStage::is_held_up, &data_.order()));
   }
   upkeep_.tick();
 }
@@ -214,7 +214,7 @@ void Proxy::on_disconnected() {
 }
 
 void Proxy::on_shared_connection_cut(const backend::Peer& server) {
-  data_.beware_of_large_replies();
+  data_.requests().meter.beware();  // Large replies may have made it close the connection.
   const auto reads_from_it = [&](const command::Call& call, int db) {
     for (size_t i = 0; i < call.key_count(); ++i) {
       if (&topology_->shard_of(call.key(i), db).primary() == &server) return true;

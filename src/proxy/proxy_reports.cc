@@ -29,19 +29,19 @@ void Proxy::describe(report::Snapshot& snapshot) {
   snapshot.proxy.overflows[report::Overflow::kHotKeys] = data_.loads().dropped();
   snapshot.loads_left_out = data_.loads().rows_left_out();
   describe_commands(snapshot.commands);
-  snapshot.slow_requests = data_.slow_log().entries();
-  snapshot.last_throttled = data_.replies().last_throttled();
+  snapshot.slow_requests = data_.requests().slow_log.entries();
+  snapshot.last_throttled = data_.requests().last_throttled();
   snapshot.is_located = topology_->is_located();
   snapshot.is_shutting_down = clients_.is_draining();
 }
 
-void Proxy::describe_commands(std::vector<report::CommandStatus>& commands) const {
+void Proxy::describe_commands(std::vector<report::CommandStatus>& commands) {
   commands.clear();
   for (size_t i = 0; i < catalog_.counted().size(); ++i) {
     if (counters_.calls_of[i] == 0 && counters_.errors_of[i] == 0) continue;
     const command::Spec* spec = catalog_.counted()[i];
     commands.push_back({spec != nullptr ? printable(spec->name) : "other", counters_.calls_of[i],
-                        counters_.errors_of[i], data_.replies().latency_of(i)});
+                        counters_.errors_of[i], data_.requests().latency_of(i)});
   }
 }
 

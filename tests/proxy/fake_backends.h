@@ -9,16 +9,16 @@
 #include "heatsink/backend/completion.h"
 #include "heatsink/base/text.h"
 #include "heatsink/command/call.h"
-#include "heatsink/proxy/data/backends.h"
+#include "heatsink/proxy/request/backends.h"
 #include "heatsink/resp/lane.h"
 #include "heatsink/routing/fanout/path.h"
 #include "heatsink/routing/topology/place.h"
-#include "support/one_shard.h"
+#include "support/no_replicas.h"
 
 namespace heatsink::proxy {
 
 // One shard that answers when the test says so.
-struct FakeBackends final : testing::OneShard {
+struct FakeBackends final : testing::NoReplicas {
   void answer_oldest(std::string_view reply) { out.pop().answer({reply}); }
   // Each as its words.
   std::vector<std::string> newly_sent() { return std::exchange(sent, {}); }
@@ -31,6 +31,17 @@ struct FakeBackends final : testing::OneShard {
       words += concat({words.empty() ? "" : " ", arg});
     out.push(std::move(done));
   }
+  void send(routing::Batch& /*batch*/, const resp::Lane& /*lane*/, routing::Links* /*links*/,
+            backend::Completion done) override {
+    sent.emplace_back("EXEC");
+    out.push(std::move(done));
+  }
+  routing::ShardIds shards() const override { return {routing::ShardId()}; }
+  routing::ShardId shard_of(std::string_view /*key*/, int /*db*/) const override { return {}; }
+  routing::ShardId shard_of(const command::Call& /*call*/, const resp::Lane& /*lane*/,
+                            routing::Detour /*detour*/) const override {
+    return {};
+  }
   bool track(std::string_view /*key*/, const resp::Lane& /*lane*/) override { return true; }
   void ask_lifetime(std::string_view /*key*/, const resp::Lane& /*lane*/,
                     backend::Completion done) override {
@@ -40,7 +51,7 @@ struct FakeBackends final : testing::OneShard {
                 backend::Completion done) override {
     std::move(done).answer({"-ERR no clock\r\n"});
   }
-  bool is_held_up(routing::ShardId /*shard*/) const override { return false; }
+  bool is_held_up(routing::ShardId /*shard*/) const override { return seems_held_up; }
   bool reports_changes(routing::ShardId /*shard*/) const override { return false; }
   void catch_up(routing::ShardId /*shard*/, backend::Completion done) override {
     out.push(std::move(done));
@@ -51,6 +62,7 @@ struct FakeBackends final : testing::OneShard {
   bool redirects() const override { return true; }
   bool can_be_overtaken(const command::Call& call) const override { return call.key_count() > 1; }
 
+  bool seems_held_up = false;
   std::vector<std::string> sent;
   backend::CompletionQueue out;
 };

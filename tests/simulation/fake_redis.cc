@@ -13,43 +13,90 @@
 #include "heatsink/resp/lane.h"
 #include "heatsink/resp/reply.h"
 #include "heatsink/resp/writer.h"
+#include "heatsink/routing/fanout/gather.h"
+#include "heatsink/routing/fanout/merges.h"
 #include "heatsink/routing/fanout/path.h"
 #include "heatsink/routing/topology/shard.h"
 
 namespace heatsink::simulation {
 
-FakeRedis::FakeRedis(Dice& dice, TurnClock& clock,
+FakeRedis::FakeRedis(Dice& dice, TurnClock& clock, const routing::Topology& placement,
                      std::function<void(std::optional<std::string_view>)> on_change)
     : dice_(dice),
       clock_(clock),
       on_change_(std::move(on_change)),
+      placement_(placement),
       can_track_(dice.chance(80)),
       costly_percent_(dice.chance(50) ? 0 : dice.below(100)) {}
 
-FakeRedis::Connection& FakeRedis::connection(const resp::Lane& lane, const routing::Links* links) {
-  if (links != nullptr) return others_.emplace_back();
-  return shared_[(lane.is_spare() ? 3 : 0) + (lane.db() != 0 ? 2 : lane.is_resp3() ? 1 : 0)];
+routing::ShardIds FakeRedis::shards() const {
+  routing::ShardIds ids;
+  for (const routing::Shard& shard : placement_.shards()) ids.insert(shard.id());
+  return ids;
+}
+
+FakeRedis::Connection& FakeRedis::connection(routing::ShardId shard, const resp::Lane& lane,
+                                             const routing::Links* links) {
+  if (links != nullptr) return others_.emplace_back(Connection{shard, lane});
+  for (Connection& known : shared_) {
+    if (known.shard == shard && known.lane == lane) return known;
+  }
+  return shared_.emplace_back(Connection{shard, lane});
 }
 
 FakeRedis::Connection& FakeRedis::any_connection() {
-  others_.remove_if(
-      [](const Connection& old) { return old.outbound.empty() && old.inbound.empty(); });
+  const auto is_idle = [](const Connection& one) {
+    return one.outbound.empty() && one.inbound.empty();
+  };
+  others_.remove_if(is_idle);
   if (!others_.empty() && dice_.chance(15)) return dice_.any_of(others_);
-  return shared_[dice_.chance(50) ? 0 : dice_.below(dice_.chance(30) ? 6 : 3)];
+  Connection* chosen = &dice_.any_of(shared_);
+  for (size_t i = 0; i < shared_.size() && is_idle(*chosen); ++i) chosen = &dice_.any_of(shared_);
+  return *chosen;
 }
 
+// Each shard gets its own keys, and answers with one number.
 void FakeRedis::send(const command::Call& call, const resp::Lane& lane, routing::Detour detour,
                      backend::Completion done) {
-  Message message{.done = std::move(done),
-                  .sent = clock_.now(),
-                  .elements = call.key_count() > 0 ? call.key_count() : kKeys,
-                  .spec = &call.spec(),
-                  .untracked = std::exchange(next_is_untracked_, false)};
-  message.names.fill(call.key_count() == 0);
-  for (size_t i = 0; i < call.key_count(); ++i) {
-    if (number_of(call.key(i)) < kKeys) message.names[number_of(call.key(i))] = true;
+  std::vector<routing::ShardId> homes;
+  std::map<routing::ShardId, std::array<bool, kKeys>> names;
+  for (size_t i = 0; i < (call.key_count() > 0 ? call.key_count() : kKeys); ++i) {
+    const size_t key = call.key_count() > 0 ? number_of(call.key(i)) : i;
+    auto& named = names[homes.emplace_back(key < kKeys ? home_of(key) : shard_of(call.key(i), 0))];
+    if (key < kKeys) named[key] = true;
   }
-  connection(lane, detour.links).outbound.push_back(std::move(message));
+  routing::Gather parts(std::move(done), [homes, names](routing::Replies replies) {
+    resp::Writer out;
+    out.array(homes.size());
+    for (const routing::ShardId home : homes)
+      out.append(replies[std::distance(names.begin(), names.find(home))]);
+    return out.share();
+  });
+  const bool untracked = std::exchange(next_is_untracked_, false);
+  for (const auto& [shard, named] : names) {
+    Message message{.done = parts.part(),
+                    .sent = clock_.now(),
+                    .scope = lane.scope(),
+                    .names = named,
+                    .spec = &call.spec(),
+                    .untracked = untracked};
+    if (detour.batch != nullptr) {
+      in_batch_.emplace_back(shard, std::move(message));
+    } else {
+      connection(shard, lane, detour.links).outbound.push_back(std::move(message));
+    }
+  }
+}
+
+// Behind each of its commands goes a TIME, whose reply shows that the command has been answered.
+void FakeRedis::send(routing::Batch& /*batch*/, const resp::Lane& lane, routing::Links* links,
+                     backend::Completion done) {
+  routing::Gather ends(std::move(done), routing::first_reply);
+  for (auto& [shard, message] : std::exchange(in_batch_, {})) {
+    std::deque<Message>& outbound = connection(shard, lane, links).outbound;
+    outbound.push_back(std::move(message));
+    outbound.push_back({ends.part(), clock_.now()});
+  }
 }
 
 bool FakeRedis::track(std::string_view /*key*/, const resp::Lane& /*lane*/) {
@@ -59,12 +106,13 @@ bool FakeRedis::track(std::string_view /*key*/, const resp::Lane& /*lane*/) {
 
 void FakeRedis::ask_lifetime(std::string_view key, const resp::Lane& lane,
                              backend::Completion done) {
-  connection(lane, nullptr).outbound.push_back({std::move(done), clock_.now(), number_of(key)});
+  connection(shard_of(key, 0), lane, nullptr)
+      .outbound.push_back({std::move(done), clock_.now(), number_of(key)});
 }
 
-void FakeRedis::ask_time(routing::ShardId /*shard*/, const resp::Lane& lane, routing::Links* links,
+void FakeRedis::ask_time(routing::ShardId shard, const resp::Lane& lane, routing::Links* links,
                          backend::Completion done) {
-  connection(lane, links).outbound.push_back({std::move(done), clock_.now()});
+  connection(shard, lane, links).outbound.push_back({std::move(done), clock_.now()});
 }
 
 // A fill's commands arrive together, so Redis runs them together.
@@ -74,12 +122,12 @@ void FakeRedis::execute_one() {
   while (!chosen.outbound.empty()) {
     Message& message = chosen.inbound.emplace_back(std::move(chosen.outbound.front()));
     chosen.outbound.pop_front();
-    execute(message);
+    execute(chosen.shard, message);
     if (message.spec != nullptr) return;
   }
 }
 
-void FakeRedis::execute(Message& message) {
+void FakeRedis::execute(routing::ShardId shard, Message& message) {
   if (message.lifetime_of) {
     Time end = Time::max();
     if (*message.lifetime_of < kKeys) {
@@ -100,14 +148,14 @@ void FakeRedis::execute(Message& message) {
   micros_ += hash_bytes(message.spec->name, costly_percent_) % 100 < costly_percent_ ? 1500 : 1;
   const bool writes = message.spec->changes_keys();
   for (size_t key = 0; key < kKeys && writes; ++key) {
-    if (message.names[key] || message.spec->has(command::kRunsCode)) write(key, message.names[key]);
+    if (message.names[key] || (message.spec->has(command::kRunsCode) && home_of(key) == shard))
+      write(key, message.names[key]);
   }
   message.outcome = outcomes_.size();
-  outcomes_.push_back({{keys_[0].version, keys_[1].version}, message.untracked});
-  resp::Writer out;
-  out.array(message.elements);
-  for (size_t i = 0; i < message.elements; ++i) out.integer(static_cast<int64_t>(message.outcome));
-  message.reply = !writes && dice_.chance(2) ? "-ERR at random\r\n" : out.view();
+  outcomes_.push_back({{keys_[0].version, keys_[1].version}, message.untracked, message.scope});
+  message.reply = !writes && dice_.chance(2)
+                      ? "-ERR at random\r\n"
+                      : resp::Header(':', static_cast<int64_t>(message.outcome)).view();
 }
 
 void FakeRedis::write(size_t key, bool declared) {
@@ -116,7 +164,7 @@ void FakeRedis::write(size_t key, bool declared) {
   state.declared.push_back(declared);
   state.ends.push_back(dice_.chance(20) ? clock_.now() + Millis(1 + dice_.below(40)) : Time::max());
   state.replaced.push_back(clock_.now());
-  if (std::exchange(state.tracked, false) && feed_is_up_) notices_.push_back({key});
+  if (std::exchange(state.tracked, false) && feed_is_up_) notices_[home_of(key)].push_back({key});
 }
 
 // As in Redis, a key may be gone for a while before anyone is told.
@@ -139,9 +187,11 @@ void FakeRedis::deliver_one(uint64_t step) {
 }
 
 void FakeRedis::deliver_invalidation() {
+  std::erase_if(notices_, [](const auto& entry) { return entry.second.empty(); });
   if (notices_.empty() || (!feed_is_up_ && feed_seems_up_)) return;
-  Notice notice = std::move(notices_.front());
-  notices_.pop_front();
+  std::deque<Notice>& of_shard = dice_.any_of(notices_).second;
+  Notice notice = std::move(of_shard.front());
+  of_shard.pop_front();
   if (notice.caught_up) return std::move(*notice.caught_up).answer({resp::kOk});
   on_change_(notice.key == 0 ? "a" : "b");
 }
@@ -152,7 +202,7 @@ void FakeRedis::lose(Connection& connection) {
   has_lost_a_connection_ = true;
   if (dice_.chance(30)) clock_.set(clock_.now() + Millis(400));  // It took a timeout to notice.
   on_change_(std::nullopt);
-  Connection lost = std::exchange(connection, {});
+  Connection lost = std::exchange(connection, {connection.shard, connection.lane});
   for (auto* queue : {&lost.inbound, &lost.outbound}) {
     for (Message& message : *queue)
       std::move(message.done).answer(resp::Reply::failure("-ERR lost\r\n"));
@@ -160,7 +210,7 @@ void FakeRedis::lose(Connection& connection) {
 }
 
 void FakeRedis::lose_everything() {
-  for (Connection& each : shared_) lose(each);
+  for (size_t i = 0, count = shared_.size(); i < count; ++i) lose(shared_[i]);
   for (Connection& each : others_) lose(each);
   notices_.clear();
 }
@@ -179,12 +229,13 @@ void FakeRedis::disturb_invalidations() {
 }
 
 void FakeRedis::replace_connections() {
-  for (Connection& each : shared_) others_.push_back(std::exchange(each, {}));
+  for (Connection& each : shared_) others_.push_back(std::exchange(each, {each.shard, each.lane}));
 }
 
 bool FakeRedis::has_told_all(size_t key) const {
   return can_track_ && feed_is_up_ == feed_seems_up_ &&
-         std::ranges::count(notices_, key, &Notice::key) == 0;
+         (!notices_.contains(home_of(key)) ||
+          std::ranges::count(notices_.at(home_of(key)), key, &Notice::key) == 0);
 }
 
 }  // namespace heatsink::simulation

@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <list>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,13 +14,14 @@
 #include "heatsink/base/time.h"
 #include "heatsink/command/call.h"
 #include "heatsink/command/spec.h"
-#include "heatsink/proxy/data/backends.h"
+#include "heatsink/proxy/request/backends.h"
 #include "heatsink/resp/lane.h"
 #include "heatsink/routing/fanout/path.h"
 #include "heatsink/routing/topology/place.h"
 #include "heatsink/routing/topology/shard.h"
+#include "heatsink/routing/topology/topology.h"
 #include "simulation/dice.h"
-#include "support/one_shard.h"
+#include "support/no_replicas.h"
 
 namespace heatsink::simulation {
 
@@ -27,10 +29,11 @@ namespace heatsink::simulation {
 constexpr size_t kKeys = 2;
 using Versions = std::array<int, kKeys>;
 
-// One Redis and the network to it. Each step of a request's journey happens when it is called for.
-// A reply is an array with a number for each key, or for both if the command names none. The number
-// is that of an Outcome. A script also writes "b", without declaring it.
-class FakeRedis final : public testing::OneShard {
+// The shards and the network to them. Each step of a request's journey happens when it is called
+// for. A reply is an array with a number for each key, or for both if the command names none. The
+// number is that of an Outcome. A script also writes "b" if its shard has that, without declaring
+// it.
+class FakeRedis final : public testing::NoReplicas {
  public:
   struct Key {
     int version = 0;
@@ -43,11 +46,12 @@ class FakeRedis final : public testing::OneShard {
   struct Outcome {
     Versions versions{};
     bool untracked = false;              // It is a fill that Redis could not be asked to track.
+    uint64_t scope = 0;                  // Of the lane that it came by.
     uint64_t delivered_at = UINT64_MAX;  // The step in which its reply reached heatsink.
   };
 
   // `on_change` is given each invalidation, and nothing if any key may have changed.
-  FakeRedis(Dice& dice, TurnClock& clock,
+  FakeRedis(Dice& dice, TurnClock& clock, const routing::Topology& placement,
             std::function<void(std::optional<std::string_view>)> on_change);
 
   void execute_one();
@@ -66,6 +70,7 @@ class FakeRedis final : public testing::OneShard {
   const Outcome& outcome(size_t number) const { return outcomes_[number]; }
   // Whether heatsink has heard of every change to the key that it was to hear of.
   bool has_told_all(size_t key) const;
+  bool has_keys_together() const { return home_of(0) == home_of(1); }
   bool has_lost_a_connection() const { return has_lost_a_connection_; }
   Duration slowest_reply() const { return slowest_reply_; }
 
@@ -76,7 +81,7 @@ class FakeRedis final : public testing::OneShard {
     backend::Completion done;
     Time sent;
     std::optional<size_t> lifetime_of = {};  // If it is a PTTL.
-    size_t elements = 0;
+    uint64_t scope = 0;
     std::array<bool, kKeys> names = {};
     const command::Spec* spec = nullptr;
     bool untracked = false;
@@ -84,6 +89,8 @@ class FakeRedis final : public testing::OneShard {
     size_t outcome = 0;
   };
   struct Connection {
+    routing::ShardId shard{};
+    resp::Lane lane = {};
     std::deque<Message> outbound;
     std::deque<Message> inbound;
   };
@@ -96,6 +103,16 @@ class FakeRedis final : public testing::OneShard {
   std::string_view refusal(const command::Call& /*call*/, int /*db*/) const override { return {}; }
   void send(const command::Call& call, const resp::Lane& lane, routing::Detour detour,
             backend::Completion done) override;
+  void send(routing::Batch& batch, const resp::Lane& lane, routing::Links* links,
+            backend::Completion done) override;
+  routing::ShardIds shards() const override;
+  routing::ShardId shard_of(std::string_view key, int db) const override {
+    return placement_.shard_of(key, db).id();
+  }
+  routing::ShardId shard_of(const command::Call& call, const resp::Lane& lane,
+                            routing::Detour /*detour*/) const override {
+    return shard_of(call.key_count() > 0 ? call.key(0) : "", lane.db());
+  }
   bool track(std::string_view key, const resp::Lane& lane) override;
   void ask_lifetime(std::string_view key, const resp::Lane& lane,
                     backend::Completion done) override;
@@ -105,8 +122,8 @@ class FakeRedis final : public testing::OneShard {
   bool reports_changes(routing::ShardId /*shard*/) const override {
     return can_track_ && feed_seems_up_;
   }
-  void catch_up(routing::ShardId /*shard*/, backend::Completion done) override {
-    notices_.push_back({kKeys, std::move(done)});
+  void catch_up(routing::ShardId shard, backend::Completion done) override {
+    notices_[shard].push_back({kKeys, std::move(done)});
   }
   std::string name_of(routing::ShardId /*shard*/) const override { return {}; }
   std::string_view tag_of(std::string_view key) const override { return key; }
@@ -114,20 +131,24 @@ class FakeRedis final : public testing::OneShard {
   bool redirects() const override { return false; }
   bool can_be_overtaken(const command::Call& /*call*/) const override { return false; }
 
-  Connection& connection(const resp::Lane& lane, const routing::Links* links);
+  routing::ShardId home_of(size_t key) const { return shard_of(key == 0 ? "a" : "b", 0); }
+  Connection& connection(routing::ShardId shard, const resp::Lane& lane,
+                         const routing::Links* links);
   Connection& any_connection();
-  void execute(Message& message);
+  void execute(routing::ShardId shard, Message& message);
   void write(size_t key, bool declared);
   void lose(Connection& connection);
 
   Dice& dice_;
   TurnClock& clock_;
   std::function<void(std::optional<std::string_view>)> on_change_;
+  const routing::Topology& placement_;
   std::array<Key, kKeys> keys_;
   std::vector<Outcome> outcomes_{1};
-  std::array<Connection, 6> shared_;  // The second half are the spare lanes'.
-  std::list<Connection> others_;      // Private ones, and shared ones that were replaced.
-  std::deque<Notice> notices_;
+  std::deque<Connection> shared_{1};
+  std::list<Connection> others_;  // Private ones, and shared ones that were replaced.
+  std::map<routing::ShardId, std::deque<Notice>> notices_;
+  std::vector<std::pair<routing::ShardId, Message>> in_batch_;
   Duration slowest_reply_{};
   bool can_track_;
   size_t costly_percent_;  // Of the kinds of command.

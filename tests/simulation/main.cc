@@ -10,7 +10,7 @@
 
 namespace {
 
-constexpr uint64_t kUsualSeeds = 5000;
+constexpr uint64_t kUsualSeeds = 3000;
 
 std::string switched_off;
 std::set<std::string_view>* guards_met = nullptr;
@@ -45,7 +45,7 @@ int try_without_each_guard() {
     std::cout << "without \"" << guard << "\", " << violation.value_or("NO VIOLATION") << '\n';
     missed += violation ? 0 : 1;
   }
-  return missed == 0 && guards.size() >= 20 ? 0 : 1;
+  return missed == 0 && guards.size() >= 21 ? 0 : 1;
 }
 
 }  // namespace

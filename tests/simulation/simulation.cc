@@ -1,5 +1,7 @@
 #include "simulation/simulation.h"
 
+#include <sys/socket.h>
+
 #include <array>
 #include <optional>
 #include <stdexcept>
@@ -64,19 +66,15 @@ void as_call(const Command& command, Use use) {
   use(command::Call(*testing::catalog().find(request.args), request));
 }
 
-// Calls `visit` with each of the two keys that the request is about, and what was found there.
-template <typename Visit>
-void for_each_outcome(const FakeRedis& redis, const Request& request, Visit visit) {
-  if (resp::is_error(*request.reply)) return;
-  as_call(request.command, [&](const command::Call& call) {
-    std::string_view numbers = resp::elements_of(*request.reply);
-    for (size_t i = 0; !numbers.empty(); ++i) {
-      const FakeRedis::Outcome& outcome = redis.outcome(resp::number_in(resp::take_value(numbers)));
-      const size_t key = call.key_count() > 0 ? number_of(call.key(i)) : i;
-      if (key < kKeys) visit(call, key, outcome);
-    }
-  });
+std::vector<config::Backend> backends_for(uint64_t seed) {
+  std::vector<config::Backend> all(std::array{1, 2, 3}[seed % 3]);
+  for (size_t i = 0; i < all.size(); ++i)
+    all[i].name = concat({std::to_string(seed), ":", std::to_string(i)});
+  return all;
 }
+
+// They last, so that a seed has the same ones whichever seeds ran before it.
+const std::array kUsers{resp::Login::of("cart", "pw"), resp::Login::of("shop", "pw")};
 
 // In some runs "b" trades promises away, and in some one key or both are linearizable.
 std::vector<config::Rule> rules_for(uint64_t seed) {
@@ -102,40 +100,58 @@ void require(bool promise, const char* what) {
 Simulation::Simulation(uint64_t seed)
     : dice_(seed),
       clock_(stopped_clock()),
-      config_{.rules = rules_for(seed),
+      config_{.backends = backends_for(seed),
+              .rules = rules_for(seed),
               .min_qps = 2,
               .expire_ms = dice_.chance(50) ? 30 : 30'000,
               .cache_count = 8},
-      redis_(dice_, clock_,
+      redis_(dice_, clock_, placement_,
              [this](std::optional<std::string_view> key) {
                key ? data_.cache().invalidate(*key, clock_.now()) : data_.on_break();
              }),
       data_(
           config_, redis_, clock_, [](Time /*time*/) {}, counters_, kHashSeed),
+      clients_({loop_, config_, counters_, testing::catalog(), placement_, data_}),
+      has_users_(dice_.chance(25)),
       write_percent_(1 + dice_.below(8)),
       prewarms_(dice_.chance(20) && !config_.uses(config::Consistency::kLinearizable)) {
-  const std::array lanes{resp::Lane(0), resp::Lane(0, resp::Protocol::kResp3), resp::Lane(1)};
-  for (uint64_t id = 1; id <= 4; ++id)
-    clients_.emplace_back(id, dice_.chance(60) ? lanes[0] : dice_.any_of(lanes),
-                          [this](Request& request) { on_reply(request); });
+  while (peers_.size() < 4) peers_.push_back(connect());
 }
 
-void Simulation::fail_all_requests() {
-  for (size_t round = 0; round < 4 * clients_.size(); ++round) {
-    for (FakeClient& client : clients_) client.end_turn();
-    clock_.set(clock_.now() + Millis(10));
-    data_.on_alarm();
-    redis_.lose_everything();
-  }
+Simulation::~Simulation() {
+  clients_.close_all();
+  for (int round = 0; round < 100; ++round) fail_requests_in_flight();
+}
+
+Peer Simulation::connect() {
+  const std::array lanes{resp::Lane(0), resp::Lane(0, resp::Protocol::kResp3), resp::Lane(1)};
+  std::array<int, 2> ends{};
+  require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0, "no socket");
+  Peer peer{net::Fd(ends[0]), dice_.chance(60) ? lanes[0] : dice_.any_of(lanes)};
+  if (has_users_) peer.lane = peer.lane.with_login(dice_.any_of(kUsers));
+  clients_.accept(net::Fd(ends[1]), nullptr, commands_);
+  clients_.all().back()->change_lane(peer.lane);
+  return peer;
+}
+
+void Simulation::fail_requests_in_flight() {
+  clock_.set(clock_.now() + Millis(10));
+  data_.on_alarm();
+  redis_.lose_everything();
 }
 
 void Simulation::run() {
   while (++step_ <= 3000) step();
-  fail_all_requests();
-  settle();
-  for (FakeClient& client : clients_) require(client.pending.empty(), "a request got no reply");
-
-  require(data_.waiting_for({}) == 0, "a request was left in the slow lane");
+  const auto is_served = [](const Peer& peer) { return peer.pending.empty(); };
+  for (int round = 0; !std::ranges::all_of(peers_, is_served); ++round) {
+    require(round < 200, "a request got no reply");
+    fail_requests_in_flight();
+    settle();
+  }
+  clients_.close_all();
+  for (int round = 0; round < 20; ++round) fail_requests_in_flight();
+  for (const routing::Shard& shard : placement_.shards())
+    require(data_.waiting_for(shard.id()) == 0, "a request was left in the slow lane");
 
   hot::HotCache& cache = data_.cache();
   if (prewarms_) cache.demote_all();
@@ -149,10 +165,9 @@ void Simulation::run() {
 }
 
 void Simulation::step() {
-  stale_replies_before_step_ = data_.cache().counters().stale_replies;
   const size_t roll = dice_.below(1000);
   if (roll < 200) {
-    ask(dice_.any_of(clients_));
+    ask(dice_.any_of(peers_));
   } else if (roll < 520) {
     redis_.execute_one();
   } else if (roll < 840) {
@@ -162,16 +177,7 @@ void Simulation::step() {
   } else if (roll < 920) {
     if (dice_.chance(3 * write_percent_)) redis_.write_directly();
   } else if (roll < 990) {
-    clock_.set(clock_.now() + Millis(dice_.chance(1) ? 2000 : dice_.below(12)));
-    if (dice_.chance(50)) redis_.expire_keys();
-    data_.cache().elect_some();
-    if (prewarms_)
-      as_call(kReads[0], [this](const command::Call& call) { data_.prewarm(call, {}); });
-
-    if (dice_.chance(10)) {
-      redis_.seems_held_up = dice_.chance(10);
-      data_.tick();
-    }
+    pass_time();
   } else if (roll < 991) {
     redis_.lose_connection();
   } else if (roll < 997) {
@@ -183,46 +189,64 @@ void Simulation::step() {
   settle();
 }
 
+void Simulation::pass_time() {
+  clock_.set(clock_.now() + Millis(dice_.chance(1) ? 2000 : dice_.below(12)));
+  if (dice_.chance(50)) redis_.expire_keys();
+  data_.cache().elect_some();
+  if (prewarms_) as_call(kReads[0], [this](const command::Call& call) { data_.prewarm(call, {}); });
+  if (dice_.chance(90)) return;
+  redis_.seems_held_up = dice_.chance(10);
+  data_.tick();
+  for (proxy::Client* client : clients_.all())
+    client->retry_sole_read_if(std::bind_front(&proxy::OrderStage::is_held_up, &data_.order()));
+}
+
 Command Simulation::choose_command() {
   Command command = dice_.any_of(dice_.chance(write_percent_) ? kWrites : kReads);
   if (command.words.back() == "*") command.words.back() += std::to_string(step_);
   return command;
 }
 
-void Simulation::ask(FakeClient& client) {
-  client.held = client.held && !client.pending.empty();
-  if (client.waits_for_turn) return;
-  if (client.held || client.pending.size() >= 8) return client.end_turn();
-  const Command command = client.in_hand ? client.in_hand->command : choose_command();
-  client.in_hand = {command,       clock_.now(), step_,
-                    acknowledged_, promised_,    {redis_.key(0).version, redis_.key(1).version}};
-  client.in_hand->passes_cache_by = redis_.seems_held_up;
+void Simulation::ask(Peer& client) {
+  const size_t roll = dice_.below(1000);
+  if (client.pending.size() >= 8) return;
+  if (roll < 3) {
+    client = connect();  // It leaves, whatever it awaits.
+  } else if (roll < 10 && has_users_) {
+    client.lane = client.lane.with_login(dice_.any_of(kUsers));
+    send(client, {{"AUTH", client.lane.login()->user, "pw"}});
+  } else if (roll < 40) {
+    std::vector<Command> queued(1 + dice_.below(3));
+    send(client, {{"MULTI"}});
+    for (Command& command : queued) send(client, command = choose_command());
+    send(client, {{"EXEC"}}, queued);
+  } else {
+    send(client, choose_command());
+  }
+}
 
-  as_call(command, [&](const command::Call& call) {
-    if (call.blocks()) client.hold();
-    if (call.blocks() && !client.pending.empty()) return;
-    client.use_private_links(call.blocks());
-    if (dice_.chance(97) || client.awaits_shared_read()) return data_.serve(client, call);
-
-    client.in_hand->passes_cache_by = true;
-    static const testing::ParsedCommand exec("EXEC");
-    const auto send = [&](hot::Ticket ticket, auto measured) {
-      routing::Batch batch(std::nullopt);
-      measured(client.await(ticket, 0), [&](backend::Completion done) {
-        data_.serve_queued(client, ticket, call, batch, std::move(done));
-      });
-    };
-    data_.serve_transaction(client, exec.call().spec(), {&call, 1}, {}, send);
-  });
-  if (!client.waits_for_turn) client.end_turn();
+void Simulation::send(Peer& client, Command command, std::vector<Command> queued) {
+  const resp::OwnedRequest request(command.words);
+  const std::string_view bytes = request.get().bytes;
+  require(write(client.socket.get(), bytes.data(), bytes.size()) == std::ssize(bytes), "no room");
+  client.pending.push_back({std::move(command),
+                            std::move(queued),
+                            client.lane,
+                            clock_.now(),
+                            step_,
+                            acknowledged_,
+                            promised_,
+                            {redis_.key(0).version, redis_.key(1).version},
+                            data_.cache().counters().stale_replies});
 }
 
 void Simulation::reload() {
   if (dice_.chance(50)) {
     redis_.replace_connections();
-    for (FakeClient& client : clients_) {
-      client.hold();
-      for (Request& request : client.pending) request.passes_cache_by = true;
+    for (proxy::Client* client : clients_.all())
+      client->on_servers_changed(routing::Topology::Change::kNewConnections);
+    for (Peer& peer : peers_) {
+      for (Request& request : peer.pending) request.passes_cache_by = true;
     }
     data_.cache().on_topology_change();
   }
@@ -231,69 +255,97 @@ void Simulation::reload() {
   data_.configure();
 }
 
-void Simulation::on_reply(Request& request) {
-  for_each_outcome(redis_, request,
-                   [&](const command::Call& call, size_t key, const FakeRedis::Outcome& outcome) {
-                     request.stale |=
-                         outcome.delivered_at < step_ &&
-                         data_.cache().counters().stale_replies > stale_replies_before_step_;
-                     if (!call.spec().changes_keys()) return;
-                     acknowledged_[key] = std::max(acknowledged_[key], outcome.versions[key]);
-                     promised_[key] = std::max(promised_[key], outcome.versions[key]);
-                   });
-}
-
-// Gives each client the replies that are next in its order.
+// Lets the clients' sockets be read and written, and checks what comes.
 void Simulation::settle() {
+  loop_.turn(false);
+  require(data_.cache().counters().stale_replies == 0 || redis_.has_lost_a_connection(),
+          "a stale reply was served without cause");
+  for (Peer& peer : peers_) {
+    for (Request& request : peer.pending) request.passes_cache_by |= redis_.seems_held_up;
+    if (!peer.pending.empty()) receive(peer);
+  }
   for (size_t key = 0; key < kKeys; ++key) {
     if (redis_.has_told_all(key)) promised_[key] = redis_.key(key).version;
   }
-  for (FakeClient& client : clients_) {
-    for (; !client.pending.empty() && client.pending.front().reply; client.pending.pop_front()) {
-      if (!client.pending.front().silent) check(client, client.pending.front());
+}
+
+void Simulation::receive(Peer& client) {
+  std::array<char, 4096> room;
+  client.input.append(room.data(),
+                      std::max<ssize_t>(read(client.socket.get(), room.data(), room.size()), 0));
+  std::string_view rest = client.input;
+  for (std::string_view reply; !rest.empty() && !(reply = resp::take_if_whole(rest)).empty();
+       client.pending.pop_front()) {
+    require(!client.pending.empty(), "a reply came that nothing asked for");
+    Request& request = client.pending.front();
+    if (request.command.words[0] == "AUTH")
+      client.last_seen.clear();  // Each user has its own cache.
+    if (request.queued.empty() || resp::is_error(reply)) {
+      check(client, request, reply);
+      continue;
+    }
+    request.passes_cache_by = true;
+    std::string_view elements = resp::elements_of(reply);
+    for (const Command& command : request.queued) {
+      request.command = command;
+      check(client, request, resp::take_value(elements));
     }
   }
+  client.input.erase(0, client.input.size() - rest.size());
 }
 
-void Simulation::check(FakeClient& client, const Request& request) {
-  const FakeRedis::Outcome* moment = nullptr;
-  for_each_outcome(
-      redis_, request,
-      [&](const command::Call& call, size_t key, const FakeRedis::Outcome& outcome) {
-        const int version = outcome.versions[key];
-        const bool is_ruled = !config_.rules.empty() && config_.rules.front().match == "b" &&
-                              call.spec().only_reads() && call.key(0) == "b";
-        if (request.stale) {
-          require(redis_.has_lost_a_connection() && is_ruled,
-                  "a stale reply was served without cause or leave");
-          return check_age(request, key, version, kStale);
-        }
-        if (is_ruled && config_.rules.front().consistency) {
-          if (outcome.delivered_at < request.step) check_age(request, key, version, {});
-          return;
-        }
+void Simulation::check(Peer& client, const Request& request, std::string_view reply) {
+  if (reply.front() != '*') return;
+  as_call(request.command, [&](const command::Call& call) {
+    const command::Spec& spec = call.spec();
+    require(resp::number_in(reply) ==
+                static_cast<int64_t>(call.key_count() > 0 ? call.key_count() : kKeys),
+            "a reply was another command's");
+    const bool is_ruled = !config_.rules.empty() && config_.rules.front().match == "b" &&
+                          spec.only_reads() && call.key(0) == "b";
+    const FakeRedis::Outcome* moment = nullptr;
+    std::string_view numbers = resp::elements_of(reply);
+    for (size_t i = 0; !numbers.empty(); ++i) {
+      const FakeRedis::Outcome& outcome =
+          redis_.outcome(resp::number_in(resp::take_value(numbers)));
+      require(outcome.scope == request.lane.scope(), "a reply was another user's or database's");
+      const size_t key = call.key_count() > 0 ? number_of(call.key(i)) : i;
+      if (key == kKeys) continue;
+      const int version = outcome.versions[key];
+      if (is_ruled && config_.rules.front().consistency) {
+        if (outcome.delivered_at < request.step) check_age(request, key, version, {});
+        continue;
+      }
+      if (is_ruled && data_.cache().counters().stale_replies > request.stale_replies) {
+        check_age(request, key, version, kStale);
+        continue;
+      }
 
-        if (call.spec().only_reads()) check_read(client, request, key, outcome);
-        if (call.spec().only_reads() && data_.cache().policies().of(call, 0).linearizable) {
-          require(version >= request.in_redis[key],
-                  "a linearizable read missed a write that had run");
-          require(moment == nullptr || moment == &outcome, "a linearizable read saw two moments");
-          moment = &outcome;
-        }
-
-        if (call.spec().changes_keys()) {
-          require(version > client.last_read[key], "a client's read saw its own later write");
-        } else {
-          client.last_read[key] = std::max(client.last_read[key], version);
-        }
-        int last_declared = version;
-        while (last_declared > 0 && !redis_.key(key).declared[last_declared]) --last_declared;
-        client.at_least[key] = std::max(client.at_least[key], last_declared);
-        if (call.spec().has(command::kRunsCode)) client.at_least[1] = outcome.versions[1];
-      });
+      if (spec.only_reads()) check_read(client, request, key, outcome);
+      if (spec.only_reads() && data_.cache().policies().of(call, 0).linearizable) {
+        require(version >= request.in_redis[key],
+                "a linearizable read missed a write that had run");
+        require(moment == nullptr || moment == &outcome || !redis_.has_keys_together(),
+                "a linearizable read saw two moments");
+        moment = &outcome;
+      }
+      if (spec.changes_keys()) {
+        require(version > client.last_read[key], "a client's read saw its own later write");
+        acknowledged_[key] = std::max(acknowledged_[key], version);
+        promised_[key] = std::max(promised_[key], version);
+      } else {
+        client.last_read[key] = std::max(client.last_read[key], version);
+      }
+      int last_declared = version;
+      while (last_declared > 0 && !redis_.key(key).declared[last_declared]) --last_declared;
+      client.at_least[key] = std::max(client.at_least[key], last_declared);
+      if (spec.has(command::kRunsCode) && redis_.has_keys_together())
+        client.at_least[1] = outcome.versions[1];
+    }
+  });
 }
 
-void Simulation::check_read(FakeClient& client, const Request& request, size_t key,
+void Simulation::check_read(Peer& client, const Request& request, size_t key,
                             const FakeRedis::Outcome& outcome) {
   const int version = outcome.versions[key];
   const bool is_hit = outcome.delivered_at < request.step;

@@ -6,18 +6,20 @@
 #include "heatsink/config/config.h"
 #include "heatsink/proxy/data/data_path.h"
 #include "heatsink/report/snapshot.h"
-#include "simulation/fake_client.h"
+#include "heatsink/routing/topology/fixed_topology.h"
+#include "simulation/few_commands.h"
+#include "simulation/peer.h"
 
 namespace heatsink::simulation {
 
-// The real DataPath and HotCache, between make-believe clients and a make-believe Redis. Every
+// Real Clients, the real DataPath and HotCache, and make-believe shards. Every
 // reply is checked against the promises in docs/consistency.md.
-class Simulation {
+class Simulation : private routing::Topology::Observer {
  public:
   explicit Simulation(uint64_t seed);
   Simulation(const Simulation&) = delete;
   Simulation& operator=(const Simulation&) = delete;
-  ~Simulation() { fail_all_requests(); }  // A violation leaves some, which refer to their clients.
+  ~Simulation() override;
 
   // Throws std::logic_error at a violation.
   void run();
@@ -25,16 +27,21 @@ class Simulation {
   uint64_t hits() const { return counters_.hits + counters_.mget_key_hits; }
 
  private:
-  void step();
-  Command choose_command();
-  void ask(FakeClient& client);
-  void reload();
-  void on_reply(Request& request);
-  void fail_all_requests();
-  void settle();
+  void on_servers_changed(routing::Topology::Change /*change*/) override {}
+  void on_keys_moved(size_t /*group*/) override {}
 
-  void check(FakeClient& client, const Request& request);
-  void check_read(FakeClient& client, const Request& request, size_t key,
+  void step();
+  void pass_time();
+  Peer connect();
+  Command choose_command();
+  void ask(Peer& client);
+  void send(Peer& client, Command command, std::vector<Command> queued = {});
+  void reload();
+  void fail_requests_in_flight();
+  void settle();
+  void receive(Peer& client);
+  void check(Peer& client, const Request& request, std::string_view reply);
+  void check_read(Peer& client, const Request& request, size_t key,
                   const FakeRedis::Outcome& outcome);
   void check_age(const Request& request, size_t key, int version, Duration allowance) const;
 
@@ -42,13 +49,19 @@ class Simulation {
   TurnClock clock_;
   config::Config config_;
   report::ProxyCounters counters_;
+  net::Loop loop_;
+  routing::FixedTopology placement_{loop_, config_, *this};  // It never connects.
   FakeRedis redis_;
   proxy::DataPath data_;
-  std::deque<FakeClient> clients_;
+  proxy::BackendFacts facts_{placement_};
+  proxy::Transactions transactions_{config_, placement_, data_, facts_, counters_};
+  FewCommands commands_{transactions_};
+  proxy::Clients clients_;
+  std::vector<Peer> peers_;
+  bool has_users_;
   size_t write_percent_;
   bool prewarms_;
   uint64_t step_ = 0;
-  uint64_t stale_replies_before_step_ = 0;
   Versions acknowledged_{};
   Versions promised_{};  // No read that starts now may see less.
 };

@@ -27,16 +27,32 @@ struct Access {
   const command::Call& call;
   const resp::Lane& lane;
   Ticket ticket;
-  uint64_t client_id;
+  uint64_t client_id;        // 0 for heatsink itself.
   Ticket oldest_unanswered;  // Of that client's requests; kNoTicket if there is none.
   Via via = Via::kShared;
   uint64_t key_hash = 0;  // HotCache::hash_key() of its first key, or 0.
   bool may_go_key_by_key = false;
   bool may_wait = true;
-  bool may_send = true;  // False if it would have to wait for its turn in the slow lane.
+  bool would_queue = false;  // For its turn in the slow lane, if it were to go to Redis.
   // A reply that Redis was asked for before this ticket may lack a write by the client's script.
   Ticket not_before = 0;
   bool may_catch_up = false;  // Waiting for Redis's invalidations would lift not_before.
+
+  // The same access, to a copy of the call.
+  Access with(const command::Call& copy, const resp::Lane& on) const {
+    return {copy,
+            on,
+            ticket,
+            client_id,
+            oldest_unanswered,
+            via,
+            key_hash,
+            may_go_key_by_key,
+            may_wait,
+            would_queue,
+            not_before,
+            may_catch_up};
+  }
 
   // The access for some of its keys, as a command of their own. That one can't be made to wait,
   // because the parts for the other keys may have been sent already.

@@ -14,7 +14,6 @@ struct Decision {
     kFill,         // Launch it as a flight, and wait for that.
     kShare,        // Have it share a request that has yet to be sent, if it can.
     kWait,         // Ask again once the client's earlier requests are answered.
-    kWaitForTurn,  // Ask again when the slow lane has room for it.
     kThrottle,     // Refuse it: a key is over its limit_qps.
     kKeyByKey,     // It is an MGET that isn't cached whole: look at each key.
   };
@@ -26,7 +25,6 @@ struct Decision {
   Flight* flight = nullptr;
   bool then_wait = false;  // The client's next request must wait, since this one couldn't.
 
-  bool waits() const { return action == Action::kWait || action == Action::kWaitForTurn; }
   bool spares_redis() const {
     return action == Action::kHit || action == Action::kHitAndRenew || action == Action::kJoin ||
            action == Action::kShare;

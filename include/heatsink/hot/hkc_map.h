@@ -47,6 +47,10 @@ class HkcMap {
   Ticket earliest_usable(const HotCommand& command, const Access& access) const;
   // Whether to launch it with no client asking, so that its reply never lapses.
   bool needs_warming(HotCommand& command, const resp::Lane& lane, Time now);
+  // Whether a request that is being sent in any case may be launched.
+  bool may_launch(HotCommand& command, const resp::Lane& lane, Time now) const {
+    return !command.churn.paused(now) && can_launch(command, lane);
+  }
   void launch(HotCommand& command, const Access& access, Flight& flight, Time now);
   // Returns a stale reply, if the flight's waiters are to have that in place of its failure.
   SharedBytes land(HotCommand& command, const Flight& flight, const resp::Reply& reply, Time now);

@@ -19,11 +19,10 @@
 
 namespace heatsink::hot {
 
-// What a write in flight may change.
+// What writes in flight may change.
 struct WrittenKeys {
-  bool are_any = false;  // If not, these are their hashes. Most writes have only the first.
-  std::optional<uint64_t> first;
-  PoolVector<uint64_t> others;
+  uint32_t writes_to_all = 0;
+  PoolVector<uint64_t> hashes;
 };
 
 struct HotKey {
@@ -85,12 +84,19 @@ class HotCache {
   // stale reply, they are to have that.
   SharedBytes land(const Flight& flight, const resp::Reply& reply, Time now);
 
-  // Follows a kShare, as the request that it shares is sent, which may be later.
-  void on_shared_read_sent(uint64_t command_id, Time now);
+  // Follows a kShare, if the read goes by itself after all.
+  void end_reply(uint64_t command_id, Time now);
+  // For a read that is being sent later than its look_up(). Says kFill or kForward.
+  Decision look_again(const Access& access, Time now);
+  // The id that the command has, or would have if it were hot.
+  uint64_t identify(const Access& access) const;
 
-  // Before the write is sent; puts its keys in `keys`. end_write() follows its reply, or its loss.
+  // Before the write is sent; adds its keys to `keys`. end_write() follows its reply, or its loss.
   void begin_write(const Access& access, WrittenKeys& keys, Time now);
   void end_write(const WrittenKeys& keys);
+  // The same for one key.
+  void begin_write(const Access& access, uint64_t key_hash, Time now);
+  void end_write(uint64_t key_hash) { hkc_map_.ledger().end(key_hash); }
 
   // The key has changed or, for the second, anything may have.
   void invalidate(std::string_view key, Time now) { hkc_map_.invalidate(hash_key(key), now); }
@@ -142,7 +148,8 @@ class HotCache {
                         uint64_t content) {
     return content ^ scramble(lane.scope() + (spec.number << 1 | (cacheable ? 1U : 0U)));
   }
-  uint64_t identify(const Access& access) const;
+  bool is_queued_twice(const Access& access);
+  void note_forwarded(const Access& access);
   bool passes_min_qps(Candidate& candidate, const Access& access) const;
   bool may_serve_apart(const Candidate& part, Time now) const;
   bool keeps_mget_whole(const Candidate& key, const Policy& policy, const Access& access);
@@ -172,6 +179,7 @@ class HotCache {
   std::unordered_map<size_t, CommandList> by_group_;
   // The commands that appraise() saw last. One becomes a candidate when it comes again.
   std::vector<uint64_t> appraised_ = std::vector<uint64_t>(1024);
+  std::vector<uint64_t> queued_ = std::vector<uint64_t>(256);  // Cold ones that had to queue.
   // Freeing a full cache at once would hold the reactor, so commands wait here for their turn.
   std::deque<std::unique_ptr<HotCommand>> demoted_;
   std::vector<uint64_t> cooled_;  // Commands that were demoted while they were listed.

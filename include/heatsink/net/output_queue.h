@@ -32,6 +32,7 @@ class OutputQueue {
     room_ -= bytes.size();
     size_ += bytes.size();
   }
+  static constexpr size_t kSmallestShared = 2048;
   // Large runs are referred to, not copied; they must not change afterwards.
   void append(const SharedBytes& bytes) {
     if (bytes.size() < kSmallestShared) {
@@ -54,8 +55,6 @@ class OutputQueue {
   ssize_t send_to(int fd);
 
  private:
-  static constexpr size_t kSmallestShared = 2048;
-
   struct Segment : Pooled {
     SharedBytes storage;
     char* begin = nullptr;

@@ -60,7 +60,7 @@ class Proxy final : private routing::Topology::Observer {
   void take_up_settings();
   void end_drain();
   void describe(report::Snapshot& snapshot);
-  void describe_commands(std::vector<report::CommandStatus>& commands) const;
+  void describe_commands(std::vector<report::CommandStatus>& commands);
   report::Requester identify(uint64_t client_id) const;
   void edit_info(std::string& text, bool with_section);
 

@@ -30,7 +30,14 @@ class OwnedRequest {
     }
   }
 
-  Request get() const { return {bytes_.view(), args_}; }
+  explicit OwnedRequest(const Request& request) : bytes_(request.keep()) {
+    args_.reserve(request.args.size());
+    for (const std::string_view arg : request.args)
+      args_.emplace_back(bytes_.data() + (arg.data() - request.bytes.data()), arg.size());
+  }
+
+  // It lasts while this stays where it is.
+  Request get() const { return {bytes_.view(), args_, &bytes_}; }
 
  private:
   static size_t bulk_size(size_t length) {

@@ -6,6 +6,8 @@
 #include <span>
 #include <string_view>
 
+#include "heatsink/base/shared_bytes.h"
+
 namespace heatsink::resp {
 
 enum class Protocol : uint8_t { kResp2, kResp3 };
@@ -15,6 +17,10 @@ enum class Protocol : uint8_t { kResp2, kResp3 };
 struct Request {
   std::string_view bytes;
   std::span<const std::string_view> args;
+  // A copy of `bytes`, once there is one. All who keep the request share it.
+  mutable const SharedBytes* shared = nullptr;
+
+  SharedBytes keep() const { return shared != nullptr ? *shared : SharedBytes::copy_of(bytes); }
 
   // Arguments `first` (at least 1) to `last`, as they are encoded.
   std::string_view encoded(size_t first, size_t last) const {

@@ -17,11 +17,9 @@ namespace heatsink::proxy {
 
 Client::Client(ClientServices& services, Commands& commands, uint64_t id, net::Fd fd,
                const net::TlsContext& tls, std::unique_ptr<net::Relayed> relayed)
-    : Caller(id),
+    : Caller(id, services.loop, *this, services.counters),
       services_(services),
       commands_(commands),
-      stream_(services.loop, *this),
-      replies_(*this, stream_, services.counters),
       relayed_(std::move(relayed)),
       connected_(services.loop.now()),
       last_input_(connected_) {
@@ -44,16 +42,6 @@ backend::Completion Client::await_then_say(std::string_view reply) {
       [bytes = SharedBytes::copy_of(reply)](const resp::Reply& /*reply*/) { return bytes; });
 }
 
-backend::Completion Client::await_silently(hot::Ticket ticket) {
-  const auto nothing = [](const resp::Reply& /*reply*/) { return SharedBytes(); };
-  return replies_.await(*new EditedReply(nothing), ticket, 0);
-}
-
-void Client::wake(Wait wait) {
-  parked_ &= ~wait;
-  stream_.schedule_flush();
-}
-
 backend::Completion Client::defer_until_answered(AfterAnswer then) {
   hold();
   defer([](Client& /*client*/, const resp::Request& /*request*/) {});  // Until there is an answer.
@@ -66,20 +54,9 @@ backend::Completion Client::defer_until_answered(AfterAnswer then) {
   });
 }
 
-void Client::retry_after_replies() {
-  hold();
-  defer_data();
-}
-
-void Client::defer_data() {
-  defer([](Client& client, const resp::Request& request) {
-    client.serve_data(command::Call(*client.last_command_, request));
-  });
-}
-
 void Client::push(std::string_view message, Order order) {
   if (killed_) return;
-  deep_reads_.reset();  // A message that is queued behind them must not be given up with them.
+  deep_reads_ = 0;  // A message that is queued behind them must not be given up with them.
   unread_pushes_ = std::min(unread_pushes_, replies_.unread_bytes());
   // Messages can't be held back as replies can.
   if (std::exchange(unread_pushes_, unread_pushes_ + message.size()) >
@@ -165,14 +142,15 @@ void Client::kill() {
 
 void Client::evict() {
   kill();
-  deep_reads_.reset();
+  deep_reads_ = 0;
   const bool has_backlog = replies_.unread_bytes() >= ReplyQueue::kMaxUnreadBytes;
-  replies_.abandon_last(replies_.size());
+  give_up_last(replies_.size());
   if (has_backlog) stream_.output().clear();  // Otherwise it may yet be told why.
 }
 
 void Client::on_servers_changed(routing::Topology::Change change) {
   hold();  // Its next request may take another connection, and must not overtake.
+  if (waiting() != nullptr) waiting()->wait_for_replies(Stage::kOrder);
   if (services_.topology.is_located()) wake(kTopology);
   features_.tell(&Feature::on_servers_changed, change);
   // A link to a server that was replaced may take long to close, and is of no use from now on.

@@ -9,7 +9,6 @@
 #include "heatsink/command/call.h"
 #include "heatsink/command/spec.h"
 #include "heatsink/proxy/client/client.h"
-#include "heatsink/proxy/client/deep_reads.h"
 #include "heatsink/proxy/client/feature.h"
 #include "heatsink/report/overflows.h"
 #include "heatsink/report/snapshot.h"
@@ -33,15 +32,6 @@ constexpr size_t kMostUnreadBehindDeepReads = size_t{16} << 20;
   services_.last_input = last_input_ = services_.loop.now();
   resp::ScanSpace& space = services_.scan_space;
   size_t used = 0;
-  // The requests from `run_start` on have taken one ticket each: those after `before_run`.
-  size_t run_start = 0;
-  hot::Ticket before_run = services_.data.last_ticket();
-  hot::Ticket last_of_run = before_run;
-  const auto keep_run = [&] {
-    if (!replies_.empty())
-      services_.recent_requests.keep(bytes.substr(run_start, used - run_start), before_run + 1,
-                                     last_of_run - before_run);
-  };
   stalled_ = false;
   is_taking_input_ = true;
   while (used < bytes.size() && input_allowed_ > 0) {
@@ -57,14 +47,8 @@ constexpr size_t kMostUnreadBehindDeepReads = size_t{16} << 20;
     }
 
     if (space.request.args.empty() ||
-        (replies_.is_deep() || deep_reads_ ? take_deep(space.request, bytes.substr(used, size))
-                                           : take(space.request))) [[likely]] {
-      if (services_.data.last_ticket() != last_of_run + 1) [[unlikely]] {
-        keep_run();
-        run_start = used + size;
-        before_run = services_.data.last_ticket();
-      }
-      last_of_run = services_.data.last_ticket();
+        (replies_.is_deep() || deep_reads_ > 0 ? take_deep(space.request) : take(space.request)))
+        [[likely]] {
       used += size;
       input_allowed_ -= static_cast<int64_t>(size);
     } else if (parked_ == 0) {
@@ -73,7 +57,6 @@ constexpr size_t kMostUnreadBehindDeepReads = size_t{16} << 20;
     }
   }
   is_taking_input_ = false;
-  keep_run();
   return input_allowed_ > 0 ? used : bytes.size();
 }
 
@@ -109,22 +92,16 @@ inline bool Client::take(const resp::Request& request) {
   last_command_ = spec;
   replies_.count_call(spec);
   serve_data(command::Call(*spec, request));
-  if (replies_.size() == 1) [[unlikely]]
-    keep_if_sole_read(request);
-  return !deferred_;
+  return true;
 }
 
 [[gnu::noinline]] bool Client::take_any(const resp::Request& request) {
-  sole_read_ = {};
-  if (!deferred_ && awaits_shared_read()) {
+  if (!deferred_ && awaits_loose_read()) {
     hold();
     return false;
   }
   if (deferred_) {
     std::exchange(deferred_, nullptr)(*this, request);
-    if ((parked_ & kTurn) == 0) end_turn();
-    if (replies_.size() == 1 && find_plain(request) == last_command_ && last_command_ != nullptr)
-      keep_if_sole_read(request);
   } else {
     ++services_.counters.requests;
     commands_.run(*this, request);
@@ -136,24 +113,19 @@ inline bool Client::take(const resp::Request& request) {
   return true;
 }
 
-[[gnu::noinline, gnu::flatten]] bool Client::take_deep(const resp::Request& request,
-                                                       std::string_view as_sent) {
-  if (!replies_.is_deep()) deep_reads_.reset();
+[[gnu::noinline, gnu::flatten]] bool Client::take_deep(const resp::Request& request) {
+  if (!replies_.is_deep()) deep_reads_ = 0;
   const command::Spec* spec = find_plain(request);
   const bool can_run_again = replies_.is_deep() && spec != nullptr && spec->only_reads() && !gone_;
-  if (deep_reads_ && !can_run_again) {
+  if (deep_reads_ > 0 && !can_run_again) {
     hold();  // Once anything else has run behind those reads, they could no longer be run again.
     return false;
   }
-  const size_t pending_before = replies_.size();
   const bool taken = take(request);
-  if (can_run_again && taken) {
-    if (!deep_reads_) deep_reads_ = std::make_unique<DeepReads>();
-    deep_reads_->add(as_sent);
-  } else if (replies_.size() != pending_before) {
-    deep_reads_.reset();  // They are no longer the last in the queue.
-  }
-  return taken;
+  if (!can_run_again || !taken) return taken;
+  replies_.keep_with_last(request);
+  ++deep_reads_;
+  return true;
 }
 
 void Client::serve_data(const command::Call& call) {
@@ -161,68 +133,50 @@ void Client::serve_data(const command::Call& call) {
     services_.data.serve(*this, call);
 }
 
-[[gnu::noinline]] void Client::keep_if_sole_read(const resp::Request& request) {
-  const bool is_sole_read = !deferred_ && !std::exchange(is_retrying_read_, false) &&
-                            last_command_->only_reads() && !gone_ && links_ == nullptr &&
-                            request.bytes.size() <= command::kMaxCachedBytes;
-  sole_read_ = is_sole_read ? SharedBytes::copy_of(request.bytes) : SharedBytes();
-  sole_read_ticket_ = oldest_unanswered();
-}
-
 void Client::retry_sole_read_if(const std::function<bool(const command::Call&, int db)>& test) {
-  if (!sole_read_ || replies_.size() != 1 || oldest_unanswered() != sole_read_ticket_ ||
-      parked_ != 0 || deferred_ || !takes_input())
+  if (replies_.size() != 1 || parked_ != 0 || deferred_ || !takes_input() || is_retrying_read_ ||
+      gone_ || links_ != nullptr)
     return;
-  const SharedBytes read = std::move(sole_read_);
-  resp::RequestScanner().scan(read.view(), services_.scan_space);
-  if (!test(command::Call(*last_command_, services_.scan_space.request), lane_.db())) return;
+  const SharedBytes& read = replies_.first().request_bytes();
+  if (!read || read.size() > command::kMaxCachedBytes) return;
+  resp::ScanSpace space;
+  resp::RequestScanner().scan(read.view(), space);
+  const command::Spec* spec = find_plain(space.request);
+  if (spec == nullptr || !spec->only_reads() ||
+      !test(command::Call(*spec, space.request), lane_.db()))
+    return;
   --services_.counters.requests;
-  --services_.counters.calls_of[last_command_->counter];
-  take_back(read.view(), 1);
+  --services_.counters.calls_of[spec->counter];
+  take_back(1);
   is_retrying_read_ = true;
-  stream_.schedule_flush();
-}
-
-[[gnu::noinline]] void Client::on_large_reply(hot::Ticket ticket, size_t counter, size_t bytes) {
-  const command::Spec* spec = services_.catalog.counted()[counter];
-  SlowLog& log = services_.data.slow_log();
-  if (spec == nullptr || !spec->is_remote() || !log.has_room_for(bytes)) return;
-  resp::ScanSpace space;  // The shared one may hold a request that is being served.
-  if (!services_.recent_requests.find(ticket, space) || find_plain(space.request) != spec)
-    return log.on_large_reply(*this, *spec, nullptr, bytes);
-  const command::Call call(*spec, space.request);
-  log.on_large_reply(*this, *spec, &call, bytes);
 }
 
 // One event can bring in any number of large replies, as when they all wait for one fill. So the
 // limits can't wait for the end of the turn.
 [[gnu::noinline]] void Client::on_replies_piling_up() {
   if (is_taking_input_) return;  // It takes no further request, and is checked at the flush.
-  if (deep_reads_) take_back_deep_reads_if_behind();
+  take_back_deep_reads_if_behind();
   services_.enforce_limits(*this);
 }
 
 void Client::take_back_deep_reads_if_behind() {
-  deep_reads_->keep_last(replies_.size());
-  if (replies_.unread_bytes() > kMostUnreadBehindDeepReads && takes_input()) {
-    const std::unique_ptr<DeepReads> reads = std::move(deep_reads_);
-    take_back(reads->bytes(), reads->size());
-  }
-  if (replies_.empty()) deep_reads_.reset();
+  deep_reads_ = std::min(deep_reads_, replies_.size());
+  // A read that waits for Redis's invalidations would not do so again.
+  const bool is_catching_up = deep_reads_ > 0 && replies_.first().is_muted();
+  if (deep_reads_ > 0 && !is_catching_up && replies_.unread_bytes() > kMostUnreadBehindDeepReads &&
+      takes_input())
+    take_back(std::exchange(deep_reads_, 0));
 }
 
 // Gives up the last replies that it awaits, and puts their requests back at the start of its input.
-void Client::take_back(std::string_view requests, size_t count) {
-  replies_.abandon_last(count);
+void Client::take_back(size_t count) {
+  std::string requests;
+  for (const SharedBytes& request : give_up_last(count)) requests += request.view();
   stream_.put_back(requests);
   input_allowed_ += std::ssize(requests);
   scanner_ = {};
   stalled_ = true;
-  sole_read_ = {};
-  // What is deferred can only be one more read, which is no longer the next request.
-  deferred_ = nullptr;
-  parked_ &= ~kTurn;
-  end_turn();
+  stream_.schedule_flush();
 }
 
 [[gnu::noinline]] void Client::refuse_input() {
@@ -253,15 +207,18 @@ void Client::on_input_end(int error) {
 void Client::on_flushed(int error) {
   gone_ = gone_ || error != 0;
   if (is_leaving()) features_.tell(&Feature::on_client_leaving);
-  if (deep_reads_) [[unlikely]]
+  if (deep_reads_ > 0) [[unlikely]]
     take_back_deep_reads_if_behind();
+  if (waiting() != nullptr) [[unlikely]] {
+    if (gone_ && waiting()->spec.only_reads())
+      give_up_last(0);
+    else if (waiting()->is_due() && !killed_)
+      services_.data.resume(*waiting());
+  }
   services_.enforce_limits(*this);
 
   const bool has_room = can_take_request();
-  // A pass that it can't use now would hold up the whole lane.
-  if (!takes_input() || (has_pass() && !has_room)) end_turn();
-  if (replies_.empty()) sole_read_ = {};
-  is_retrying_read_ &= stream_.input_size() > 0;
+  is_retrying_read_ &= stream_.input_size() > 0 || !replies_.empty();
   const bool more_requests = input_allowed_ > 0 && (stalled_ || !input_ended_);
   if (killed_ || (!more_requests && replies_.empty() && (gone_ || stream_.confirm_delivery())))
     return services_.destroy(*this);

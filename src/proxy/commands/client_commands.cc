@@ -6,7 +6,7 @@
 #include "heatsink/base/text.h"
 #include "heatsink/command/catalog.h"
 #include "heatsink/proxy/client/feature.h"
-#include "heatsink/proxy/client/reply_queue.h"
+#include "heatsink/proxy/request/reply_queue.h"
 
 namespace heatsink::proxy {
 namespace {

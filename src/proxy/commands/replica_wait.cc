@@ -75,10 +75,10 @@ struct MarkedWait : std::enable_shared_from_this<MarkedWait> {
 
 void wait_for_replicas(routing::Topology& topology, const DataPath& data, Client& client,
                        const command::Call& call) {
-  const hot::Ticket first_write = client.first_write();
+  const hot::Ticket first_write = client.trail.first_write;
   // A client of Redis itself would have learned this by losing its connection.
   if (data.has_broken_since(first_write)) {
-    client.restart_at_next_write();
+    client.trail.restarts_writes = true;
     return client.answer(kWritesInDoubt);
   }
   // A shard that owns no keys can be sent no mark.

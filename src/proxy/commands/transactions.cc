@@ -43,8 +43,8 @@ void Transactions::enqueue(Client& client, const command::Call& call, const OwnC
   Transaction& transaction = *client.features().find<Transaction>();
   if (!transaction.doomed) {
     const resp::Request& request = call.request();
-    Transaction::Step& step = transaction.steps.emplace_back(
-        Transaction::Step{&spec, own, resp::OwnedRequest(request.args)});
+    Transaction::Step& step =
+        transaction.steps.emplace_back(Transaction::Step{&spec, own, resp::OwnedRequest(request)});
     if (step.is_select()) step.own = nullptr;
     transaction.bytes += request.bytes.size() + request.args.size_bytes() + sizeof step;
     transaction.publishes |= spec.route == command::Route::kPublish;
@@ -117,11 +117,11 @@ bool Transactions::runs_alone(const Client& client, const command::Call& /*call*
 void Transactions::exec(Client& client, const command::Call& call) {
   if (client.features().find<Transaction>() == nullptr)
     return client.answer("-ERR EXEC without MULTI\r\n");
-  if (config_.backend_user.empty()) return run(client);
+  if (config_.backend_user.empty()) return run(client, call.request());
   // If an ACL refused MULTI alone, the commands behind it would run loose.
   facts_.with(BackendFacts::kEmptyExec, client, call.request(),
-              [this](Client& asker, const resp::Request& /*request*/, const resp::Reply& trial) {
-                if (!resp::is_error(trial.bytes)) return run(asker);
+              [this](Client& asker, const resp::Request& again, const resp::Reply& trial) {
+                if (!resp::is_error(trial.bytes)) return run(asker, again);
                 asker.features().take<Transaction>();
                 end_watch(topology_, asker,
                           discarded_because(concat({"the backend refused a trial MULTI and EXEC: ",
@@ -129,23 +129,13 @@ void Transactions::exec(Client& client, const command::Call& call) {
               });
 }
 
-void Transactions::run(Client& client) {
-  const auto give_up = [&](std::string_view reply) {
-    client.features().take<Transaction>();
-    end_watch(topology_, client, reply);
-  };
+void Transactions::run(Client& client, const resp::Request& exec) {
   const Watch* watch = client.features().find<Watch>();
-  if (client.features().find<Transaction>()->doomed || (watch != nullptr && watch->refused))
-    return give_up("-EXECABORT Transaction discarded because of previous errors.\r\n");
-  if (watch != nullptr && watch->is_lost())
-    return give_up(resp::Writer(client.lane().protocol()).null_array().view());
-
-  const Execution execution = execute(topology_, data_, client,
-                                      config_.cross_shard_multi == config::CrossShardMulti::kSplit);
-  if (execution.must_wait)
-    return client.defer([this](Client& asker, const resp::Request& /*request*/) { run(asker); });
-  if (!execution.error.empty()) return give_up(execution.error);
-  client.features().take<Watch>();
+  if (!client.features().find<Transaction>()->doomed && (watch == nullptr || !watch->refused))
+    return execute(topology_, data_, client, exec,
+                   config_.cross_shard_multi == config::CrossShardMulti::kSplit);
+  client.features().take<Transaction>();
+  end_watch(topology_, client, "-EXECABORT Transaction discarded because of previous errors.\r\n");
 }
 
 void Transactions::discard(Client& client, const command::Call& /*call*/) {

@@ -25,18 +25,22 @@ void unwatch(const routing::Topology& topology, Client& client, const command::C
 }
 
 void end_watch(const routing::Topology& topology, Client& client, std::string_view reply) {
+  drop_watch(topology, client, client.await_then_say(reply));
+}
+
+void drop_watch(const routing::Topology& topology, Client& client, backend::Completion done) {
   const std::unique_ptr<Watch> ended = client.features().take<Watch>();
-  if (!ended) return client.answer(reply);
+  if (!ended) return std::move(done).answer({resp::kOk});
   client.hold();  // So that its private connections are given back.
   PrivateLinks& links = client.use_private_links();
   if (ended->is_lost()) {
     links.spoil();
-    return client.answer(reply);
+    return std::move(done).answer({resp::kOk});
   }
   // Only a user who has just said UNWATCH is known to have the right to.
   if (client.lane().login() && client.last_command()->name != "unwatch") links.spoil();
   links.connection(topology.shard_at(ended->place()))
-      .send(client.await_then_say(reply))
+      .send(std::move(done))
       .append("*1\r\n$7\r\nUNWATCH\r\n");
 }
 

@@ -38,7 +38,8 @@ bool ReplicaChoice::is_for_replicas(const command::Call& call, int db) const {
   return true;
 }
 
-[[gnu::noinline]] bool ReplicaChoice::stands_in_for_primary(const hot::Access& access) const {
+bool ReplicaChoice::stands_in_for_primary(const hot::Access& access) const {
+  if (!is_in_use_) return false;
   const int db = access.lane.db();
   for (size_t i = 0; access.via == hot::Via::kShared && i < access.call.key_count(); ++i) {
     if (std::ranges::any_of(backends_.replicas_of(backends_.shard_of(access.call.key(i), db)),
@@ -49,7 +50,7 @@ bool ReplicaChoice::is_for_replicas(const command::Call& call, int db) const {
 }
 
 [[gnu::noinline]] std::optional<routing::ShardId> ReplicaChoice::choose(
-    const hot::Access& access, const SlowLane::Waiter& client, hot::Ticket last_write) {
+    const hot::Access& access, hot::Ticket last_write, std::optional<routing::ShardId> preferred) {
   if ((access.via != hot::Via::kShared && access.via != hot::Via::kReplica) ||
       last_write >= access.oldest_unanswered || !is_for_replicas(access.call, access.lane.db()))
     return std::nullopt;
@@ -61,7 +62,7 @@ bool ReplicaChoice::is_for_replicas(const command::Call& call, int db) const {
   for (size_t i = 0; i < replicas.size(); ++i) {
     const routing::Replica& replica = *replicas[(turn_ + i) % replicas.size()];
     if (!replica.is_usable()) continue;
-    if (slow_lane_.has_pass_for(client, replica.id())) return replica.id();
+    if (replica.id() == preferred) return replica.id();
     const size_t load = replica.in_flight() + slow_lane_.waiting(replica.id());
     if (load < least) best = replica.id();
     least = std::min(least, load);

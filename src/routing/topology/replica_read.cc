@@ -66,9 +66,8 @@ void confirm_keys(backend::Connection& connection, const command::Call& call,
   Replica* replica = pick_replica(topology.shard_at(place), preferred);
   if (replica == nullptr) return topology.send(place, call, lane, nullptr, std::move(done));
   replica->begin_read();
-  auto read = make_pooled<ReplicaRead>(ReplicaRead{topology, *replica, call.spec(),
-                                                   resp::OwnedRequest(call.request().args), lane,
-                                                   std::move(done)});
+  auto read = make_pooled<ReplicaRead>(ReplicaRead{
+      topology, *replica, call.spec(), resp::OwnedRequest(call.request()), lane, std::move(done)});
   backend::Connection& connection = replica->server().connection(lane);
   if (!topology.traits().redirects) {
     return connection.send([read](const resp::Reply& reply) { read->finish(reply, true); })

@@ -20,13 +20,11 @@
 #include "heatsink/net/proxy_header.h"
 #include "heatsink/net/stream.h"
 #include "heatsink/net/tls.h"
-#include "heatsink/proxy/client/deep_reads.h"
 #include "heatsink/proxy/client/feature.h"
 #include "heatsink/proxy/client/private_links.h"
-#include "heatsink/proxy/client/recent_requests.h"
-#include "heatsink/proxy/client/reply_queue.h"
-#include "heatsink/proxy/data/caller.h"
 #include "heatsink/proxy/data/data_path.h"
+#include "heatsink/proxy/request/caller.h"
+#include "heatsink/proxy/request/reply_queue.h"
 #include "heatsink/report/snapshot.h"
 #include "heatsink/resp/lane.h"
 #include "heatsink/resp/reply.h"
@@ -61,7 +59,6 @@ struct ClientServices {
   std::function<void(Client&)> enforce_limits = {};
   std::function<void(Client&)> destroy = {};
   resp::ScanSpace scan_space = {};
-  RecentRequests recent_requests = {};
   command::PlainFinder plain_finder{catalog};
   Time last_input = {};
   bool draining = false;
@@ -75,7 +72,7 @@ struct ClientNames {
 
 // One client's connection. It turns input into requests, as fast as the replies allow, and each
 // request gets exactly one reply, in order. It has itself destroyed at the end of a turn.
-class Client final : public Caller, private net::Stream::Owner, private ReplyQueue::Owner {
+class Client final : private net::Stream::Owner, public Caller {
  public:
   Client(ClientServices& services, Commands& commands, uint64_t id, net::Fd fd,
          const net::TlsContext& tls, std::unique_ptr<net::Relayed> relayed = nullptr);
@@ -84,35 +81,22 @@ class Client final : public Caller, private net::Stream::Owner, private ReplyQue
   ~Client() = default;
 
   // Replying to the request in hand.
-  void answer(const resp::Reply& reply) override { replies_.answer(reply); }
+  void answer(const resp::Reply& reply) { replies_.answer(reply); }
   void answer(std::string_view reply) { replies_.answer({reply}); }
-  backend::Completion await(hot::Ticket ticket, size_t request_bytes) override {
-    return replies_.await(*new PendingReply, ticket, request_bytes);
-  }
   backend::Completion await(const resp::Request& request) {
-    return await(services_.data.take_ticket(), request.bytes.size());
+    return backend::Completion(
+        replies_.add(*new PendingReply(take_ticket()), request.bytes.size()));
   }
   // See EditedReply.
   template <std::invocable<const resp::Reply&> Edit>
   backend::Completion await(Edit edit) {
-    return replies_.await(*new EditedReply(std::move(edit)), services_.data.take_ticket(), 0);
+    return backend::Completion(replies_.add(*new EditedReply(take_ticket(), std::move(edit)), 0));
   }
   // The client gets `reply` once the completion is answered, whatever that says.
   backend::Completion await_then_say(std::string_view reply);
-  backend::Completion await_silently(hot::Ticket ticket) override;
   void serve_data(const command::Call& call);
 
-  // A parked client takes no request until each thing that it waits for has come.
-  enum Wait : uint8_t {
-    kReplies = 1,   // The replies to all its requests. It wakes itself.
-    kTopology = 2,  // The first word from the cluster or the sentinels.
-    kTurn = 4,      // Its request's turn in the slow lane.
-    kGreeting = 8,  // Word of whether it needs a password.
-  };
-  void park(Wait wait) { parked_ |= wait; }
-  void wake(Wait wait);
-  void hold() override { park(kReplies); }
-  // The same, once the command in hand has run, though it may be deferred first.
+  // Like hold(), once the command in hand has run, though it may be deferred first.
   void hold_after_command() { holds_after_command_ = true; }
 
   // Puts the request in hand off until the client is woken or, if it isn't parked, until the loop's
@@ -122,10 +106,6 @@ class Client final : public Caller, private net::Stream::Owner, private ReplyQue
   // Defers the request until the completion has its answer, which `then` is given too.
   using AfterAnswer = std::function<void(Client&, const resp::Request&, const resp::Reply&)>;
   backend::Completion defer_until_answered(AfterAnswer then);
-  void retry_after_replies() override;
-  void retry_at_turn() override { defer_data(); }
-  void park_until_turn() override { park(kTurn); }
-  void on_turn() override { wake(kTurn); }
   // If all that it awaits is one read, and that passes the test, it gives the read up and makes it
   // again. It does so only once for each.
   void retry_sole_read_if(const std::function<bool(const command::Call&, int db)>& test);
@@ -179,8 +159,6 @@ class Client final : public Caller, private net::Stream::Owner, private ReplyQue
   std::string local_address() const;
   // Whether it is on this host, as is any load balancer that it came through.
   bool is_local() const;
-  ReplyQueue& replies() { return replies_; }
-  hot::Ticket oldest_unanswered() const override { return replies_.oldest_unanswered(); }
   // Its name or else its host, so that a pool of connections counts as one.
   const hot::Sender& sender() override;
   bool tracks_keys() const override { return features_.any(Feature::kTracksKeys); }
@@ -196,9 +174,9 @@ class Client final : public Caller, private net::Stream::Owner, private ReplyQue
   size_t on_input(std::string_view bytes) override;
   void on_input_end(int error) override;
   void on_flushed(int error) override;
-  void on_large_reply(hot::Ticket ticket, size_t counter, size_t bytes) override;
-
   void on_replies_piling_up() override;
+
+  hot::Ticket take_ticket() { return services_.data.requests().take_ticket(); }
 
   bool must_log_in() const;
   bool can_take_request();
@@ -206,23 +184,15 @@ class Client final : public Caller, private net::Stream::Owner, private ReplyQue
   const command::Spec* find_plain(const resp::Request& request) const;
   bool take(const resp::Request& request);
   bool take_any(const resp::Request& request);
-  bool take_deep(const resp::Request& request, std::string_view as_sent);
-  void keep_if_sole_read(const resp::Request& request);
-  void take_back(std::string_view requests, size_t count);
+  bool take_deep(const resp::Request& request);
+  void take_back(size_t count);
   void take_back_deep_reads_if_behind();
-  void defer_data();
   void refuse_input();
 
   ClientServices& services_;
   Commands& commands_;
-  net::Stream stream_;
-  ReplyQueue replies_;
   resp::RequestScanner scanner_;
   Continuation deferred_;
-  std::unique_ptr<DeepReads> deep_reads_;
-  SharedBytes
-      sole_read_;  // Its last request, if that is a read and nothing was in flight before it.
-  hot::Ticket sole_read_ticket_ = 0;
   std::shared_ptr<PrivateLinks> private_links_;
   Features features_;
   std::unique_ptr<ClientNames> names_;
@@ -235,7 +205,10 @@ class Client final : public Caller, private net::Stream::Owner, private ReplyQue
   // returns in its longer, encoded form.
   int64_t input_allowed_ = INT64_MAX / 2;
   size_t unread_pushes_ = 0;  // In bytes, at most.
-  uint8_t parked_ = 0;
+  // No reply's size is known beforehand, so a deep pipeline of reads can bring in far more than its
+  // client takes. This many of its last requests are such reads. If replies pile up, those that are
+  // still owed are given up, and the reads run again when there is room.
+  size_t deep_reads_ = 0;
   bool holds_after_command_ = false;
   bool is_retrying_read_ = false;
   bool authenticated_ = false;

@@ -17,7 +17,6 @@ struct Transaction final : Feature {
     const command::Spec* spec;
     const OwnCommand* own;  // Null if it is sent to Redis.
     resp::OwnedRequest request;
-    SharedBytes reply = {};  // Once Redis has given it.
   };
 
   Transaction() : Feature(kSeesEveryCommand) {}

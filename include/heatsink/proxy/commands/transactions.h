@@ -36,7 +36,7 @@ class Transactions {
  private:
   std::string_view refusal(const Client& client, const command::Call& call, const OwnCommand* own);
   void refuse_nesting(Client& client, const command::Call& call);
-  void run(Client& client);
+  void run(Client& client, const resp::Request& exec);
 
   const config::Config& config_;
   routing::Topology& topology_;

@@ -41,6 +41,8 @@ class Watch final : public Feature {
 
 void watch(routing::Topology& topology, Client& client, const command::Call& call);
 void unwatch(const routing::Topology& topology, Client& client, const command::Call& call);
+// Ends the client's watch, if it has one, and then answers `done`.
+void drop_watch(const routing::Topology& topology, Client& client, backend::Completion done);
 // Gives `reply` once the client's watch, if it has one, is over.
 void end_watch(const routing::Topology& topology, Client& client, std::string_view reply);
 

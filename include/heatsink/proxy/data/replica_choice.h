@@ -7,8 +7,8 @@
 #include "heatsink/config/config.h"
 #include "heatsink/config/rule_set.h"
 #include "heatsink/hot/access.h"
-#include "heatsink/proxy/data/backends.h"
-#include "heatsink/proxy/data/slow_lane.h"
+#include "heatsink/proxy/request/backends.h"
+#include "heatsink/proxy/request/slow_lane.h"
 #include "heatsink/routing/topology/place.h"
 
 namespace heatsink::proxy {
@@ -16,15 +16,17 @@ namespace heatsink::proxy {
 // Decides which reads go to a replica, by read_from, and to which.
 class ReplicaChoice {
  public:
-  ReplicaChoice(const Backends& backends, SlowLane& slow_lane)
-      : backends_(backends), slow_lane_(slow_lane) {}
+  ReplicaChoice(const config::Config& config, const Backends& backends, SlowLane& slow_lane)
+      : backends_(backends), slow_lane_(slow_lane) {
+    configure(config);
+  }
 
   void configure(const config::Config& config);
   bool is_in_use() const { return is_in_use_; }
   // The replica with least to do, or nothing if the request is for the primary. `last_write` is the
-  // ticket of the client's latest.
-  std::optional<routing::ShardId> choose(const hot::Access& access, const SlowLane::Waiter& client,
-                                         hot::Ticket last_write);
+  // ticket of the client's latest. An earlier choice is `preferred`.
+  std::optional<routing::ShardId> choose(const hot::Access& access, hot::Ticket last_write,
+                                         std::optional<routing::ShardId> preferred);
 
   // Whether the read is for replicas, and one of its shards has only those left.
   bool stands_in_for_primary(const hot::Access& access) const;

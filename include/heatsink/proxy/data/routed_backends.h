@@ -7,8 +7,9 @@
 #include "heatsink/backend/completion.h"
 #include "heatsink/backend/server/server.h"
 #include "heatsink/command/call.h"
-#include "heatsink/proxy/data/backends.h"
+#include "heatsink/proxy/request/backends.h"
 #include "heatsink/resp/lane.h"
+#include "heatsink/routing/fanout/batch.h"
 #include "heatsink/routing/fanout/path.h"
 #include "heatsink/routing/fanout/server_reports.h"
 #include "heatsink/routing/topology/place.h"
@@ -26,6 +27,10 @@ class RoutedBackends final : public Backends {
   void send(const command::Call& call, const resp::Lane& lane, routing::Detour detour,
             backend::Completion done) override;
 
+  void send(routing::Batch& batch, const resp::Lane& lane, routing::Links* links,
+            backend::Completion done) override {
+    batch.send(topology_, lane, links, std::move(done));
+  }
   void send_to_replica(const command::Call& call, const resp::Lane& lane,
                        routing::ShardId preferred, backend::Completion done) override;
   std::span<routing::Replica* const> replicas_of(routing::ShardId shard) const override {

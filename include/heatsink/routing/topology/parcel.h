@@ -26,7 +26,7 @@ struct Parcel {
   };
 
   static Parcel of(Place place, const command::Call& call) {
-    Parcel parcel{place, SharedBytes::copy_of(call.request().bytes)};
+    Parcel parcel{place, call.request().keep()};
     parcel.add(call, 0);
     return parcel;
   }

@@ -119,7 +119,10 @@ class Topology {
     if (std::holds_alternative<Slot>(place) || links != nullptr ||
         call.spec().has(command::kRunsCode)) [[unlikely]]
       return send_as_parcel(place, call, lane, links, std::move(done));
-    shard_at(place).primary().connection(lane).send(std::move(done)).append(call.request().bytes);
+    net::OutputQueue& out = shard_at(place).primary().connection(lane).send(std::move(done));
+    const resp::Request& request = call.request();
+    request.bytes.size() < net::OutputQueue::kSmallestShared ? out.append(request.bytes)
+                                                             : out.append(request.keep());
   }
   virtual void send(Parcel parcel, const resp::Lane& lane, Links* links, backend::Completion done);
   static backend::Connection& connection(const Shard& shard, const resp::Lane& lane, Links* links) {

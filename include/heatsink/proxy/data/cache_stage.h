@@ -1,0 +1,65 @@
+// Is it answered from memory?
+//
+// - A request that passes has been counted once, and has a decision that holds until it waits.
+// - That decision is kForward, kFill, kJoin, kShare or, for an MGET to be shared, kKeyByKey.
+// - It gets no reply that may lack a write by its client's script.
+// - Behind its client's shared read, only more of that same read passes.
+// - An MGET with hot keys may be split here. Its parts go on, and it ends when they all have.
+#pragma once
+
+#include "heatsink/proxy/request/requests.h"
+
+namespace heatsink::proxy {
+
+class CacheStage {
+ public:
+  // What the later stages would do with a request.
+  struct Ahead {
+    std::function<bool(const Request&)> would_queue;  // Asked only if it is costly.
+    std::function<bool(const Request&)> may_share;    // Asked only after kShare.
+  };
+
+  CacheStage(Requests& requests, Ahead ahead, Next next)
+      : requests_(requests), ahead_(std::move(ahead)), next_(std::move(next)) {}
+
+  hot::Decision look_up(const hot::Access& access) {
+    return requests_.cache.look_up(access, requests_.clock.now());
+  }
+  // Follows kHit, for a call that needed no Request.
+  void answer(Caller& caller, const hot::Access& access, const hot::Decision& decision) {
+    ++requests_.counters.hits;
+    if (decision.sampled) [[unlikely]]
+      sample_hit(caller, access, decision.command->id, decision.reply->size());
+    caller.replies().answer(resp::Reply::of(*decision.reply));
+  }
+
+  bool pass(Request& request);
+  // The same, for a request that is plain, isn't observed, and has its decision from look_up().
+  bool pass_decided(Request& request) {
+    request.enter(Stage::kCache);
+    return (request.decision.action == hot::Decision::Action::kForward &&
+            request.decision.command == nullptr) ||
+           follow_decision(request);
+  }
+
+ private:
+  void sample_hit(Caller& caller, const hot::Access& access, uint64_t command, size_t reply_bytes);
+  bool follow_decision(Request& request);
+  bool must_wait(const Request& request) const;
+  void wait(Request& request);
+  bool carry_out(Request& request, Caller& caller);
+  bool pass_bundle(Request& request);
+  void note_hot(const hot::Decision& decision, const hot::Access& access, Caller& caller);
+
+  // In cache_stage_mget.cc.
+  bool may_go_key_by_key(const hot::Access& access) const;
+  bool pass_key_by_key(Request& request);
+  void split(Request& whole, std::span<const uint32_t> hot_keys);
+  bool pass_cold_keys(Request& request);
+
+  Requests& requests_;
+  Ahead ahead_;
+  Next next_;
+};
+
+}  // namespace heatsink::proxy

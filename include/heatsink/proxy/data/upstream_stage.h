@@ -1,0 +1,46 @@
+// Hands the request to its connection. Backends follows redirects, and answers for a lost one.
+//
+// - Nothing waits here, so requests on one lane are sent in the order of their tickets.
+// - The cache hears of a write just before it is sent, and a flight is launched only then.
+// - A read that is sent later than it was looked up is shown to the cache again.
+#pragma once
+
+#include "heatsink/proxy/request/requests.h"
+
+namespace heatsink::proxy {
+
+class UpstreamStage {
+ public:
+  explicit UpstreamStage(Requests& requests) : requests_(requests) {}
+
+  void send(Request& request) {
+    request.enter(Stage::kUpstream);
+    const command::Call& call = request.call();
+    if (request.extras || request.decision.action == hot::Decision::Action::kFill) [[unlikely]]
+      return send_unusual(request);
+    if (call.spec().changes_keys()) announce_write(request, call, {request.links()});
+    if (SlowLog::may_be_slow(call)) [[unlikely]]
+      requests_.slow_log.follow(request);
+    requests_.backends.send(call, request.access.lane, {request.links()},
+                            backend::Completion(request));
+  }
+
+ private:
+  void announce_write(Request& request, const command::Call& call, routing::Detour detour) {
+    Trail& trail = request.caller->trail;
+    trail.last_write = request.access.ticket;
+    if (std::exchange(trail.restarts_writes, false)) trail.first_write = trail.last_write;
+    if (call.key_count() != 1 || detour.batch != nullptr || call.spec().may_change_any_key() ||
+        call.spec().has(command::kRunsCode)) [[unlikely]]
+      return announce_unusual_write(request, call, detour);
+    requests_.cache.begin_write(request.access, request.access.key_hash, requests_.clock.now());
+    request.writes_its_key = true;
+  }
+  void announce_unusual_write(Request& request, const command::Call& call, routing::Detour detour);
+  void send_unusual(Request& request);
+  void tell_cache(Request& request, routing::Detour detour);
+
+  Requests& requests_;
+};
+
+}  // namespace heatsink::proxy

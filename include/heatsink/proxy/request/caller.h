@@ -1,0 +1,85 @@
+#pragma once
+
+#include "heatsink/hot/access.h"
+#include "heatsink/hot/top_senders.h"
+#include "heatsink/net/stream.h"
+#include "heatsink/proxy/request/key_guard.h"
+#include "heatsink/proxy/request/reply_queue.h"
+#include "heatsink/proxy/request/script_writes.h"
+#include "heatsink/routing/topology/topology.h"
+
+namespace heatsink::proxy {
+
+class Request;
+
+// What a client's earlier requests mean for its next. Stages leave it, and OrderStage reads it.
+struct Trail {
+  // The first of the writes that a WAIT must cover, and whether the next write takes its place.
+  hot::Ticket first_write = hot::kNoTicket;
+  bool restarts_writes = true;
+  hot::Ticket last_write = 0;
+  // Its latest run of reads that a later request could overtake: in one series, or at replicas.
+  struct {
+    uint64_t series = 0;
+    hot::Ticket last = 0;
+    bool is_at_replicas = false;
+  } loose_reads;
+  ScriptWrites script_writes;
+  KeyGuard key_guard;
+};
+
+// The part of a client that its requests need.
+class Caller : private ReplyQueue::Owner {
+ public:
+  // A parked client takes no request until each thing that it waits for has come.
+  enum Wait : uint8_t {
+    kReplies = 1,   // The replies to all its requests. It wakes itself.
+    kTopology = 2,  // The first word from the cluster or the sentinels.
+    kStage = 4,     // A stage is keeping its last request.
+    kGreeting = 8,  // Word of whether it needs a password.
+  };
+  void park(Wait wait) { parked_ |= wait; }
+  void wake(Wait wait) {
+    parked_ &= ~wait;
+    stream_.schedule_flush();
+  }
+  void hold() { park(kReplies); }
+
+  uint64_t id() const { return id_; }
+  const resp::Lane& lane() const { return lane_; }
+  // The private connections that its requests take. Null while it uses the shared ones.
+  routing::Links* links() const { return links_; }
+  ReplyQueue& replies() { return replies_; }
+  hot::Ticket oldest_unanswered() const { return replies_.oldest_unanswered(); }
+  bool awaits_loose_read() const { return trail.loose_reads.last >= oldest_unanswered(); }
+  // The request that a stage is keeping, if there is one.
+  Request* waiting() const { return waiting_; }
+
+  // Whom /hotkeys puts its requests down to.
+  virtual const hot::Sender& sender() = 0;
+  // Whether it is CLIENT TRACKING that keeps it on private connections.
+  virtual bool tracks_keys() const = 0;
+
+  Trail trail;
+
+ protected:
+  Caller(uint64_t id, net::Loop& loop, net::Stream::Owner& owner, report::ProxyCounters& counters)
+      : stream_(loop, owner), replies_(*this, stream_, counters), id_(id) {}
+  ~Caller() { give_up_last(replies_.size()); }
+  // See ReplyQueue::abandon_last(). A request that a stage is keeping will never be sent.
+  PoolVector<SharedBytes> give_up_last(size_t count);
+
+  net::Stream stream_;
+  ReplyQueue replies_;
+  resp::Lane lane_;
+  routing::Links* links_ = nullptr;
+  uint8_t parked_ = 0;
+
+ private:
+  friend Request;
+
+  uint64_t id_;
+  Request* waiting_ = nullptr;
+};
+
+}  // namespace heatsink::proxy

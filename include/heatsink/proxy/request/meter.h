@@ -1,0 +1,131 @@
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "heatsink/backend/completion.h"
+#include "heatsink/base/time.h"
+#include "heatsink/command/spec.h"
+#include "heatsink/config/config.h"
+#include "heatsink/hot/cost/cost_book.h"
+#include "heatsink/hot/cost/job.h"
+#include "heatsink/hot/cost/load_table.h"
+#include "heatsink/hot/cost/sampler.h"
+#include "heatsink/hot/policies.h"
+#include "heatsink/hot/top_senders.h"
+#include "heatsink/proxy/request/backends.h"
+#include "heatsink/proxy/request/slow_lane.h"
+#include "heatsink/proxy/request/slow_log.h"
+#include "heatsink/report/snapshot.h"
+#include "heatsink/resp/lane.h"
+#include "heatsink/resp/reply.h"
+#include "heatsink/routing/topology/place.h"
+#include "heatsink/routing/topology/shard.h"
+
+namespace heatsink::proxy {
+
+// A request that Meter is looking at.
+struct Observation {
+  bool is_costly() const { return forecast.turn > Micros::zero(); }
+
+  // For a request that repeats this one, and isn't counted in the load.
+  std::shared_ptr<Observation> for_another_request() const {
+    return make_pooled<Observation>(
+        Observation{kind, stands_for, forecast, demand, key_is_hot, records});
+  }
+
+  uint64_t kind;
+  uint32_t stands_for;  // How many requests.
+  hot::Forecast forecast;
+  SlowLane::Demand demand;
+  std::optional<report::Reason> key_is_hot = {};  // Why its first key is.
+  hot::LoadTable::RecordIds records = {};         // That it was counted in.
+  bool is_counted = false;
+  Time since;  // When it was observed or, once it is sent, when that was.
+  SlowLane::Pass pass;
+
+  // The rest is set as it is sent.
+  bool is_sent = false;
+  bool is_timed = false;
+  bool is_on_one_shard = false;
+  size_t request_bytes = 0;
+  uint64_t scope = 0;
+  hot::Ticket ticket = 0;
+  std::array<int64_t, 3> times = {};  // Redis's, in microseconds.
+  size_t times_heard = 0;
+  bool ran_between = false;  // Its reply came between those of the last two TIMEs.
+};
+
+// Finds out what requests cost Redis, and sums that by key and by kind.
+//
+// Replies come back in batches, so a round trip says little about one request. But Redis runs a
+// connection's requests in order, so a TIME on either side of one shows how long it took. A third
+// TIME ahead of those shows what TIME itself takes.
+class Meter {
+ public:
+  Meter(const config::Config& config, const hot::Policies& policies, Backends& backends,
+        SlowLane& slow_lane, SlowLog& slow_log, TurnClock& clock, report::ProxyCounters& counters,
+        uint64_t seed);
+
+  // Call it once for each request. If it returns true, call observe() next.
+  bool wants(uint64_t key_hash, const command::Spec& spec) {
+    return book_.watches(key_hash, spec) || sampler_.is_due();
+  }
+  // `is_alone` says that its client has no other request in flight.
+  std::shared_ptr<Observation> observe(const hot::Job& job, const hot::Sender& sender,
+                                       bool is_alone);
+  void refresh(Observation& seen, const hot::Job& job) {
+    seen.forecast = book_.foresee(job, seen.kind, clock_.now());
+  }
+  // The request has been taken. It is `sent` if it causes a request to Redis.
+  void count(Observation& seen, const hot::Job& job, bool sent, const hot::Sender& sender);
+
+  // These three measure a request.
+  void before_sending(const std::shared_ptr<Observation>& seen, const hot::Job& job,
+                      const hot::Access& access, routing::Links* links);
+  void after_sending(const std::shared_ptr<Observation>& seen, const resp::Lane& lane,
+                     routing::Links* links) {
+    if (seen->is_timed) ask_time(seen, lane, links);
+  }
+  void on_reply(Observation& seen, const resp::Reply& reply);
+
+  // For a moment, every read is observed, and taken for large unless it is known to be small.
+  void beware();
+  // Call it once a slice, with the shards and replicas that there are.
+  void tick(const routing::ShardIds& servers);
+  hot::LoadTable& loads() { return loads_; }
+
+ private:
+  struct RoundTrips {
+    Duration shortest() const { return std::min(shortest_now, shortest_before); }
+
+    Duration shortest_now = Duration::max();
+    Duration shortest_before = Duration::max();
+    Duration usual{};
+  };
+
+  void ask_time(const std::shared_ptr<Observation>& seen, const resp::Lane& lane,
+                routing::Links* links);
+  void on_time(Observation& seen, const resp::Reply& reply);
+  RoundTrips& note_round_trip(routing::ShardId shard, Duration round_trip);
+
+  const config::Config& config_;
+  Backends& backends_;
+  SlowLane& slow_lane_;
+  SlowLog& slow_log_;
+  TurnClock& clock_;
+  report::ProxyCounters& counters_;
+  hot::Sampler sampler_;
+  hot::CostBook book_;
+  hot::LoadTable loads_;
+  std::map<routing::ShardId, RoundTrips> round_trips_;
+  uint64_t ticks_ = 0;
+  std::map<uint64_t, Time> time_refused_until_;  // By the lane's scope.
+  bool has_warned_ = false;
+  Time wary_until_;
+};
+
+}  // namespace heatsink::proxy

@@ -1,0 +1,200 @@
+#pragma once
+
+#include "heatsink/backend/completion.h"
+#include "heatsink/base/fifo.h"
+#include "heatsink/base/shared_bytes.h"
+#include "heatsink/command/spec.h"
+#include "heatsink/hot/access.h"
+#include "heatsink/net/stream.h"
+#include "heatsink/report/snapshot.h"
+#include "heatsink/resp/reply.h"
+
+namespace heatsink::proxy {
+
+class ReplyQueue;
+
+// The place of one reply in its client's order. If the client leaves first, the place stays until
+// its reply comes and then deletes itself.
+class PendingReply : public backend::Completion::Target {
+ public:
+  explicit PendingReply(hot::Ticket ticket = 0, SharedBytes request = {})
+      : ticket_(ticket), request_(std::move(request)) {}
+  PendingReply(const PendingReply&) = delete;
+  PendingReply& operator=(const PendingReply&) = delete;
+  virtual ~PendingReply() = default;
+
+  void complete(const resp::Reply& reply) override;
+
+  bool client_is_there() const { return queue_ != nullptr; }
+  bool is_muted() const { return muted_; }
+  // That of its request, when that was taken in.
+  hot::Ticket ticket() const { return ticket_; }
+  // Empty unless the request may be sent or named again.
+  const SharedBytes& request_bytes() const { return request_; }
+
+ protected:
+  void set_ticket(hot::Ticket ticket) { ticket_ = ticket; }
+  // Its reply will be waited for, but not passed on.
+  void mute() { muted_ = true; }
+
+ private:
+  friend class ReplyQueue;
+
+  // In fours, and at most 8 MB, which is more than ReplyQueue lets a client have in flight.
+  uint32_t request_size_ : 21 = 0;
+  bool muted_ : 1 = false;
+  uint32_t counter_ : 10 = 0;  // Of its command.
+  ReplyQueue* queue_ = nullptr;
+  PendingReply* next_pending_ = nullptr;
+  SharedBytes early_reply_;  // It came before those ahead of it.
+  hot::Ticket ticket_;
+  SharedBytes request_;
+};
+
+static_assert(command::kCounters <= 1 << 10);
+
+// The client gets the SharedBytes that `edit` makes of the reply, or nothing if those are empty.
+// `edit` is called only if the client is still there.
+template <typename Edit>
+class EditedReply final : public PendingReply {
+ public:
+  EditedReply(hot::Ticket ticket, Edit edit) : PendingReply(ticket), edit_(std::move(edit)) {}
+
+  void complete(const resp::Reply& reply) override {
+    const SharedBytes edited = client_is_there() ? edit_(reply) : SharedBytes();
+    if (!edited) mute();
+    PendingReply::complete(edited ? resp::Reply::of(edited) : reply);
+  }
+
+ private:
+  Edit edit_;
+};
+
+// Gives one client its replies in the order of its requests, and says how many it may have out.
+class ReplyQueue {
+ public:
+  class Owner {
+   public:
+    // A large reply has been added to those that the client has yet to read. The owner may abandon
+    // any of the replies that it awaits.
+    virtual void on_replies_piling_up() = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  // Beyond this, the client's further requests wait.
+  static constexpr size_t kMaxUnreadBytes = size_t{1} << 20;
+
+  ReplyQueue(Owner& owner, net::Stream& stream, report::ProxyCounters& counters)
+      : owner_(owner), stream_(stream), counters_(counters) {}
+  ReplyQueue(const ReplyQueue&) = delete;
+  ReplyQueue& operator=(const ReplyQueue&) = delete;
+  ~ReplyQueue() { abandon_last(count_); }
+
+  // Counts a call of the command, whose errors the next replies are. Null is an unknown command.
+  void count_call(const command::Spec* spec) {
+    counter_ = spec != nullptr ? spec->counter : 0;
+    ++counters_.calls_of[counter_];
+  }
+  // The next replies are to no command.
+  void forget_call() { counter_ = 0; }
+
+  // The next reply is known already.
+  void answer(const resp::Reply& reply) {
+    if (!muted_) push(reply);
+  }
+  // A message that takes its turn among the replies, and is never muted.
+  void push(const resp::Reply& reply) {
+    if (pending_.empty()) {
+      write(reply, counter_);
+    } else {
+      PendingReply& place = enqueue(*new PendingReply);
+      place.counter_ = counter_;
+      hold(place, reply);
+    }
+  }
+  // The next reply will come to `place`, which is made with `new` and now belongs here.
+  PendingReply& add(PendingReply& place, size_t request_bytes) {
+    place.muted_ = muted_;
+    place.counter_ = counter_;
+    place.request_size_ = std::min<size_t>(request_bytes / 4, (1 << 21) - 1);
+    request_size_ += place.request_size_;
+    return enqueue(place);
+  }
+  // No further reply is written until the completion is answered. The queue must not be empty.
+  backend::Completion hold_all();
+  // Keeps the request that the last place is for, so that it can be made again.
+  void keep_with_last(const resp::Request& request) {
+    if (!pending_.back().request_) pending_.back().request_ = SharedBytes::copy_of(request.bytes);
+  }
+  const PendingReply& first() const { return pending_.front(); }
+
+  // For the requests that follow.
+  void set_muted(bool muted) { muted_ = muted; }
+  void mute_first() { pending_.front().mute(); }
+
+  bool empty() const { return pending_.empty(); }
+  size_t size() const { return count_; }
+  // Whether more is in flight than a fresh connection may have.
+  bool is_deep() const { return count_ >= kNarrowWindow; }
+  // The client will never get these replies. Returns their requests, as far as those were kept.
+  PoolVector<SharedBytes> abandon_last(size_t count);
+  hot::Ticket oldest_unanswered() const {
+    return empty() ? hot::kNoTicket : pending_.front().ticket_;
+  }
+  // Of the replies that the client has yet to read.
+  size_t unread_bytes() const { return stream_.output_size() + held_bytes_; }
+  bool has_room() const {
+    return count_ < window_ && request_size_ < kMaxRequestBytes / 4 &&
+           unread_bytes() < kMaxUnreadBytes;
+  }
+
+ private:
+  friend class PendingReply;
+
+  // No reply's size is known beforehand, so the window starts narrow and small replies widen it.
+  static constexpr uint32_t kNarrowWindow = 64;
+  static constexpr uint32_t kWideWindow = 1024;
+  static constexpr size_t kSmallReplyBytes = size_t{16} << 10;
+  static constexpr size_t kMaxRequestBytes = size_t{4} << 20;
+
+  PendingReply& enqueue(PendingReply& place) {
+    place.queue_ = this;
+    pending_.push(place);
+    ++count_;
+    return place;
+  }
+  void write(const resp::Reply& reply, size_t counter) {
+    if (reply.bytes.front() == '-') [[unlikely]]
+      count_error(reply.bytes, counter);
+    if (reply.shared != nullptr) {
+      stream_.output().append(*reply.shared);
+    } else {
+      stream_.output().append(reply.bytes);
+    }
+  }
+  [[gnu::noinline]] void hold(PendingReply& place, const resp::Reply& reply) {
+    place.early_reply_ = reply.keep();
+    held_bytes_ += reply.bytes.size();
+  }
+  void complete(PendingReply& place, const resp::Reply& reply);
+  void complete_large(PendingReply& place, const resp::Reply& reply);
+  void deliver(PendingReply& place, const resp::Reply& reply);
+  void count_error(std::string_view error, size_t counter);
+  void retire_first();
+  void write_held();
+
+  Owner& owner_;
+  net::Stream& stream_;
+  report::ProxyCounters& counters_;
+  Fifo<PendingReply, &PendingReply::next_pending_> pending_;  // The first never has its reply yet.
+  uint32_t count_ = 0;
+  uint32_t window_ = kNarrowWindow;
+  size_t request_size_ = 0;
+  size_t held_bytes_ = 0;
+  uint16_t counter_ = 0;
+  bool muted_ = false;
+};
+
+}  // namespace heatsink::proxy

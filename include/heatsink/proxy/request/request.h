@@ -1,0 +1,145 @@
+// One request for the backends, from the moment that it can't be answered at once until it ends.
+//
+// - It enters the stages in their order. Only a change of servers, while it waits, starts it again.
+// - A stage passes it on, keeps it or finishes it. Requests::finish() is called once, and frees it.
+// - While a stage keeps a client's request, that client's further requests stay unread.
+// - It holds the one copy of its bytes. All that may send or name it again shares that copy.
+// - Tickets on one lane are in the order of sending, so one that has waited takes a new ticket.
+#pragma once
+
+#include <cassert>
+#include <memory>
+
+#include "heatsink/hot/hot_cache.h"
+#include "heatsink/proxy/request/bundle.h"
+#include "heatsink/proxy/request/caller.h"
+#include "heatsink/proxy/request/fill.h"
+#include "heatsink/proxy/request/meter.h"
+#include "heatsink/resp/owned_request.h"
+
+namespace heatsink::proxy {
+
+class Requests;
+
+enum class Stage : uint8_t { kOrder, kCache, kCombine, kAdmit, kUpstream };
+
+class Request final : public PendingReply {
+ public:
+  // A request's place in a stage's queue. Its destructor takes the request out of that queue.
+  struct Place : Pooled {
+    virtual ~Place() = default;
+  };
+
+  // A call that outlasts its client's input.
+  struct KeptCall {
+    KeptCall(const command::Call& original, const resp::Lane& its_lane)
+        : owned(original.request()), call(original.spec(), request), lane(its_lane) {}
+
+    resp::OwnedRequest owned;
+    resp::Request request = owned.get();
+    command::Call call;
+    resp::Lane lane;
+  };
+
+  // What the usual request does without.
+  struct Extras {
+    std::shared_ptr<KeptCall> kept;
+    std::unique_ptr<Place> place;
+    std::shared_ptr<Observation> seen;  // Its forecast and its measurement.
+    std::unique_ptr<Bundle> bundle;
+    std::shared_ptr<Fill> fill;
+    std::optional<routing::ShardId> replica;
+    hot::WrittenKeys written;                 // Unless it writes just one key.
+    PoolVector<uint32_t> hot_keys;            // Their positions in an MGET that is to stay whole.
+    backend::CompletionQueue riders;          // They get its reply too.
+    std::optional<backend::Completion> then;  // Gets the reply, if it has no place in a ReplyQueue.
+
+    // For the reports. All but the last two count only if the reply is no error.
+    uint32_t hits = 0;
+    uint32_t mget_key_hits = 0;
+    uint32_t spared = 0;                // Reads of its hot commands that caused no request.
+    uint32_t reads = 1;                 // That it answers.
+    PoolVector<uint64_t> hot_commands;  // Of an MGET's hot keys, or of each of a bundle's calls.
+    uint64_t sampled_command = 0;
+    Time sampled_at;
+  };
+
+  enum class Outcome : uint8_t { kFromRedis, kHit, kThrottled };
+
+  // `from` is null for a request of heatsink's own. The call and the lane are borrowed.
+  Request(Requests& all, Caller* from, const hot::Access& asked)
+      : PendingReply(asked.ticket, asked.call.request().keep()),
+        caller(from),
+        access(asked),
+        spec(asked.call.spec()),
+        db(asked.lane.db()),
+        all_(all) {
+    if (call().request().shared == nullptr) call().request().shared = &request_bytes();
+  }
+
+  void enter([[maybe_unused]] Stage stage) {
+    assert(stage >= stage_ && !is_waiting());
+    stage_ = stage;
+  }
+  Stage stage() const { return stage_; }
+  bool is_waiting() const { return extras && extras->place; }
+  // It was looked up in the cache before other requests that have since been sent.
+  bool is_late() const { return is_late_; }
+
+  // The stage that it is in keeps it, until that calls go_on().
+  void wait(std::unique_ptr<Place> place);
+  void go_on();
+  // It is to enter `stage` once its client has all earlier replies. See DataPath::resume().
+  void wait_for_replies(Stage stage);
+  bool is_due() const;
+  // Copies the call, so that it can be sent later and, if `lane` isn't null, on that lane.
+  void keep_call(const resp::Lane* lane = nullptr);
+
+  // Makes it the part of `whole` that its client waits for, and that is measured.
+  void stand_in_for(Request& whole) {
+    caller = whole.caller;
+    access.may_wait = true;
+    set_ticket(whole.ticket());
+    more().seen = std::move(whole.more().seen);
+  }
+
+  // These four may be used only until it is sent, or rides on another request.
+  const command::Call& call() const { return access.call; }
+  std::span<const command::Call> calls() const {
+    return bundle() != nullptr ? std::span(std::as_const(bundle()->calls)) : std::span(&call(), 1);
+  }
+  hot::Job job(routing::ShardId on) const {
+    return {spec, calls(), db, static_cast<uint32_t>(on), access.key_hash};
+  }
+  routing::Links* links() const { return caller != nullptr ? caller->links() : nullptr; }
+
+  Extras& more() { return *(extras ? extras : extras = make_pooled<Extras>()); }
+  Observation* seen() const { return extras ? extras->seen.get() : nullptr; }
+  Bundle* bundle() const { return extras ? extras->bundle.get() : nullptr; }
+  bool is_costly() const { return seen() != nullptr && seen()->is_costly(); }
+  void complete(const resp::Reply& reply) override;
+
+  Caller* caller;
+  hot::Access access;
+  const command::Spec& spec;
+  hot::Decision decision;    // Its pointers are of no use once it has waited.
+  uint64_t hot_command = 0;  // Its id, if the reply is to be counted for it.
+  // Shared, so that whoever goes on using the call after the request may have ended can hold it.
+  std::shared_ptr<Extras> extras;
+  int db;
+  Outcome outcome = Outcome::kFromRedis;
+  bool can_be_overtaken = false;
+  bool writes_its_key = false;  // The cache has been told so, by `access.key_hash`.
+  bool is_followed = false;     // By the slow log, which then sets `departure`.
+  Departure departure;
+
+ private:
+  Stage stage_ = Stage::kOrder;
+  bool is_late_ = false;
+  Requests& all_;
+};
+
+// How a stage passes on a request that it has kept or made.
+using Next = std::function<void(Request&)>;
+
+}  // namespace heatsink::proxy

@@ -1,0 +1,78 @@
+#pragma once
+
+#include "heatsink/proxy/request/request.h"
+#include "heatsink/proxy/request/slow_log.h"
+
+namespace heatsink::proxy {
+
+constexpr std::string_view kGivenUp = "-ERR heatsink gave this request up\r\n";
+constexpr std::string_view kThrottled =
+    "-THROTTLED a key of this command is over its limit_qps; try again shortly\r\n";
+
+// Where each Request begins and ends, and the accounts that are kept of them.
+class Requests {
+ public:
+  Requests(const config::Config& config, Backends& backends, SlowLane& slow_lane, TurnClock& clock,
+           report::ProxyCounters& counters, uint64_t seed);
+
+  hot::Ticket take_ticket() { return ++ticket_; }
+  hot::Ticket last_ticket() const { return ticket_; }
+  hot::Access access_of(const Caller& caller, const command::Call& call, uint64_t key_hash) {
+    const hot::Via via = caller.links() != nullptr ? hot::Via::kPrivate : hot::Via::kShared;
+    return {call, caller.lane(), take_ticket(), caller.id(), caller.oldest_unanswered(),
+            via,  key_hash};
+  }
+  // The client's next reply will be this request's.
+  Request& start(Caller& caller, const hot::Access& access, size_t bytes) {
+    auto* request = new Request(*this, &caller, access);
+    caller.replies().add(*request, bytes);
+    return *request;
+  }
+  // One that heatsink makes. It never waits, unless `may_wait` is set.
+  Request& start_own(const command::Call& call, const resp::Lane& lane);
+  // One that does some of another's work, under its ticket and in its client's name.
+  Request& start_part(const hot::Access& access) { return *new Request(*this, nullptr, access); }
+
+  // Has Meter make a forecast, and measure the request if it is sent.
+  void observe(Request& request);
+  // Counts an observed request in the load. It is `sent` if it causes a request to Redis.
+  void count(Request& request, bool sent);
+  routing::ShardId shard_of(const Request& request) const;
+  // `call` is the one that is over its limit.
+  void throttle(Request& request, const command::Call& call);
+
+  // The cache hears that a write is over before any client does.
+  void finish(Request& request, const resp::Reply& reply) {
+    assert(!request.is_waiting());
+    if (request.writes_its_key) cache.end_write(request.access.key_hash);
+    if (request.is_followed || SlowLog::is_large(reply)) [[unlikely]]
+      slow_log.on_reply(request, reply);
+    if (request.extras || request.hot_command != 0) [[unlikely]]
+      return finish_unusual(request, reply);
+    request.PendingReply::complete(reply);
+  }
+
+  const report::Histogram& latency_of(size_t counter) const { return latencies_[counter]; }
+  // The command and first key of the latest request that was throttled.
+  const std::string& last_throttled() const { return last_throttled_; }
+
+  const config::Config& config;
+  Backends& backends;
+  TurnClock& clock;
+  report::ProxyCounters& counters;
+  hot::HotCache cache;
+  SlowLog slow_log;
+  Meter meter;
+
+ private:
+  void finish_unusual(Request& request, const resp::Reply& received);
+  void count_reply(const Request& request, const resp::Reply& reply);
+  void count_observed(const Request& request, const Observation& seen, const resp::Reply& reply);
+  void count_hot(uint64_t command, const Request& request, const resp::Reply& reply);
+
+  hot::Ticket ticket_ = 0;
+  std::vector<report::Histogram> latencies_{command::kCounters};
+  std::string last_throttled_;
+};
+
+}  // namespace heatsink::proxy

@@ -1,0 +1,138 @@
+#include "heatsink/proxy/data/cache_stage.h"
+
+#include "heatsink/hot/guard.h"
+
+namespace heatsink::proxy {
+
+using Action = hot::Decision::Action;
+
+[[gnu::noinline]] void CacheStage::sample_hit(Caller& caller, const hot::Access& access,
+                                              uint64_t command, size_t reply_bytes) {
+  requests_.cache.note_sender(command, caller.sender(), access.call.request().bytes.size());
+  requests_.cache.on_sample(command, Duration::zero(), reply_bytes);
+}
+
+bool CacheStage::pass(Request& request) {
+  request.enter(Stage::kCache);
+  hot::Access& access = request.access;
+  if (request.seen() == nullptr && !access.lane.is_spare() &&
+      requests_.meter.wants(access.key_hash, request.spec))
+    requests_.observe(request);
+  request.decision = {};
+  if (request.bundle() != nullptr) return pass_bundle(request);
+  if (access.call.key_count() == 0) return follow_decision(request);
+
+  if (access.call.is_cacheable() && hot::guard_is_on("a client sees its own script's writes"))
+    request.caller->trail.script_writes.restrict(access, requests_.backends);
+  if (const Observation* seen = request.seen()) {
+    access.would_queue = seen->is_costly() && ahead_.would_queue(request);
+    requests_.cache.appraise(access, seen->forecast, seen->key_is_hot);
+  }
+  access.may_go_key_by_key = access.call.key_count() > 1 && may_go_key_by_key(access);
+  request.decision = look_up(access);
+  return follow_decision(request);
+}
+
+bool CacheStage::must_wait(const Request& request) const {
+  const hot::Decision& decision = request.decision;
+  if (decision.action == Action::kWait) return true;
+  if (request.access.oldest_unanswered == hot::kNoTicket) return false;
+  if (request.access.via == hot::Via::kSharedRead)
+    return decision.action != Action::kShare || !ahead_.may_share(request);
+  // A cheap read behind other requests goes by itself. A costly one is worth the wait for those.
+  return decision.action == Action::kShare && request.is_costly();
+}
+
+[[gnu::noinline]] void CacheStage::wait(Request& request) {
+  Caller& caller = *request.caller;
+  Backends& backends = requests_.backends;
+  // Redis queued a script's invalidations before it answered the script.
+  while (const auto shard = caller.trail.script_writes.take_answered(request.access, backends))
+    backends.catch_up(*shard, caller.replies().hold_all());
+  request.wait_for_replies(Stage::kCache);
+}
+
+[[gnu::noinline]] bool CacheStage::follow_decision(Request& request) {
+  const hot::Decision& decision = request.decision;
+  Caller& caller = *request.caller;
+  if (must_wait(request)) {
+    wait(request);
+    return false;
+  }
+  if (request.can_be_overtaken && decision.reply == nullptr)
+    caller.trail.key_guard.note_sent(request.access);
+  if (decision.action == Action::kKeyByKey) return pass_key_by_key(request);
+  // Whether a shared read causes a request is for the next stage to say.
+  if (request.seen() != nullptr && decision.action != Action::kShare)
+    requests_.count(request, decision.action == Action::kForward ||
+                                 decision.action == Action::kFill ||
+                                 decision.action == Action::kHitAndRenew);
+  if (decision.reply != nullptr || decision.action == Action::kJoin) request.more().hits = 1;
+  return carry_out(request, caller);
+}
+
+// For a request or a part of one.
+bool CacheStage::carry_out(Request& request, Caller& caller) {
+  const hot::Decision& decision = request.decision;
+  note_hot(decision, request.access, caller);
+  if (decision.command != nullptr) request.hot_command = decision.command->id;
+  if (decision.sampled) {
+    request.more().sampled_command = request.hot_command;
+    request.extras->sampled_at = Clock::now();
+  }
+  if (decision.action == Action::kThrottle) {
+    requests_.throttle(request, request.call());
+    return false;
+  }
+  if (decision.reply == nullptr) return true;
+
+  const SharedBytes reply = *decision.reply;
+  if (decision.action == Action::kHitAndRenew) {
+    Request& renewal = requests_.start_part(request.access);
+    renewal.access.may_wait = false;
+    renewal.decision = {Action::kFill, false, decision.command};
+    if (const Observation* seen = request.seen()) renewal.more().seen = seen->for_another_request();
+    next_(renewal);
+  }
+  request.outcome = Request::Outcome::kHit;
+  requests_.finish(request, resp::Reply::of(reply));
+  return false;
+}
+
+void CacheStage::note_hot(const hot::Decision& decision, const hot::Access& access,
+                          Caller& caller) {
+  using enum hot::Outcome;
+  if (decision.command == nullptr) return;
+  if (decision.sampled)
+    requests_.cache.note_sender(decision.command->id, caller.sender(),
+                                access.call.request().bytes.size());
+  if (decision.action != Action::kForward ||
+      (access.via != hot::Via::kTransaction && access.via != hot::Via::kPrivate))
+    return;
+  decision.command->outcomes.add(access.via == hot::Via::kTransaction ? kInTransaction
+                                 : caller.tracks_keys()               ? kTracked
+                                                                      : kWatched);
+}
+
+// A transaction's calls are counted and limited, and never answered from memory.
+[[gnu::noinline]] bool CacheStage::pass_bundle(Request& request) {
+  const command::Call* throttled = nullptr;
+  for (const command::Call& call : request.calls()) {
+    uint64_t& hot_command = request.extras->hot_commands.emplace_back();
+    if (call.key_count() == 0) continue;
+    hot::Access access = request.access.part(call, requests_.cache.hash_key(call.key(0)));
+    access.via = hot::Via::kTransaction;
+    const hot::Decision decision = look_up(access);
+    note_hot(decision, access, *request.caller);
+    if (decision.command != nullptr) hot_command = decision.command->id;
+    if (decision.action != Action::kThrottle) continue;
+    request.hot_command = hot_command;
+    throttled = &call;
+    break;
+  }
+  if (request.seen() != nullptr) requests_.count(request, throttled == nullptr);
+  if (throttled != nullptr) requests_.throttle(request, *throttled);
+  return throttled == nullptr;
+}
+
+}  // namespace heatsink::proxy

@@ -1,0 +1,70 @@
+#include "heatsink/proxy/data/upstream_stage.h"
+
+#include "heatsink/hot/guard.h"
+
+namespace heatsink::proxy {
+
+[[gnu::noinline]] void UpstreamStage::announce_unusual_write(Request& request,
+                                                             const command::Call& call,
+                                                             routing::Detour detour) {
+  const hot::Access& access = request.access;
+  if (call.spec().has(command::kRunsCode))
+    request.caller->trail.script_writes.note(requests_.backends.shard_of(call, access.lane, detour),
+                                             access.ticket);
+  requests_.cache.begin_write(access.part(call, 0), request.more().written, requests_.clock.now());
+}
+
+void UpstreamStage::tell_cache(Request& request, routing::Detour detour) {
+  hot::HotCache& cache = requests_.cache;
+  Request::Extras& extras = *request.extras;
+  for (const command::Call& call : request.calls()) {
+    if (call.spec().changes_keys()) {
+      announce_write(request, call, detour);
+    } else if (request.is_late() && call.key_count() > 0 &&
+               hot::guard_is_on("a late read is seen again")) {
+      hot::Access access = request.access.part(call, cache.hash_key(call.key(0)));
+      if (extras.bundle || extras.replica)
+        access.via = extras.bundle ? hot::Via::kTransaction : hot::Via::kReplica;
+      request.decision = cache.look_again(access, requests_.clock.now());
+    }
+  }
+  if (request.decision.action != hot::Decision::Action::kFill) return;
+  extras.fill = make_pooled<Fill>(cache, requests_.clock, extras.riders);
+  extras.fill->launch(request.decision, request.access, requests_.backends);
+}
+
+[[gnu::noinline]] void UpstreamStage::send_unusual(Request& request) {
+  request.more();
+  const std::shared_ptr<Request::Extras> extras = request.extras;  // It may end within a send.
+  Backends& backends = requests_.backends;
+  const resp::Lane& lane = request.access.lane;
+  routing::Detour detour{request.links()};
+  if (extras->bundle) {
+    const std::string_view refusal = extras->bundle->pack(backends);
+    if (!refusal.empty()) return requests_.finish(request, {refusal});
+    detour.batch = &*extras->bundle->batch;
+  }
+  if (request.is_late()) request.decision = {};
+  tell_cache(request, detour);
+  requests_.slow_log.follow(request);
+  const std::shared_ptr<Observation>& seen = extras->seen;
+  if (seen) {
+    if (extras->replica)
+      requests_.meter.loads().add_fates(seen->records,
+                                        report::Fates{.at_replicas = 1} * seen->stands_for);
+    requests_.meter.before_sending(seen, request.job(seen->demand.shard), request.access,
+                                   detour.links);
+  }
+
+  if (extras->bundle) {
+    backends.send(*detour.batch, lane, detour.links, backend::Completion(request));
+  } else if (extras->replica) {
+    request.caller->trail.loose_reads = {.last = request.access.ticket, .is_at_replicas = true};
+    backends.send_to_replica(request.call(), lane, *extras->replica, backend::Completion(request));
+  } else {
+    backends.send(request.call(), lane, detour, backend::Completion(request));
+  }
+  if (seen) requests_.meter.after_sending(seen, lane, detour.links);
+}
+
+}  // namespace heatsink::proxy

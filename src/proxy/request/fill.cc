@@ -1,0 +1,48 @@
+#include "heatsink/proxy/request/fill.h"
+
+#include <string>
+
+#include "heatsink/base/shared_bytes.h"
+#include "heatsink/resp/reply_scanner.h"
+
+namespace heatsink::proxy {
+namespace {
+
+// Longer than any reply is kept, and short enough not to overflow a Time.
+constexpr int64_t kLongestLifetimeMs = int64_t{7} * 24 * 3600 * 1000;
+
+}  // namespace
+
+void Fill::launch(const hot::Decision& decision, const hot::Access& access, Backends& backends) {
+  // It notes the time, which a lifetime counts from, and a user's lifetimes are known at once.
+  cache_.launch(decision, access, *this, clock_.now());
+  if (!decision.command->policy.coherent) return;
+  // It is the PTTL that Redis tracks, and it goes ahead of the command. So either the lifetime
+  // still holds when the command runs, or an invalidation is on its way.
+  const resp::Lane& lane = access.lane;
+  for (const std::string& key : decision.command->keys) {
+    if (!backends.track(key, lane)) {
+      untracked = true;
+      continue;
+    }
+    ++lifetimes_due_;
+    backends.ask_lifetime(key, lane, [self = shared_from_this()](const resp::Reply& reply) {
+      self->on_lifetime(reply);
+    });
+  }
+}
+
+void Fill::on_lifetime(const resp::Reply& reply) {
+  --lifetimes_due_;
+  // Counted from when it was asked. If Redis won't say, the key may be ending now.
+  const int64_t left_ms = reply.bytes.front() == ':' ? resp::number_in(reply.bytes) : 0;
+  if (left_ms >= 0)
+    keys_expire = std::min(keys_expire, sent + Millis(std::min(left_ms, kLongestLifetimeMs)));
+}
+
+SharedBytes Fill::land(const resp::Reply& reply) {
+  untracked |= lifetimes_due_ > 0;  // Its key has moved, so it ran on another server than the PTTL.
+  return cache_.land(*this, reply, clock_.now());
+}
+
+}  // namespace heatsink::proxy

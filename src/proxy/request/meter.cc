@@ -1,0 +1,179 @@
+#include "heatsink/proxy/request/meter.h"
+
+#include <glog/logging.h>
+
+#include <algorithm>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "heatsink/base/pool.h"
+#include "heatsink/base/text.h"
+#include "heatsink/report/load.h"
+#include "heatsink/resp/reply_scanner.h"
+
+namespace heatsink::proxy {
+namespace {
+
+constexpr uint64_t kTicksPerShortest = 50;
+constexpr Micros kStandsOutBy{200};
+constexpr Micros kUnmeasuredTurn{250};
+constexpr Millis kWaryFor{250};
+
+// From TIME's reply.
+std::optional<int64_t> micros_in(std::string_view reply) {
+  if (!reply.starts_with("*2\r\n$")) return std::nullopt;
+  std::string_view rest = resp::elements_of(reply);
+  const std::optional<int64_t> seconds = parse_integer(resp::text_in(resp::take_value(rest)));
+  const std::optional<int64_t> micros = parse_integer(resp::text_in(rest));
+  if (!seconds || !micros) return std::nullopt;
+  return *seconds % 1'000'000'000 * 1'000'000 + *micros % 1'000'000;
+}
+
+}  // namespace
+
+Meter::Meter(const config::Config& config, const hot::Policies& policies, Backends& backends,
+             SlowLane& slow_lane, SlowLog& slow_log, TurnClock& clock,
+             report::ProxyCounters& counters, uint64_t seed)
+    : config_(config),
+      backends_(backends),
+      slow_lane_(slow_lane),
+      slow_log_(slow_log),
+      clock_(clock),
+      counters_(counters),
+      sampler_(seed),
+      loads_(policies, [&backends](const hot::Job& job, std::optional<std::string_view> key) {
+        return backends.name_of(key ? backends.shard_of(*key, job.db)
+                                    : static_cast<routing::ShardId>(job.shard));
+      }) {
+  loads_.configure(config);
+}
+
+std::shared_ptr<Observation> Meter::observe(const hot::Job& job, const hot::Sender& sender,
+                                            bool is_alone) {
+  const uint64_t kind = job.kind();
+  auto made =
+      make_pooled<Observation>(Observation{.kind = kind,
+                                           .stands_for = sampler_.take(),
+                                           .forecast = book_.foresee(job, kind, clock_.now()),
+                                           .since = clock_.now()});
+  Observation& seen = *made;
+  book_.count_requests(seen.stands_for);
+  // Until a reply shows how large they are, only a few clients' reads go at once: together they
+  // could pass Redis's output limit for the connection. One client's pipeline could do that
+  // directly too.
+  const bool is_wary = clock_.now() < wary_until_;
+  if (is_wary) sampler_.take_next();
+  if ((seen.forecast.is_unmeasured || (is_wary && !seen.forecast.is_size_known)) && is_alone &&
+      job.spec.only_reads())
+    seen.forecast.turn = std::max(seen.forecast.turn, kUnmeasuredTurn);
+  if (const auto key = job.first_key()) seen.key_is_hot = loads_.why_is_hot(*key, job.db);
+  // Each hot key has turns of its own. On other keys each sender of a kind has, so that a storm
+  // over many keys gets no more turns than a bystander.
+  seen.demand = {static_cast<routing::ShardId>(job.shard),
+                 seen.key_is_hot ? seen.forecast.own_id : seen.forecast.kind_id + sender.id,
+                 seen.forecast.turn, static_cast<size_t>(seen.forecast.bytes)};
+  return made;
+}
+
+void Meter::count(Observation& seen, const hot::Job& job, bool sent, const hot::Sender& sender) {
+  seen.is_counted = true;
+  const hot::Forecast& cost = seen.forecast;
+  const report::Load one{1, sent ? 1.0 : 0, cost.micros, sent ? cost.micros : 0,
+                         std::max<double>(cost.bytes, static_cast<double>(job.request_bytes()))};
+  seen.records =
+      loads_.add(job, seen.kind, one * seen.stands_for, cost.is_costly(), sender, clock_.now());
+  if (sent && seen.is_costly() && config_.slow_lane)
+    loads_.add_fates(seen.records, report::Fates{.costly = 1} * seen.stands_for);
+}
+
+void Meter::before_sending(const std::shared_ptr<Observation>& seen, const hot::Job& job,
+                           const hot::Access& access, routing::Links* links) {
+  seen->is_sent = true;
+  seen->since = clock_.now();
+  seen->request_bytes = job.request_bytes();
+  seen->is_on_one_shard = job.key_count() == 1 || (job.key_count() > 1 && !job.spec.splits());
+  seen->scope = access.lane.scope();
+  seen->ticket = access.ticket;
+  seen->is_timed = book_.on_sent(seen->forecast, !time_refused_until_.contains(seen->scope),
+                                 !seen->records.empty(), clock_.now());
+  if (!seen->is_timed) return;
+  ++counters_.timed_requests;
+  ask_time(seen, access.lane, links);
+  ask_time(seen, access.lane, links);
+}
+
+void Meter::ask_time(const std::shared_ptr<Observation>& seen, const resp::Lane& lane,
+                     routing::Links* links) {
+  backends_.ask_time(seen->demand.shard, lane, links,
+                     [this, seen](const resp::Reply& reply) { on_time(*seen, reply); });
+}
+
+void Meter::on_time(Observation& seen, const resp::Reply& reply) {
+  if (reply.bytes.starts_with("-NOPERM") || reply.bytes.starts_with("-ERR unknown command")) {
+    LOG_IF(WARNING, !std::exchange(has_warned_, true))
+        << "a backend refuses TIME, so heatsink can't tell which requests are costly: "
+        << printable(resp::first_line(reply.bytes));
+    time_refused_until_[seen.scope] = clock_.now() + Seconds(60);
+  }
+  const std::optional<int64_t> time = micros_in(reply.bytes);
+  if (!time) return;
+  auto& [first, before, after] = seen.times;
+  seen.times[seen.times_heard++] = *time;
+  // A request that was redirected, or held back for that, ran at another time.
+  if (seen.times_heard < 3 || (seen.is_on_one_shard && !seen.ran_between)) return;
+
+  const int64_t of_time_itself = std::clamp<int64_t>(before - first, 0, 5);
+  const int64_t micros = std::max<int64_t>(after - before, 0) - of_time_itself;
+  book_.on_timed(seen.forecast, static_cast<float>(micros));
+  slow_log_.on_timed(seen.ticket, Micros(micros));
+  note_round_trip(seen.demand.shard, clock_.now() - seen.since - Micros(micros));
+}
+
+void Meter::on_reply(Observation& seen, const resp::Reply& reply) {
+  seen.ran_between = seen.times_heard == 2 && !reply.unanswered;
+  const Duration round_trip = clock_.now() - seen.since;
+  hot::Finding finding{seen.request_bytes + reply.bytes.size(), reply.unanswered, seen.is_timed,
+                       round_trip};
+  if (!reply.unanswered) {
+    RoundTrips& trips = note_round_trip(seen.demand.shard, round_trip);
+    finding.delay = round_trip - trips.shortest();
+    finding.stood_out = round_trip > 2 * trips.usual + kStandsOutBy;
+    trips.usual += trips.usual == Duration::zero() ? round_trip : (round_trip - trips.usual) / 64;
+  } else if (seen.pass && 2 * round_trip >= Millis(config_.timeout_ms)) {
+    // Otherwise each would wait for the one before it to time out.
+    slow_lane_.let_all_through(seen.demand.shard);
+  }
+  book_.on_reply(seen.forecast, finding);
+  seen.pass = {};
+}
+
+Meter::RoundTrips& Meter::note_round_trip(routing::ShardId shard, Duration round_trip) {
+  RoundTrips& trips = round_trips_[shard];
+  if (round_trip < trips.shortest_now) {
+    trips.shortest_now = std::max(round_trip, Duration::zero());
+    slow_lane_.set_round_trip(shard, trips.shortest());
+  }
+  return trips;
+}
+
+void Meter::beware() {
+  wary_until_ = clock_.now() + kWaryFor;
+  sampler_.take_next();
+}
+
+void Meter::tick(const routing::ShardIds& servers) {
+  std::erase_if(round_trips_, [&](const auto& entry) { return !servers.contains(entry.first); });
+  sampler_.next_slice();
+  std::erase_if(time_refused_until_,
+                [this](const auto& refusal) { return refusal.second <= clock_.now(); });
+  book_.tick(clock_.now());
+  loads_.tick(clock_.now());
+  if (++ticks_ % kTicksPerShortest != 0) return;
+  for (auto& [shard, trips] : round_trips_) {
+    if (trips.shortest_now != Duration::max())
+      trips.shortest_before = std::exchange(trips.shortest_now, Duration::max());
+  }
+}
+
+}  // namespace heatsink::proxy

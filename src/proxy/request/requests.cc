@@ -1,0 +1,147 @@
+#include "heatsink/proxy/request/requests.h"
+
+#include "heatsink/command/catalog.h"
+#include "heatsink/report/shown.h"
+
+namespace heatsink::proxy {
+namespace {
+
+using Outcome = Request::Outcome;
+
+constexpr size_t kThrottledKeyBytes = 200;
+
+// Whether the error is about the shard, and not about the request.
+bool is_outage(const resp::Reply& error) {
+  return error.unanswered || resp::is_passing_refusal(error.bytes) ||
+         error.bytes.starts_with("-CLUSTERDOWN ") || error.bytes.starts_with("-NOAUTH ");
+}
+
+}  // namespace
+
+Requests::Requests(const config::Config& settings, Backends& servers, SlowLane& slow_lane,
+                   TurnClock& turn_clock, report::ProxyCounters& totals, uint64_t seed)
+    : config(settings),
+      backends(servers),
+      clock(turn_clock),
+      counters(totals),
+      cache(
+          config, seed,
+          [this](std::string_view key, int db) {
+            return backends.name_of(backends.shard_of(key, db));
+          },
+          [this](std::string_view key) { return backends.group_of(key); }, clock.now()),
+      slow_log(backends, clock, counters),
+      meter(config, cache.policies(), backends, slow_lane, slow_log, clock, counters, seed) {}
+
+Request& Requests::start_own(const command::Call& call, const resp::Lane& lane) {
+  // Nothing orders the spare lane with the others, so it has no part in the cache's fills.
+  const hot::Via via = lane.is_spare() ? hot::Via::kSharedRead : hot::Via::kShared;
+  return start_part({.call = call,
+                     .lane = lane,
+                     .ticket = take_ticket(),
+                     .oldest_unanswered = hot::kNoTicket,
+                     .via = via,
+                     .key_hash = cache.hash_key(call.key(0)),
+                     .may_wait = false});
+}
+
+routing::ShardId Requests::shard_of(const Request& request) const {
+  return request.bundle() != nullptr ? request.bundle()->shard()
+                                     : backends.shard_of(request.call(), request.access.lane, {});
+}
+
+[[gnu::noinline]] void Requests::observe(Request& request) {
+  static const hot::Sender no_one;
+  Caller* caller = request.caller;
+  const bool is_alone = caller != nullptr && request.access.oldest_unanswered == hot::kNoTicket;
+  request.more().seen = meter.observe(request.job(shard_of(request)),
+                                      caller != nullptr ? caller->sender() : no_one, is_alone);
+}
+
+[[gnu::noinline]] void Requests::count(Request& request, bool sent) {
+  Observation& seen = *request.seen();
+  meter.count(seen, request.job(seen.demand.shard), sent, request.caller->sender());
+  // What may block takes time that isn't Redis's.
+  if (request.call().blocks() || request.spec.has(command::kAdmin)) request.extras->seen.reset();
+}
+
+[[gnu::noinline]] void Requests::throttle(Request& request, const command::Call& call) {
+  last_throttled_.assign(command::shown_name(call.spec())).append(" ");
+  last_throttled_ += report::shown(call.key(0), kThrottledKeyBytes);
+  request.outcome = Outcome::kThrottled;
+  request.more();
+  finish(request, {kThrottled});
+}
+
+[[gnu::noinline]] void Requests::finish_unusual(Request& request, const resp::Reply& received) {
+  if (!request.extras) {
+    count_hot(request.hot_command, request, received);
+    return request.PendingReply::complete(received);
+  }
+  const std::shared_ptr<Request::Extras> extras = request.extras;
+  cache.end_write(extras->written);
+  if (extras->seen && extras->seen->is_sent) meter.on_reply(*extras->seen, received);
+
+  // What several will have is copied once.
+  SharedBytes bytes = extras->fill || !extras->riders.empty() ? received.keep() : SharedBytes();
+  resp::Reply reply = bytes ? resp::Reply{bytes.view(), &bytes, received.unanswered} : received;
+  if (SharedBytes stale = extras->fill ? extras->fill->land(reply) : SharedBytes())
+    reply = resp::Reply::of(bytes = std::move(stale));
+  count_reply(request, reply);
+  if (extras->bundle && request.client_is_there())
+    reply = resp::Reply::of(bytes = extras->bundle->conclude(reply));
+
+  if (extras->then) std::move(*extras->then).answer(reply);
+  request.PendingReply::complete(reply);
+  extras->riders.answer_all(reply);
+}
+
+void Requests::count_reply(const Request& request, const resp::Reply& reply) {
+  const Request::Extras& extras = *request.extras;
+  if (extras.seen && extras.seen->is_counted) count_observed(request, *extras.seen, reply);
+  if (request.outcome == Outcome::kThrottled) {
+    ++counters.throttled;
+    return cache.count(request.hot_command, hot::Outcome::kThrottled);
+  }
+  const bool is_hit = request.outcome == Outcome::kHit;
+  if (extras.sampled_command != 0)
+    cache.on_sample(extras.sampled_command,
+                    is_hit ? Duration::zero() : Clock::now() - extras.sampled_at,
+                    reply.bytes.size());
+  if (!resp::is_error(reply.bytes)) {
+    counters.hits += extras.hits;
+    counters.mget_key_hits += extras.mget_key_hits;
+  }
+  count_hot(request.hot_command, request, reply);
+  for (size_t i = 0; i < extras.hot_commands.size(); ++i) {
+    if (!extras.bundle) {
+      count_hot(extras.hot_commands[i], request, reply);
+    } else if (const SharedBytes& own = extras.bundle->replies[i]) {
+      count_hot(extras.hot_commands[i], request, {own.view(), &own, reply.unanswered});
+    }
+  }
+}
+
+void Requests::count_observed(const Request& request, const Observation& seen,
+                              const resp::Reply& reply) {
+  latencies_[request.spec.counter].add(clock.now() - seen.since, seen.stands_for);
+  if (!resp::is_error(reply.bytes)) return;
+  const report::Fates fates = request.outcome == Outcome::kThrottled
+                                  ? report::Fates{.throttled = 1}
+                                  : report::Fates{.errors = 1, .lost = is_outage(reply) ? 1.0 : 0};
+  meter.loads().add_fates(seen.records, fates * seen.stands_for);
+}
+
+void Requests::count_hot(uint64_t command, const Request& request, const resp::Reply& reply) {
+  if (command == 0) return;
+  const uint32_t spared = request.extras ? request.extras->spared : 0;
+  if (!resp::is_error(reply.bytes)) {
+    if (spared > 0) cache.count(command, hot::Outcome::kHit, spared);
+    return;
+  }
+  const uint32_t reads = request.extras ? request.extras->reads : 1;
+  cache.count(command, hot::Outcome::kError, reads);
+  if (is_outage(reply)) cache.count(command, hot::Outcome::kLost, reads);
+}
+
+}  // namespace heatsink::proxy

@@ -1,0 +1,56 @@
+#include "heatsink/proxy/data/admit_stage.h"
+
+#include "proxy/data/stage_fixture.h"
+
+namespace heatsink::proxy {
+namespace {
+
+class AdmitStageTest : public StageTest {
+ protected:
+  bool offer_costly(FakeCaller& caller, const std::string& words) {
+    Request& request = start(caller, words);
+    requests.observe(request);
+    request.seen()->demand.time = request.seen()->forecast.turn = Millis(5);
+    return offer(stage, request);
+  }
+
+  ReplicaChoice replicas{config, backends, slow_lane};
+  AdmitStage stage{requests, slow_lane, replicas, [](Time /*time*/) {}, next};
+};
+
+TEST_F(AdmitStageTest, KeepsACostlyRequestAndItsClientUntilTheOneAheadIsAnswered) {
+  EXPECT_TRUE(offer_costly(one, "SMEMBERS a"));
+  EXPECT_FALSE(offer_costly(two, "SMEMBERS b"));
+  EXPECT_TRUE(offer(stage, start(three, "GET c")));
+  stage.send_due();
+  EXPECT_TRUE(passed.size() == 2 && two.is_parked());
+
+  answer_oldest(":1\r\n");
+  stage.send_due();
+  ASSERT_EQ(passed.size(), 2);
+  EXPECT_EQ(passed[1]->call().key(0), "b");
+  EXPECT_TRUE(passed[1]->is_late() && !two.is_parked());
+  EXPECT_GT(passed[1]->access.ticket, passed[0]->access.ticket);
+}
+
+TEST_F(AdmitStageTest, NeverSendsTheRequestOfAClientThatLeftThoughItsTurnHadCome) {
+  offer_costly(one, "SMEMBERS a");
+  offer_costly(two, "SMEMBERS b");
+  offer_costly(three, "SMEMBERS c");
+  answer_oldest(":1\r\n");
+  two.leave();
+  stage.send_due();
+  ASSERT_EQ(passed.size(), 1);
+  EXPECT_EQ(passed[0]->call().key(0), "c");
+}
+
+TEST_F(AdmitStageTest, ForgetsARequestThatStartsAgain) {
+  offer_costly(one, "SMEMBERS a");
+  offer_costly(two, "SMEMBERS b");
+  two.waiting()->wait_for_replies(Stage::kOrder);
+  EXPECT_EQ(slow_lane.waiting({}), 0);
+  EXPECT_TRUE(two.waiting()->is_due());
+}
+
+}  // namespace
+}  // namespace heatsink::proxy
