@@ -48,8 +48,8 @@ class CacheFixture : public ::testing::Test {
                         ++ticket,
                         reader.id,
                         reader.oldest_unanswered,
-                        Via::kShared,
-                        cache.hash_key(parsed.call().key(0))};
+                        cache.hash_key(parsed.call().key(0)),
+                        Via::kShared};
     pass_time_to(now);
     const Decision decision = cache.look_up(access, now);
     hit = decision.reply != nullptr ? decision.reply->view() : "";

@@ -144,8 +144,8 @@ TEST_F(Caching, WhatTurnsHotDuringAnElectionDoesNotTakeAWinnersRoom) {
                      ++ticket,
                      1,
                      kNoTicket,
-                     Via::kShared,
-                     cache.hash_key(parsed.call().key(0))},
+                     cache.hash_key(parsed.call().key(0)),
+                     Via::kShared},
                     now);
   };
   now += Millis(900);

@@ -21,8 +21,8 @@ class Detection : public CacheFixture {
       bytes_[at] = static_cast<char>('0' + key % 10);
     }
     const command::Call call(spec_, space_.request);
-    const Access access{
-        call, {}, ++ticket, 1, kNoTicket, Via::kShared, cache.hash_key(call.key(0))};
+    const Access access{call,        {}, ++ticket, 1, kNoTicket, cache.hash_key(call.key(0)),
+                        Via::kShared};
     const Decision decision = cache.look_up(access, now);
     if (decision.action == Action::kFill || decision.action == Action::kHitAndRenew) {
       Flight flight;

@@ -73,8 +73,7 @@ TEST_F(Stalls, DemotedCommandsAreFreedInStepsThatSpareTheirSuccessors) {
   cache.demote_all();
   EXPECT_EQ(cache.counters().entries + cache.counters().bytes, 0);
   const testing::ParsedCommand parsed("SISMEMBER set 9999");
-  const Access access{parsed.call(),        {}, ++ticket, 1, kNoTicket, Via::kShared,
-                      cache.hash_key("set")};
+  const Access access{parsed.call(), {}, ++ticket, 1, kNoTicket, cache.hash_key("set")};
   const Decision decision = cache.look_up(access, now);
   ASSERT_EQ(decision.action, Action::kFill);
   cache.launch(decision, access, flights.emplace_back(), now);

@@ -27,19 +27,17 @@ class Pool {
     if (list.first == nullptr) return from_heap(bytes);
     FreeBlock* block = list.first;
     list.first = block->next;
-    list.bytes -= footprint(bytes);
+    --list.count;
     return block;
   }
 
   static void give(void* block, size_t bytes) {
-    if (bytes > kLargestBlock || lists[size_class(bytes)].bytes >= kBytesKeptPerClass) {
-      held -= footprint(bytes);
-      ::operator delete(block);
-      return;
-    }
+    if (bytes > kLargestBlock ||
+        lists[size_class(bytes)].count >= kBytesKeptPerClass >> size_class(bytes))
+      return to_heap(block, bytes);
     FreeList& list = lists[size_class(bytes)];
     list.first = new (block) FreeBlock{list.first};
-    list.bytes += footprint(bytes);
+    ++list.count;
   }
 
  private:
@@ -48,7 +46,7 @@ class Pool {
   };
   struct FreeList {
     FreeBlock* first;
-    size_t bytes;
+    size_t count;
   };
 
   static constexpr size_t kLargestClass = 18;
@@ -61,7 +59,11 @@ class Pool {
 
   static constexpr size_t size_class(size_t bytes) { return std::bit_width((bytes - 1) | 31); }
 
-  static void* from_heap(size_t bytes) {
+  [[gnu::noinline, gnu::cold]] static void to_heap(void* block, size_t bytes) {
+    held -= footprint(bytes);
+    ::operator delete(block);
+  }
+  [[gnu::noinline, gnu::cold]] static void* from_heap(size_t bytes) {
     held += footprint(bytes);
     return ::operator new(footprint(bytes));
   }

@@ -29,14 +29,14 @@ struct Access {
   Ticket ticket;
   uint64_t client_id;        // 0 for heatsink itself.
   Ticket oldest_unanswered;  // Of that client's requests; kNoTicket if there is none.
+  uint64_t key_hash = 0;     // HotCache::hash_key() of its first key, or 0.
   Via via = Via::kShared;
-  uint64_t key_hash = 0;  // HotCache::hash_key() of its first key, or 0.
   bool may_go_key_by_key = false;
   bool may_wait = true;
-  bool would_queue = false;  // For its turn in the slow lane, if it were to go to Redis.
+  bool would_queue = false;   // For its turn in the slow lane, if it were to go to Redis.
+  bool may_catch_up = false;  // Waiting for Redis's invalidations would lift not_before.
   // A reply that Redis was asked for before this ticket may lack a write by the client's script.
   Ticket not_before = 0;
-  bool may_catch_up = false;  // Waiting for Redis's invalidations would lift not_before.
 
   // The same access, to a copy of the call.
   Access with(const command::Call& copy, const resp::Lane& on) const {
@@ -45,13 +45,13 @@ struct Access {
             ticket,
             client_id,
             oldest_unanswered,
-            via,
             key_hash,
+            via,
             may_go_key_by_key,
             may_wait,
             would_queue,
-            not_before,
-            may_catch_up};
+            may_catch_up,
+            not_before};
   }
 
   // The access for some of its keys, as a command of their own. That one can't be made to wait,
@@ -62,8 +62,8 @@ struct Access {
             .ticket = ticket,
             .client_id = client_id,
             .oldest_unanswered = oldest_unanswered,
-            .via = via,
             .key_hash = first_key_hash,
+            .via = via,
             .may_wait = false,
             .not_before = not_before};
   }

@@ -137,10 +137,10 @@ void Client::retry_sole_read_if(const std::function<bool(const command::Call&, i
   if (replies_.size() != 1 || parked_ != 0 || deferred_ || !takes_input() || is_retrying_read_ ||
       gone_ || links_ != nullptr)
     return;
-  const SharedBytes& read = replies_.first().request_bytes();
-  if (!read || read.size() > command::kMaxCachedBytes) return;
+  const std::string_view read = replies_.first().bytes.view();
+  if (read.empty() || read.size() > command::kMaxCachedBytes) return;
   resp::ScanSpace space;
-  resp::RequestScanner().scan(read.view(), space);
+  resp::RequestScanner().scan(read, space);
   const command::Spec* spec = find_plain(space.request);
   if (spec == nullptr || !spec->only_reads() ||
       !test(command::Call(*spec, space.request), lane_.db()))
@@ -171,7 +171,7 @@ void Client::take_back_deep_reads_if_behind() {
 // Gives up the last replies that it awaits, and puts their requests back at the start of its input.
 void Client::take_back(size_t count) {
   std::string requests;
-  for (const SharedBytes& request : give_up_last(count)) requests += request.view();
+  give_up_last(count, &requests);
   stream_.put_back(requests);
   input_allowed_ += std::ssize(requests);
   scanner_ = {};

@@ -52,7 +52,8 @@ bool CacheStage::must_wait(const Request& request) const {
   request.wait_for_replies(Stage::kCache);
 }
 
-[[gnu::noinline]] bool CacheStage::follow_decision(Request& request) {
+bool CacheStage::follow_decision(Request& request) {
+  request.enter(Stage::kCache);
   const hot::Decision& decision = request.decision;
   Caller& caller = *request.caller;
   if (must_wait(request)) {
@@ -85,6 +86,12 @@ bool CacheStage::carry_out(Request& request, Caller& caller) {
     return false;
   }
   if (decision.reply == nullptr) return true;
+  finish_hit(request);
+  return false;
+}
+
+[[gnu::noinline]] void CacheStage::finish_hit(Request& request) {
+  const hot::Decision& decision = request.decision;
 
   const SharedBytes reply = *decision.reply;
   if (decision.action == Action::kHitAndRenew) {
@@ -96,7 +103,6 @@ bool CacheStage::carry_out(Request& request, Caller& caller) {
   }
   request.outcome = Request::Outcome::kHit;
   requests_.finish(request, resp::Reply::of(reply));
-  return false;
 }
 
 void CacheStage::note_hot(const hot::Decision& decision, const hot::Access& access,

@@ -35,7 +35,7 @@ bool CacheStage::may_go_key_by_key(const hot::Access& access) const {
   return false;
 }
 
-bool CacheStage::pass_key_by_key(Request& request) {
+[[gnu::noinline]] bool CacheStage::pass_key_by_key(Request& request) {
   hot::HotCache& cache = requests_.cache;
   const command::Call& call = request.call();
   std::optional<PoolVector<uint32_t>> hot_keys =

@@ -16,7 +16,9 @@ DataPath::DataPath(const config::Config& config, Backends& backends, TurnClock& 
              [this](Request& request) { run(Stage::kCombine, request); }),
       combine_(requests_, ring_at, [this](Request& request) { run(Stage::kAdmit, request); }),
       admit_(requests_, slow_lane_, replicas_, ring_at,
-             [this](Request& request) { run(Stage::kUpstream, request); }) {}
+             [this](Request& request) { run(Stage::kUpstream, request); }) {
+  review();
+}
 
 [[gnu::noinline, gnu::flatten]] void DataPath::run(Stage from, Request& request) {
   if (from <= Stage::kOrder && !order_.pass(request)) return;
@@ -26,8 +28,17 @@ DataPath::DataPath(const config::Config& config, Backends& backends, TurnClock& 
   upstream_.send(request);
 }
 
-[[gnu::noinline]] void DataPath::serve_unusual(Caller& caller, const hot::Access& access,
-                                               bool is_observed) {
+[[gnu::noinline, gnu::flatten]] void DataPath::go_on_from_look_up(Caller& caller,
+                                                                  const hot::Access& access,
+                                                                  hot::Decision decision) {
+  Request& request = requests_.start(caller, access, access.call.request().bytes.size());
+  request.decision = decision;
+  if (cache_.follow_decision(request)) run(Stage::kCombine, request);
+}
+
+[[gnu::noinline, gnu::flatten]] void DataPath::serve_unusual(Caller& caller,
+                                                             const hot::Access& access,
+                                                             bool is_observed) {
   Request& request = requests_.start(caller, access, access.call.request().bytes.size());
   if (is_observed) requests_.observe(request);
   run(is_observed ? Stage::kCache : Stage::kOrder, request);
@@ -64,7 +75,12 @@ void DataPath::configure() {
   cache().configure(requests_.config);
   loads().configure(requests_.config);
   replicas_.configure(requests_.config);
+  review();
+}
+
+void DataPath::review() {
   order_.review();
+  sends_just_once_ = !requests_.backends.redirects() && !replicas_.is_in_use();
 }
 
 void DataPath::tick() {

@@ -17,16 +17,22 @@ std::string_view RoutedBackends::refusal(const command::Call& call, int db) cons
 
 [[gnu::flatten]] void RoutedBackends::send(const command::Call& call, const resp::Lane& lane,
                                            routing::Detour detour, backend::Completion done) {
-  if (call.spec().route != command::Route::kByKeys || call.key_count() == 0 ||
-      detour.batch != nullptr) [[unlikely]]
+  if (call.spec().route != command::Route::kByKeys || call.spec().has(command::kRunsCode) ||
+      call.key_count() == 0 || detour.batch != nullptr || detour.links != nullptr) [[unlikely]]
     return send_by_path(call, lane, detour, std::move(done));
-  topology_.send(topology_.place_of(call.key(0), lane.db()), call, lane, detour.links,
-                 std::move(done));
+  if (!topology_.is_one_server()) return send_by_key(call, lane, std::move(done));
+  routing::Topology::send_as_it_is(topology_.shards().front(), call, lane, std::move(done));
+}
+
+[[gnu::noinline, gnu::flatten]] void RoutedBackends::send_by_key(const command::Call& call,
+                                                                 const resp::Lane& lane,
+                                                                 backend::Completion&& done) {
+  topology_.send(topology_.place_of(call.key(0), lane.db()), call, lane, nullptr, std::move(done));
 }
 
 [[gnu::noinline]] void RoutedBackends::send_by_path(const command::Call& call,
                                                     const resp::Lane& lane, routing::Detour detour,
-                                                    backend::Completion done) {
+                                                    backend::Completion&& done) {
   const routing::Path path{topology_, lane, detour};
   if (call.spec().route == command::Route::kByKeys)
     return path.send(path.place_of(call), call, std::move(done));

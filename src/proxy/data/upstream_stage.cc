@@ -34,6 +34,7 @@ void UpstreamStage::tell_cache(Request& request, routing::Detour detour) {
 }
 
 [[gnu::noinline]] void UpstreamStage::send_unusual(Request& request) {
+  request.enter(Stage::kUpstream);
   request.more();
   const std::shared_ptr<Request::Extras> extras = request.extras;  // It may end within a send.
   Backends& backends = requests_.backends;

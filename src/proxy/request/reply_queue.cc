@@ -18,21 +18,19 @@ backend::Completion ReplyQueue::hold_all() {
   return backend::Completion(place);
 }
 
-PoolVector<SharedBytes> ReplyQueue::abandon_last(size_t count) {
-  PoolVector<SharedBytes> requests;
+void ReplyQueue::abandon_last(size_t count, std::string* requests) {
   auto all = pending_.take_all();
   count_ -= count;
   for (size_t kept = 0; kept < count_; ++kept) pending_.push(all.pop());
   while (!all.empty()) {
     PendingReply& place = all.pop();
     place.queue_ = nullptr;
-    if (place.request_) requests.push_back(place.request_);
+    if (requests != nullptr) *requests += place.bytes.view();
     request_size_ -= place.request_size_;
     if (!place.early_reply_) continue;
     held_bytes_ -= place.early_reply_.size();
     delete &place;
   }
-  return requests;
 }
 
 void ReplyQueue::complete(PendingReply& place, const resp::Reply& reply) {
@@ -54,9 +52,8 @@ void ReplyQueue::deliver(PendingReply& place, const resp::Reply& reply) {
     hold(place, reply);
     return;
   }
-  stream_.schedule_flush();
-  if (!place.muted_) write(reply, place.counter_);
-  retire_first();
+  place.muted_ ? stream_.schedule_flush() : write(reply, place.counter_);
+  retire(place);
   if (held_bytes_ > 0) write_held();
 }
 
@@ -65,7 +62,7 @@ void ReplyQueue::deliver(PendingReply& place, const resp::Reply& reply) {
     const SharedBytes& early = pending_.front().early_reply_;
     held_bytes_ -= early.size();
     if (!pending_.front().muted_) write(resp::Reply::of(early), pending_.front().counter_);
-    retire_first();
+    retire(pending_.front());
   }
 }
 
@@ -75,11 +72,11 @@ void ReplyQueue::deliver(PendingReply& place, const resp::Reply& reply) {
   if (error.starts_with("-THROTTLED ")) ++counters_.throttled_replies;
 }
 
-void ReplyQueue::retire_first() {
-  const PendingReply& place = pending_.pop();
+void ReplyQueue::retire(PendingReply& first) {
+  pending_.pop();
   --count_;
-  request_size_ -= place.request_size_;
-  delete &place;
+  request_size_ -= first.request_size_;
+  delete &first;
 }
 
 }  // namespace heatsink::proxy

@@ -54,13 +54,12 @@ bool Request::is_due() const {
          caller->oldest_unanswered() == ticket();
 }
 
-PoolVector<SharedBytes> Caller::give_up_last(size_t count) {
-  PoolVector<SharedBytes> requests = replies_.abandon_last(count);
+void Caller::give_up_last(size_t count, std::string* requests) {
+  replies_.abandon_last(count, requests);
   if (Request* request = waiting_) {
     request->go_on();
     request->complete(resp::Reply::failure(kGivenUp));
   }
-  return requests;
 }
 
 }  // namespace heatsink::proxy

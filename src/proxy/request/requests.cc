@@ -40,8 +40,8 @@ Request& Requests::start_own(const command::Call& call, const resp::Lane& lane) 
                      .lane = lane,
                      .ticket = take_ticket(),
                      .oldest_unanswered = hot::kNoTicket,
-                     .via = via,
                      .key_hash = cache.hash_key(call.key(0)),
+                     .via = via,
                      .may_wait = false});
 }
 

@@ -52,20 +52,19 @@ std::optional<routing::ShardId> SlowLog::shard_of(std::span<const command::Call>
   const bool is_plain =
       request.seen() == nullptr && request.bundle() == nullptr && !may_be_slow(request.call());
   if (is_plain || request.call().blocks() || request.access.client_id == 0) return;
-  request.is_followed = true;
   request.departure = {clock_.now(), shard_of(request.calls(), request.access.lane)};
 }
 
 // Few requests come this far, so it is only now that their bytes are scanned again.
 SlowLog::Note SlowLog::note_of(const Request& request) {
-  resp::RequestScanner().scan(request.request_bytes().view(), space_);
+  resp::RequestScanner().scan(request.bytes.view(), space_);
   const command::Call scanned(request.spec, space_.request);
   const auto calls = request.bundle() != nullptr ? request.calls() : std::span(&scanned, 1);
   const auto keyed = std::ranges::find_if(calls, &command::Call::key_count);
   Note note{.spec = &request.spec,
             .may_be_slow = std::ranges::any_of(calls, may_be_slow),
             .db = request.db,
-            .shard = request.is_followed ? request.departure.shard
+            .shard = request.departure ? request.departure->shard
                                          : shard_of(calls, resp::Lane(request.db)),
             .client_id = request.access.client_id,
             .ticket = request.access.ticket,
@@ -78,13 +77,13 @@ SlowLog::Note SlowLog::note_of(const Request& request) {
 [[gnu::noinline]] void SlowLog::on_reply(const Request& request, const resp::Reply& reply) {
   const Time now = clock_.now();
   const auto round_trip =
-      request.is_followed ? std::optional(now - request.departure.time) : std::nullopt;
+      request.departure ? std::optional(now - request.departure->time) : std::nullopt;
   if (request.access.client_id == 0 || request.outcome == Request::Outcome::kHit) return;
   if (is_large(reply)) add_large(note_of(request), reply.bytes.size(), round_trip);
   if (round_trip.value_or(Duration::zero()) < SlowRequests::kSlowFrom) return;
 
   if (now - stall_ended_ > kStallSpread) end_stall();
-  const ShardTimes& times = shards_[request.departure.shard];
+  const ShardTimes& times = shards_[request.departure->shard];
   const Duration own = std::min(*round_trip - times.network, now - times.stalled_until);
   if (own < SlowRequests::kSlowFrom) return;
   Note note = note_of(request);

@@ -35,19 +35,14 @@ class CacheStage {
 
   bool pass(Request& request);
   // The same, for a request that is plain, isn't observed, and has its decision from look_up().
-  bool pass_decided(Request& request) {
-    request.enter(Stage::kCache);
-    return (request.decision.action == hot::Decision::Action::kForward &&
-            request.decision.command == nullptr) ||
-           follow_decision(request);
-  }
+  bool follow_decision(Request& request);
 
  private:
   void sample_hit(Caller& caller, const hot::Access& access, uint64_t command, size_t reply_bytes);
-  bool follow_decision(Request& request);
   bool must_wait(const Request& request) const;
   void wait(Request& request);
   bool carry_out(Request& request, Caller& caller);
+  void finish_hit(Request& request);
   bool pass_bundle(Request& request);
   void note_hot(const hot::Decision& decision, const hot::Access& access, Caller& caller);
 

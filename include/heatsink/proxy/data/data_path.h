@@ -40,10 +40,12 @@ class DataPath {
     const hot::Decision decision = cache_.look_up(access);
     if (decision.action == hot::Decision::Action::kHit)
       return cache_.answer(caller, access, decision);
-    Request& request = requests_.start(caller, access, call.request().bytes.size());
-    request.decision = decision;
-    if (cache_.pass_decided(request) && combine_.pass(request) && admit_.pass(request))
-      upstream_.send(request);
+    if (decision.action != hot::Decision::Action::kForward || decision.command != nullptr ||
+        !sends_just_once_) [[unlikely]]
+      return go_on_from_look_up(caller, access, decision);
+    // The stages between would have nothing to do.
+    upstream_.send_usual(requests_.start(caller, access, call.request().bytes.size(), false), call,
+                         caller.links());
   }
   // The same for a transaction, whose calls hold so many `bytes`.
   void serve(Caller& caller, const command::Call& exec, std::unique_ptr<Bundle> bundle,
@@ -66,7 +68,9 @@ class DataPath {
 
  private:
   void serve_unusual(Caller& caller, const hot::Access& access, bool is_observed);
+  void go_on_from_look_up(Caller& caller, const hot::Access& access, hot::Decision decision);
   void run(Stage from, Request& request);
+  void review();
 
   SlowLane slow_lane_;
   Requests requests_;
@@ -76,6 +80,7 @@ class DataPath {
   CombineStage combine_;
   AdmitStage admit_;
   UpstreamStage upstream_{requests_};
+  bool sends_just_once_ = false;  // No server redirects, and no read goes to a replica.
   hot::Ticket last_break_ = 0;
 };
 

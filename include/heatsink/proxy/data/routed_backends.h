@@ -77,8 +77,9 @@ class RoutedBackends final : public Backends {
   }
 
  private:
+  void send_by_key(const command::Call& call, const resp::Lane& lane, backend::Completion&& done);
   void send_by_path(const command::Call& call, const resp::Lane& lane, routing::Detour detour,
-                    backend::Completion done);
+                    backend::Completion&& done);
   backend::Server& primary(routing::ShardId shard) const {
     return topology_.shard_at(shard).primary();
   }

@@ -14,15 +14,17 @@ class UpstreamStage {
   explicit UpstreamStage(Requests& requests) : requests_(requests) {}
 
   void send(Request& request) {
+    const bool is_usual =
+        !request.extras && request.decision.action != hot::Decision::Action::kFill;
+    is_usual ? send_usual(request, request.call(), request.links()) : send_unusual(request);
+  }
+  // For a request that is neither late, nor observed, nor a flight.
+  void send_usual(Request& request, const command::Call& call, routing::Links* links) {
     request.enter(Stage::kUpstream);
-    const command::Call& call = request.call();
-    if (request.extras || request.decision.action == hot::Decision::Action::kFill) [[unlikely]]
-      return send_unusual(request);
-    if (call.spec().changes_keys()) announce_write(request, call, {request.links()});
+    if (call.spec().changes_keys()) announce_write(request, call, {links});
     if (SlowLog::may_be_slow(call)) [[unlikely]]
       requests_.slow_log.follow(request);
-    requests_.backends.send(call, request.access.lane, {request.links()},
-                            backend::Completion(request));
+    requests_.backends.send(call, request.access.lane, {links}, backend::Completion(request));
   }
 
  private:

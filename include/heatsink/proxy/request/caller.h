@@ -67,7 +67,7 @@ class Caller : private ReplyQueue::Owner {
       : stream_(loop, owner), replies_(*this, stream_, counters), id_(id) {}
   ~Caller() { give_up_last(replies_.size()); }
   // See ReplyQueue::abandon_last(). A request that a stage is keeping will never be sent.
-  PoolVector<SharedBytes> give_up_last(size_t count);
+  void give_up_last(size_t count, std::string* requests = nullptr);
 
   net::Stream stream_;
   ReplyQueue replies_;

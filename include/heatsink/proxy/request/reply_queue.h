@@ -6,6 +6,7 @@
 #include "heatsink/command/spec.h"
 #include "heatsink/hot/access.h"
 #include "heatsink/net/stream.h"
+#include "heatsink/proxy/request/request_bytes.h"
 #include "heatsink/report/snapshot.h"
 #include "heatsink/resp/reply.h"
 
@@ -17,8 +18,7 @@ class ReplyQueue;
 // its reply comes and then deletes itself.
 class PendingReply : public backend::Completion::Target {
  public:
-  explicit PendingReply(hot::Ticket ticket = 0, SharedBytes request = {})
-      : ticket_(ticket), request_(std::move(request)) {}
+  explicit PendingReply(hot::Ticket ticket = 0) : ticket_(ticket) {}
   PendingReply(const PendingReply&) = delete;
   PendingReply& operator=(const PendingReply&) = delete;
   virtual ~PendingReply() = default;
@@ -29,8 +29,7 @@ class PendingReply : public backend::Completion::Target {
   bool is_muted() const { return muted_; }
   // That of its request, when that was taken in.
   hot::Ticket ticket() const { return ticket_; }
-  // Empty unless the request may be sent or named again.
-  const SharedBytes& request_bytes() const { return request_; }
+  RequestBytes bytes;  // Empty unless the request may be sent or named again.
 
  protected:
   void set_ticket(hot::Ticket ticket) { ticket_ = ticket; }
@@ -40,18 +39,14 @@ class PendingReply : public backend::Completion::Target {
  private:
   friend class ReplyQueue;
 
-  // In fours, and at most 8 MB, which is more than ReplyQueue lets a client have in flight.
-  uint32_t request_size_ : 21 = 0;
-  bool muted_ : 1 = false;
-  uint32_t counter_ : 10 = 0;  // Of its command.
+  uint32_t request_size_ = 0;
+  uint16_t counter_ = 0;  // Of its command.
+  bool muted_ = false;
   ReplyQueue* queue_ = nullptr;
   PendingReply* next_pending_ = nullptr;
   SharedBytes early_reply_;  // It came before those ahead of it.
   hot::Ticket ticket_;
-  SharedBytes request_;
 };
-
-static_assert(command::kCounters <= 1 << 10);
 
 // The client gets the SharedBytes that `edit` makes of the reply, or nothing if those are empty.
 // `edit` is called only if the client is still there.
@@ -118,7 +113,7 @@ class ReplyQueue {
   PendingReply& add(PendingReply& place, size_t request_bytes) {
     place.muted_ = muted_;
     place.counter_ = counter_;
-    place.request_size_ = std::min<size_t>(request_bytes / 4, (1 << 21) - 1);
+    place.request_size_ = std::min(request_bytes, kMaxRequestBytes);
     request_size_ += place.request_size_;
     return enqueue(place);
   }
@@ -126,7 +121,9 @@ class ReplyQueue {
   backend::Completion hold_all();
   // Keeps the request that the last place is for, so that it can be made again.
   void keep_with_last(const resp::Request& request) {
-    if (!pending_.back().request_) pending_.back().request_ = SharedBytes::copy_of(request.bytes);
+    RequestBytes& bytes = pending_.back().bytes;
+    if (bytes.view().empty() && !bytes.copy_if_short(request.bytes))
+      bytes.share(SharedBytes::copy_of(request.bytes));
   }
   const PendingReply& first() const { return pending_.front(); }
 
@@ -138,16 +135,16 @@ class ReplyQueue {
   size_t size() const { return count_; }
   // Whether more is in flight than a fresh connection may have.
   bool is_deep() const { return count_ >= kNarrowWindow; }
-  // The client will never get these replies. Returns their requests, as far as those were kept.
-  PoolVector<SharedBytes> abandon_last(size_t count);
+  // The client will never get these replies. Their requests are added to `requests`, unless it is
+  // null.
+  void abandon_last(size_t count, std::string* requests = nullptr);
   hot::Ticket oldest_unanswered() const {
     return empty() ? hot::kNoTicket : pending_.front().ticket_;
   }
   // Of the replies that the client has yet to read.
   size_t unread_bytes() const { return stream_.output_size() + held_bytes_; }
   bool has_room() const {
-    return count_ < window_ && request_size_ < kMaxRequestBytes / 4 &&
-           unread_bytes() < kMaxUnreadBytes;
+    return count_ < window_ && request_size_ < kMaxRequestBytes && unread_bytes() < kMaxUnreadBytes;
   }
 
  private:
@@ -182,7 +179,7 @@ class ReplyQueue {
   void complete_large(PendingReply& place, const resp::Reply& reply);
   void deliver(PendingReply& place, const resp::Reply& reply);
   void count_error(std::string_view error, size_t counter);
-  void retire_first();
+  void retire(PendingReply& first);
   void write_held();
 
   Owner& owner_;

@@ -66,16 +66,25 @@ class Request final : public PendingReply {
 
   enum class Outcome : uint8_t { kFromRedis, kHit, kThrottled };
 
-  // `from` is null for a request of heatsink's own. The call and the lane are borrowed.
-  Request(Requests& all, Caller* from, const hot::Access& asked)
-      : PendingReply(asked.ticket, asked.call.request().keep()),
+  // `from` is null for a request of heatsink's own. The call and the lane are borrowed. Unless it
+  // `may_be_kept`,
+  // nothing else will want its bytes.
+  Request(Requests& all, Caller* from, const hot::Access& asked, bool may_be_kept)
+      : PendingReply(asked.ticket),
         caller(from),
         access(asked),
         spec(asked.call.spec()),
         db(asked.lane.db()),
         all_(all) {
-    if (call().request().shared == nullptr) call().request().shared = &request_bytes();
+    const resp::Request& words = asked.call.request();
+    if (!may_be_kept && bytes.copy_if_short(words.bytes)) return;
+    const SharedBytes& shared = bytes.share(words.keep());
+    if (words.shared == nullptr) words.shared = &shared;
   }
+
+  Request(const Request&) = delete;
+  Request& operator=(const Request&) = delete;
+  [[gnu::flatten]] ~Request() override = default;
 
   void enter([[maybe_unused]] Stage stage) {
     assert(stage >= stage_ && !is_waiting());
@@ -126,13 +135,11 @@ class Request final : public PendingReply {
   uint64_t hot_command = 0;  // Its id, if the reply is to be counted for it.
   // Shared, so that whoever goes on using the call after the request may have ended can hold it.
   std::shared_ptr<Extras> extras;
+  std::optional<Departure> departure;  // If the slow log follows it.
   int db;
   Outcome outcome = Outcome::kFromRedis;
   bool can_be_overtaken = false;
   bool writes_its_key = false;  // The cache has been told so, by `access.key_hash`.
-  bool is_followed = false;     // By the slow log, which then sets `departure`.
-  Departure departure;
-
  private:
   Stage stage_ = Stage::kOrder;
   bool is_late_ = false;

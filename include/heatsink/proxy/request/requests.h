@@ -19,19 +19,21 @@ class Requests {
   hot::Ticket last_ticket() const { return ticket_; }
   hot::Access access_of(const Caller& caller, const command::Call& call, uint64_t key_hash) {
     const hot::Via via = caller.links() != nullptr ? hot::Via::kPrivate : hot::Via::kShared;
-    return {call, caller.lane(), take_ticket(), caller.id(), caller.oldest_unanswered(),
-            via,  key_hash};
+    return {call, caller.lane(), take_ticket(), caller.id(), caller.oldest_unanswered(), key_hash,
+            via};
   }
   // The client's next reply will be this request's.
-  Request& start(Caller& caller, const hot::Access& access, size_t bytes) {
-    auto* request = new Request(*this, &caller, access);
+  Request& start(Caller& caller, const hot::Access& access, size_t bytes, bool may_be_kept = true) {
+    auto* request = new Request(*this, &caller, access, may_be_kept);
     caller.replies().add(*request, bytes);
     return *request;
   }
   // One that heatsink makes. It never waits, unless `may_wait` is set.
   Request& start_own(const command::Call& call, const resp::Lane& lane);
   // One that does some of another's work, under its ticket and in its client's name.
-  Request& start_part(const hot::Access& access) { return *new Request(*this, nullptr, access); }
+  Request& start_part(const hot::Access& access) {
+    return *new Request(*this, nullptr, access, true);
+  }
 
   // Has Meter make a forecast, and measure the request if it is sent.
   void observe(Request& request);
@@ -45,7 +47,7 @@ class Requests {
   void finish(Request& request, const resp::Reply& reply) {
     assert(!request.is_waiting());
     if (request.writes_its_key) cache.end_write(request.access.key_hash);
-    if (request.is_followed || SlowLog::is_large(reply)) [[unlikely]]
+    if (request.departure || SlowLog::is_large(reply)) [[unlikely]]
       slow_log.on_reply(request, reply);
     if (request.extras || request.hot_command != 0) [[unlikely]]
       return finish_unusual(request, reply);

@@ -119,10 +119,15 @@ class Topology {
     if (std::holds_alternative<Slot>(place) || links != nullptr ||
         call.spec().has(command::kRunsCode)) [[unlikely]]
       return send_as_parcel(place, call, lane, links, std::move(done));
-    net::OutputQueue& out = shard_at(place).primary().connection(lane).send(std::move(done));
-    const resp::Request& request = call.request();
-    request.bytes.size() < net::OutputQueue::kSmallestShared ? out.append(request.bytes)
-                                                             : out.append(request.keep());
+    send_as_it_is(shard_at(place), call, lane, std::move(done));
+  }
+  // For a call that runs no script, where no server redirects.
+  static void send_as_it_is(const Shard& shard, const command::Call& call, const resp::Lane& lane,
+                            backend::Completion&& done) {
+    net::OutputQueue& out = shard.primary().connection(lane).send(std::move(done));
+    const std::string_view bytes = call.request().bytes;
+    bytes.size() < net::OutputQueue::kSmallestShared ? out.append(bytes)
+                                                     : append_shared(out, call.request());
   }
   virtual void send(Parcel parcel, const resp::Lane& lane, Links* links, backend::Completion done);
   static backend::Connection& connection(const Shard& shard, const resp::Lane& lane, Links* links) {
@@ -171,6 +176,9 @@ class Topology {
 
   virtual Place find_place(std::string_view key, int db) const = 0;
   virtual const Shard& owner_of(Slot /*slot*/) const { return shards_.front(); }
+  [[gnu::noinline]] static void append_shared(net::OutputQueue& out, const resp::Request& request) {
+    out.append(request.keep());
+  }
   void send_as_parcel(Place place, const command::Call& call, const resp::Lane& lane, Links* links,
                       backend::Completion done);
 
