@@ -1,8 +1,6 @@
 #include "heatsink/command/described.h"
 
 #include <algorithm>
-#include <optional>
-#include <span>
 
 #include "heatsink/base/text.h"
 #include "heatsink/resp/tree.h"

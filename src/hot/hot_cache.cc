@@ -158,9 +158,7 @@ Decision HotCache::look_up(const Access& access, Time now) {
                        (access.via == Via::kShared && command.policy.linearizable)) &&
                       may_share_ && command.may_be_shared() && access.call.is_cacheable();
   if (!shares) return pass_by(access, now);
-  if (!hkc_map_.empty()) {
-    for (const uint64_t key_hash : command.key_hashes) hkc_map_.note_forwarded(access, key_hash);
-  }
+  note_forwarded(access);
   return Decision::Action::kShare;
 }
 

@@ -41,9 +41,8 @@ void Prewarmer::warm_all() {
 }
 
 void Prewarmer::warm(const command::Spec& spec, const resp::Request& request) {
-  const std::optional<command::Call> call = spec.accepts(request.args.size())
-                                                ? std::make_optional<command::Call>(spec, request)
-                                                : std::nullopt;
+  std::optional<command::Call> call;
+  if (spec.accepts(request.args.size())) call.emplace(spec, request);
   if (!call || !call->is_cacheable() || call->key_count() == 0 ||
       !routing::refusal(topology_, *call, db_).empty()) {
     LOG_EVERY_T(WARNING, 60) << "cannot prewarm " << printable(request.args[0])

@@ -215,11 +215,9 @@ void Proxy::on_disconnected() {
 
 void Proxy::on_shared_connection_cut(const backend::Peer& server) {
   data_.requests().meter.beware();  // Large replies may have made it close the connection.
+  const auto is_it = [&](const routing::Shard& shard) { return &shard.primary() == &server; };
   const auto reads_from_it = [&](const command::Call& call, int db) {
-    for (size_t i = 0; i < call.key_count(); ++i) {
-      if (&topology_->shard_of(call.key(i), db).primary() == &server) return true;
-    }
-    return false;
+    return backends_.any_shard_of(call, db, is_it);
   };
   for (Client* client : clients_.all()) client->retry_sole_read_if(reads_from_it);
 }

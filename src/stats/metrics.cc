@@ -1,6 +1,5 @@
 #include "heatsink/stats/metrics.h"
 
-#include <set>
 #include <sstream>
 
 #include "heatsink/base/text.h"

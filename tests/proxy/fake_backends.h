@@ -13,17 +13,16 @@
 #include "heatsink/resp/lane.h"
 #include "heatsink/routing/fanout/path.h"
 #include "heatsink/routing/topology/place.h"
-#include "support/no_replicas.h"
 
 namespace heatsink::proxy {
 
 // One shard that answers when the test says so.
-struct FakeBackends final : testing::NoReplicas {
+struct FakeBackends final : Backends {
+  using Backends::Backends;
   void answer_oldest(std::string_view reply) { out.pop().answer({reply}); }
   // Each as its words.
   std::vector<std::string> newly_sent() { return std::exchange(sent, {}); }
 
-  std::string_view refusal(const command::Call& /*call*/, int /*db*/) const override { return {}; }
   void send(const command::Call& call, const resp::Lane& /*lane*/, routing::Detour /*detour*/,
             backend::Completion done) override {
     std::string& words = sent.emplace_back();
@@ -35,12 +34,6 @@ struct FakeBackends final : testing::NoReplicas {
             backend::Completion done) override {
     sent.emplace_back("EXEC");
     out.push(std::move(done));
-  }
-  routing::ShardIds shards() const override { return {routing::ShardId()}; }
-  routing::ShardId shard_of(std::string_view /*key*/, int /*db*/) const override { return {}; }
-  routing::ShardId shard_of(const command::Call& /*call*/, const resp::Lane& /*lane*/,
-                            routing::Detour /*detour*/) const override {
-    return {};
   }
   bool track(std::string_view /*key*/, const resp::Lane& /*lane*/) override { return true; }
   void ask_lifetime(std::string_view /*key*/, const resp::Lane& /*lane*/,
@@ -56,9 +49,6 @@ struct FakeBackends final : testing::NoReplicas {
   void catch_up(routing::ShardId /*shard*/, backend::Completion done) override {
     out.push(std::move(done));
   }
-  std::string name_of(routing::ShardId /*shard*/) const override { return "shard"; }
-  std::string_view tag_of(std::string_view key) const override { return key; }
-  std::optional<size_t> group_of(std::string_view /*key*/) const override { return std::nullopt; }
   bool redirects() const override { return true; }
   bool can_be_overtaken(const command::Call& call) const override { return call.key_count() > 1; }
 

@@ -20,20 +20,14 @@
 
 namespace heatsink::simulation {
 
-FakeRedis::FakeRedis(Dice& dice, TurnClock& clock, const routing::Topology& placement,
+FakeRedis::FakeRedis(Dice& dice, TurnClock& clock, routing::Topology& placement,
                      std::function<void(std::optional<std::string_view>)> on_change)
-    : dice_(dice),
+    : Backends(placement),
+      dice_(dice),
       clock_(clock),
       on_change_(std::move(on_change)),
-      placement_(placement),
       can_track_(dice.chance(80)),
       costly_percent_(dice.chance(50) ? 0 : dice.below(100)) {}
-
-routing::ShardIds FakeRedis::shards() const {
-  routing::ShardIds ids;
-  for (const routing::Shard& shard : placement_.shards()) ids.insert(shard.id());
-  return ids;
-}
 
 FakeRedis::Connection& FakeRedis::connection(routing::ShardId shard, const resp::Lane& lane,
                                              const routing::Links* links) {

@@ -21,7 +21,6 @@
 #include "heatsink/routing/topology/shard.h"
 #include "heatsink/routing/topology/topology.h"
 #include "simulation/dice.h"
-#include "support/no_replicas.h"
 
 namespace heatsink::simulation {
 
@@ -33,7 +32,7 @@ using Versions = std::array<int, kKeys>;
 // for. A reply is an array with a number for each key, or for both if the command names none. The
 // number is that of an Outcome. A script also writes "b" if its shard has that, without declaring
 // it.
-class FakeRedis final : public testing::NoReplicas {
+class FakeRedis final : public proxy::Backends {
  public:
   struct Key {
     int version = 0;
@@ -51,7 +50,7 @@ class FakeRedis final : public testing::NoReplicas {
   };
 
   // `on_change` is given each invalidation, and nothing if any key may have changed.
-  FakeRedis(Dice& dice, TurnClock& clock, const routing::Topology& placement,
+  FakeRedis(Dice& dice, TurnClock& clock, routing::Topology& placement,
             std::function<void(std::optional<std::string_view>)> on_change);
 
   void execute_one();
@@ -100,19 +99,10 @@ class FakeRedis final : public testing::NoReplicas {
     std::optional<backend::Completion> caught_up = {};
   };
 
-  std::string_view refusal(const command::Call& /*call*/, int /*db*/) const override { return {}; }
   void send(const command::Call& call, const resp::Lane& lane, routing::Detour detour,
             backend::Completion done) override;
   void send(routing::Batch& batch, const resp::Lane& lane, routing::Links* links,
             backend::Completion done) override;
-  routing::ShardIds shards() const override;
-  routing::ShardId shard_of(std::string_view key, int db) const override {
-    return placement_.shard_of(key, db).id();
-  }
-  routing::ShardId shard_of(const command::Call& call, const resp::Lane& lane,
-                            routing::Detour /*detour*/) const override {
-    return shard_of(call.key_count() > 0 ? call.key(0) : "", lane.db());
-  }
   bool track(std::string_view key, const resp::Lane& lane) override;
   void ask_lifetime(std::string_view key, const resp::Lane& lane,
                     backend::Completion done) override;
@@ -125,12 +115,6 @@ class FakeRedis final : public testing::NoReplicas {
   void catch_up(routing::ShardId shard, backend::Completion done) override {
     notices_[shard].push_back({kKeys, std::move(done)});
   }
-  std::string name_of(routing::ShardId /*shard*/) const override { return {}; }
-  std::string_view tag_of(std::string_view key) const override { return key; }
-  std::optional<size_t> group_of(std::string_view /*key*/) const override { return std::nullopt; }
-  bool redirects() const override { return false; }
-  bool can_be_overtaken(const command::Call& /*call*/) const override { return false; }
-
   routing::ShardId home_of(size_t key) const { return shard_of(key == 0 ? "a" : "b", 0); }
   Connection& connection(routing::ShardId shard, const resp::Lane& lane,
                          const routing::Links* links);
@@ -142,7 +126,6 @@ class FakeRedis final : public testing::NoReplicas {
   Dice& dice_;
   TurnClock& clock_;
   std::function<void(std::optional<std::string_view>)> on_change_;
-  const routing::Topology& placement_;
   std::array<Key, kKeys> keys_;
   std::vector<Outcome> outcomes_{1};
   std::deque<Connection> shared_{1};

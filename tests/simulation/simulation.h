@@ -12,8 +12,8 @@
 
 namespace heatsink::simulation {
 
-// Real Clients, the real DataPath and HotCache, and make-believe shards. Every
-// reply is checked against the promises in docs/consistency.md.
+// Real Clients, the real DataPath and HotCache, and make-believe shards. Every reply is checked
+// against the promises in docs/consistency.md.
 class Simulation : private routing::Topology::Observer {
  public:
   explicit Simulation(uint64_t seed);

@@ -38,34 +38,21 @@ struct Access {
   // A reply that Redis was asked for before this ticket may lack a write by the client's script.
   Ticket not_before = 0;
 
-  // The same access, to a copy of the call.
+  // The same access, to a copy of the call that has been looked up already or will be afresh.
   Access with(const command::Call& copy, const resp::Lane& on) const {
-    return {copy,
-            on,
-            ticket,
-            client_id,
-            oldest_unanswered,
-            key_hash,
-            via,
-            may_go_key_by_key,
-            may_wait,
-            would_queue,
-            may_catch_up,
-            not_before};
+    Access same{copy, on, ticket, client_id, oldest_unanswered, key_hash, via};
+    same.may_wait = may_wait;
+    same.not_before = not_before;
+    return same;
   }
 
   // The access for some of its keys, as a command of their own. That one can't be made to wait,
   // because the parts for the other keys may have been sent already.
   Access part(const command::Call& some, uint64_t first_key_hash) const {
-    return {.call = some,
-            .lane = lane,
-            .ticket = ticket,
-            .client_id = client_id,
-            .oldest_unanswered = oldest_unanswered,
-            .key_hash = first_key_hash,
-            .via = via,
-            .may_wait = false,
-            .not_before = not_before};
+    Access one = with(some, lane);
+    one.key_hash = first_key_hash;
+    one.may_wait = false;
+    return one;
   }
 };
 

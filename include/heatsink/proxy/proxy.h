@@ -23,8 +23,8 @@
 #include "heatsink/proxy/commands/sentinel_ports.h"
 #include "heatsink/proxy/commands/transactions.h"
 #include "heatsink/proxy/data/data_path.h"
-#include "heatsink/proxy/data/routed_backends.h"
 #include "heatsink/proxy/prewarmer.h"
+#include "heatsink/proxy/request/backends.h"
 #include "heatsink/proxy/upkeep.h"
 #include "heatsink/report/exchange.h"
 #include "heatsink/report/overflows.h"
@@ -85,7 +85,7 @@ class Proxy final : private routing::Topology::Observer {
   report::ProxyCounters counters_;
   command::Catalog catalog_;
   std::unique_ptr<routing::Topology> topology_;
-  RoutedBackends backends_;
+  Backends backends_;
   net::Alarm data_alarm_;
   DataPath data_;
   std::optional<fleet::Member> fleet_;

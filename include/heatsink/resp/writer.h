@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "heatsink/base/shared_bytes.h"
 #include "heatsink/resp/encode.h"
 #include "heatsink/resp/request.h"

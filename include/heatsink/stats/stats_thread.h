@@ -5,7 +5,6 @@
 #include <memory>
 #include <thread>
 
-#include "heatsink/net/address.h"
 #include "heatsink/net/loop.h"
 #include "heatsink/stats/board.h"
 #include "heatsink/stats/connections.h"

@@ -58,6 +58,8 @@ def make_parser() -> argparse.ArgumentParser:
                         help="measure this Predixy too")
     parser.add_argument("--against", metavar="BINARY", type=program,
                         help="count the instructions of this build of heatsink too")
+    parser.add_argument("--budget", metavar="FILE", type=Path,
+                        help="fail if a count of instructions is above its number in this JSON")
     storms = parser.add_argument_group("storms", "--seconds and --delay apply to costs too.")
     storms.add_argument("--through", metavar="LIST", type=route_list,
                         help=f"run only some of {','.join(ROUTES)}")
@@ -85,7 +87,9 @@ def main() -> None:
     no_rounds = given.rounds is not None and given.rounds < 1
     if no_rounds or not (workloads or storms or loads or reports):
         parser.error("that leaves nothing to run")
-    if SERVER_CORE == LOAD_CORE:
+    if given.budget and not (given.budget.is_file() and is_wanted("instructions")):
+        parser.error("--budget needs a file that exists, and the count of instructions")
+    if SERVER_CORE == LOAD_CORE and given.only != ["instructions"]:
         parser.error("two cores are needed: one for the server, and one for the load")
     if "predixy" in through and not given.predixy:
         parser.error("--through predixy needs --predixy")
@@ -99,7 +103,7 @@ def main() -> None:
     if given.heatsink:
         Heatsink.default_program = given.heatsink
     options = Options(given.predixy, given.rounds or (3 if given.quick else 7), given.against,
-                      given.seconds, given.picture, through, given.delay)
+                      given.seconds, given.picture, through, given.delay, given.budget)
     if workloads:
         report_cpu(workloads, options)
     if storms:

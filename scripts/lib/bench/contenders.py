@@ -28,6 +28,7 @@ class Options:
     picture: Path | None
     through: Sequence[str]
     delay_ms: float
+    budget: Path | None
 
 
 class Floor(Server):

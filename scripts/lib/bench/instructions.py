@@ -1,5 +1,7 @@
 """User-space instructions per request. Unlike CPU time, they repeat on a busy machine."""
 
+import json
+import math
 import random
 import subprocess
 from collections.abc import Callable, Sequence
@@ -13,6 +15,7 @@ from harness.servers import Heatsink, Redis
 
 DEPTH = 64
 MGET_KEYS = 20
+ATTEMPTS = 3
 
 
 class CountedHeatsink(Heatsink):
@@ -88,7 +91,19 @@ def instructions_per_request(program: Path, case: Case, shards: Sequence[Redis])
     return total / requests
 
 
+def count_within(limit: float, case: Case, shards: Sequence[Redis]) -> int:
+    """Timers run more often for each request on a busy machine, so a high count is taken again."""
+    counts: list[int] = []
+    while not counts or (counts[-1] > limit and len(counts) < ATTEMPTS):
+        counts.append(round(instructions_per_request(Heatsink.default_program, case, shards)))
+    return min(counts)
+
+
 def report_instructions(options: Options) -> None:
+    budget: dict[str, int] = json.loads(options.budget.read_text()) if options.budget else {}
+    if unknown := set(budget) - {case.name for case in cases()}:
+        raise SystemExit(f"{options.budget} names no known case in {sorted(unknown)}")
+    overruns = []
     print(f"\n| Instructions per request, {DEPTH} to a pipeline | heatsink |"
           + (f" {options.against.name} | Ratio |\n|---|--:|--:|--:|" if options.against
              else "\n|---|--:|"))
@@ -97,7 +112,10 @@ def report_instructions(options: Options) -> None:
         for shard in shards:
             fill(shard)
         for case in cases():
-            ours = instructions_per_request(Heatsink.default_program, case, shards[:case.shards])
+            limit = budget.get(case.name, math.inf)
+            ours = count_within(limit, case, shards[:case.shards])
+            if ours > limit:
+                overruns.append(f"{case.name} takes {ours:,} instructions, and may take {limit:,}")
             row = f"| {case.name} | {ours:,.0f} |"
             if options.against and case.consistency != "coherent":
                 row += " | |"  # The other build may lack the setting.
@@ -105,3 +123,5 @@ def report_instructions(options: Options) -> None:
                 theirs = instructions_per_request(options.against, case, shards[:case.shards])
                 row += f" {theirs:,.0f} | {ours / theirs:.3f} |"
             print(row, flush=True)
+    if overruns:
+        raise SystemExit("\n".join([f"Above the budget in {options.budget}:", *overruns]))

@@ -45,8 +45,7 @@ void Connection::on_dialed(net::Fd fd, const std::string& failure) {
   stream_.open(std::move(fd), std::move(tls));
   state_ = State::kHandshaking;
   if (role_ != Role::kHealth) ++peer_.status().connects;
-  handshake_.open(target, stand_in_ ? lane_.with_login(stand_in_) : lane_,
-                  role_ == Role::kPrivate);
+  handshake_.open(target, stand_in_ ? lane_.with_login(stand_in_) : lane_, role_ == Role::kPrivate);
   if (lane_.login() || (peer_.must_try_echo() && role_ != Role::kHealth)) handshake_.try_echo();
   go_on_with_handshake();
 }
@@ -63,8 +62,7 @@ void Connection::on_handshake_reply(std::string_view reply) {
     if (!lane_.login()) peer_.set_allows_echo(user_may_echo_);
   }
   if (const std::optional<Failure> failure = handshake_.take(reply)) {
-    const bool may_retry =
-        failure->kind == Failure::Kind::kLoginRefused && !proven_ && !stand_in_;
+    const bool may_retry = failure->kind == Failure::Kind::kLoginRefused && !proven_ && !stand_in_;
     if (may_retry) stand_in_ = peer_.stand_in_for(lane_.login());
     return may_retry && stand_in_ ? redial() : on_broken(*failure);
   }

@@ -37,11 +37,6 @@ Client::Client(ClientServices& services, Commands& commands, uint64_t id, net::F
   return relayed_ || net::peer_of(stream_.fd()).storage.ss_family != AF_UNIX;
 }
 
-backend::Completion Client::await_then_say(std::string_view reply) {
-  return await(
-      [bytes = SharedBytes::copy_of(reply)](const resp::Reply& /*reply*/) { return bytes; });
-}
-
 backend::Completion Client::defer_until_answered(AfterAnswer then) {
   hold();
   defer([](Client& /*client*/, const resp::Request& /*request*/) {});  // Until there is an answer.

@@ -2,7 +2,6 @@
 
 #include <glog/logging.h>
 
-#include <memory>
 #include <string_view>
 #include <utility>
 

@@ -1,28 +1,19 @@
 #include "heatsink/proxy/commands/blocking.h"
 
 #include <algorithm>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "heatsink/backend/completion.h"
-#include "heatsink/backend/connection/connection.h"
 #include "heatsink/backend/server/lease.h"
-#include "heatsink/base/pool.h"
-#include "heatsink/base/shared_bytes.h"
 #include "heatsink/base/text.h"
-#include "heatsink/hot/access.h"
 #include "heatsink/proxy/client/feature.h"
 #include "heatsink/proxy/client/private_links.h"
 #include "heatsink/resp/encode.h"
 #include "heatsink/routing/fanout/gather.h"
 #include "heatsink/routing/fanout/merges.h"
 #include "heatsink/routing/fanout/questions.h"
-#include "heatsink/routing/fanout/refusal.h"
-#include "heatsink/routing/topology/place.h"
-#include "heatsink/routing/topology/shard.h"
 
 namespace heatsink::proxy {
 namespace {

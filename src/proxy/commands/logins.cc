@@ -11,7 +11,6 @@
 #include "heatsink/report/overflows.h"
 #include "heatsink/resp/encode.h"
 #include "heatsink/resp/reply_scanner.h"
-#include "heatsink/routing/fanout/questions.h"
 
 namespace heatsink::proxy {
 namespace {

@@ -9,7 +9,6 @@
 #include "heatsink/resp/encode.h"
 #include "heatsink/resp/owned_request.h"
 #include "heatsink/resp/reply_scanner.h"
-#include "heatsink/routing/fanout/questions.h"
 
 namespace heatsink::proxy {
 namespace {

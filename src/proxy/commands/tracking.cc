@@ -1,7 +1,6 @@
 #include "heatsink/proxy/commands/tracking.h"
 
 #include "heatsink/base/reserved.h"
-#include "heatsink/base/text.h"
 #include "heatsink/command/spec.h"
 #include "heatsink/proxy/commands/subscriptions.h"
 #include "heatsink/proxy/commands/transaction.h"

@@ -1,9 +1,7 @@
 #include "heatsink/proxy/commands/transactions.h"
 
-#include <memory>
 #include <string>
 
-#include "heatsink/base/pool.h"
 #include "heatsink/base/text.h"
 #include "heatsink/proxy/commands/execution.h"
 #include "heatsink/proxy/commands/transaction.h"
@@ -14,7 +12,6 @@
 #include "heatsink/resp/reply.h"
 #include "heatsink/resp/reply_scanner.h"
 #include "heatsink/resp/request.h"
-#include "heatsink/resp/writer.h"
 #include "heatsink/routing/fanout/refusal.h"
 
 namespace heatsink::proxy {

@@ -19,7 +19,7 @@ struct AdmitStage::Turn final : Request::Place, SlowLane::Waiter {
 
 AdmitStage::~AdmitStage() {
   slow_lane_.forget_all_but({});
-  next_ = [](Request& request) { request.complete(resp::Reply::failure(kGivenUp)); };
+  next_ = &Request::give_up;
   send_due();
 }
 
@@ -59,7 +59,7 @@ void AdmitStage::send_due() {
     request.go_on();
     // Servers may have come and gone, and more may be known of what it costs.
     seen.demand.shard = requests_.shard_of(request);
-    requests_.meter.refresh(seen, request.job(seen.demand.shard));
+    requests_.meter.refresh(seen, request.job());
     if (!replicas_.is_in_use()) request.extras->replica.reset();
     choose_server(request);
     next_(request);
@@ -69,11 +69,12 @@ void AdmitStage::send_due() {
 routing::ShardIds AdmitStage::tick() {
   const Backends& backends = requests_.backends;
   const bool is_on = requests_.config.slow_lane;
-  routing::ShardIds servers = backends.shards();
-  for (const routing::ShardId shard : backends.shards()) {
-    if (backends.is_held_up(shard) || !is_on) slow_lane_.let_all_through(shard);
-    if (!backends.owes_replies(shard)) slow_lane_.write_off_overdue(shard);
-    for (const routing::Replica* replica : backends.replicas_of(shard)) {
+  routing::ShardIds servers;
+  for (const routing::Shard& shard : backends.topology.shards()) {
+    servers.insert(shard.id());
+    if (backends.is_held_up(shard.id()) || !is_on) slow_lane_.let_all_through(shard.id());
+    if (!shard.primary().owes_shared_replies()) slow_lane_.write_off_overdue(shard.id());
+    for (const routing::Replica* replica : shard.replicas()) {
       servers.insert(replica->id());
       if (!replica->is_usable() || !is_on) slow_lane_.let_all_through(replica->id());
       if (replica->in_flight() == 0) slow_lane_.write_off_overdue(replica->id());

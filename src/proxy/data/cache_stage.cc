@@ -7,9 +7,9 @@ namespace heatsink::proxy {
 using Action = hot::Decision::Action;
 
 [[gnu::noinline]] void CacheStage::sample_hit(Caller& caller, const hot::Access& access,
-                                              uint64_t command, size_t reply_bytes) {
-  requests_.cache.note_sender(command, caller.sender(), access.call.request().bytes.size());
-  requests_.cache.on_sample(command, Duration::zero(), reply_bytes);
+                                              hot::Decision decision) {
+  note_hot(decision, access, caller);
+  requests_.cache.on_sample(decision.command->id, Duration::zero(), decision.reply->size());
 }
 
 bool CacheStage::pass(Request& request) {
@@ -64,10 +64,10 @@ bool CacheStage::follow_decision(Request& request) {
     caller.trail.key_guard.note_sent(request.access);
   if (decision.action == Action::kKeyByKey) return pass_key_by_key(request);
   // Whether a shared read causes a request is for the next stage to say.
+  const bool is_sent = decision.action == Action::kHitAndRenew ||
+                       (!decision.spares_redis() && decision.action != Action::kThrottle);
   if (request.seen() != nullptr && decision.action != Action::kShare)
-    requests_.count(request, decision.action == Action::kForward ||
-                                 decision.action == Action::kFill ||
-                                 decision.action == Action::kHitAndRenew);
+    requests_.count(request, is_sent);
   if (decision.reply != nullptr || decision.action == Action::kJoin) request.more().hits = 1;
   return carry_out(request, caller);
 }
@@ -91,14 +91,12 @@ bool CacheStage::carry_out(Request& request, Caller& caller) {
 }
 
 [[gnu::noinline]] void CacheStage::finish_hit(Request& request) {
-  const hot::Decision& decision = request.decision;
-
-  const SharedBytes reply = *decision.reply;
-  if (decision.action == Action::kHitAndRenew) {
+  const SharedBytes reply = *request.decision.reply;
+  if (request.decision.action == Action::kHitAndRenew) {
     Request& renewal = requests_.start_part(request.access);
     renewal.access.may_wait = false;
-    renewal.decision = {Action::kFill, false, decision.command};
-    if (const Observation* seen = request.seen()) renewal.more().seen = seen->for_another_request();
+    renewal.decision = {Action::kFill, false, request.decision.command};
+    if (request.seen() != nullptr) requests_.observe(renewal);
     next_(renewal);
   }
   request.outcome = Request::Outcome::kHit;
@@ -112,12 +110,10 @@ void CacheStage::note_hot(const hot::Decision& decision, const hot::Access& acce
   if (decision.sampled)
     requests_.cache.note_sender(decision.command->id, caller.sender(),
                                 access.call.request().bytes.size());
-  if (decision.action != Action::kForward ||
-      (access.via != hot::Via::kTransaction && access.via != hot::Via::kPrivate))
-    return;
-  decision.command->outcomes.add(access.via == hot::Via::kTransaction ? kInTransaction
-                                 : caller.tracks_keys()               ? kTracked
-                                                                      : kWatched);
+  if (decision.action != Action::kForward) return;
+  hot::Outcomes& outcomes = decision.command->outcomes;
+  if (access.via == hot::Via::kTransaction) outcomes.add(kInTransaction);
+  if (access.via == hot::Via::kPrivate) outcomes.add(caller.tracks_keys() ? kTracked : kWatched);
 }
 
 // A transaction's calls are counted and limited, and never answered from memory.

@@ -28,9 +28,9 @@ bool CacheStage::may_go_key_by_key(const hot::Access& access) const {
   // An ACL's selectors may allow each key and yet refuse them together, so Redis must see them all.
   if (access.lane.login() && !requests_.cache.policies().of(call, access.lane.db()).linearizable)
     return false;
-  const std::string_view tag = requests_.backends.tag_of(call.key(0));
+  const std::string_view tag = requests_.backends.topology.tag_of(call.key(0));
   for (size_t i = 1; i < call.key_count(); ++i) {
-    if (requests_.backends.tag_of(call.key(i)) != tag) return true;
+    if (requests_.backends.topology.tag_of(call.key(i)) != tag) return true;
   }
   return false;
 }

@@ -198,8 +198,7 @@ void CombineStage::send_due() {
   const command::Call call(series.first.call.spec(), words);
   Request& round = requests_.start_own(call, series.first.lane);
   round.enter(Stage::kCombine);
-  round.access.may_wait = true;
-  round.go_on();
+  round.go_on();  // Its riders were looked up earlier.
   round.hot_command = series.hot_command;
   if (std::exchange(series.is_observed, false)) requests_.observe(round);
 

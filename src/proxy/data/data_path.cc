@@ -16,9 +16,7 @@ DataPath::DataPath(const config::Config& config, Backends& backends, TurnClock& 
              [this](Request& request) { run(Stage::kCombine, request); }),
       combine_(requests_, ring_at, [this](Request& request) { run(Stage::kAdmit, request); }),
       admit_(requests_, slow_lane_, replicas_, ring_at,
-             [this](Request& request) { run(Stage::kUpstream, request); }) {
-  review();
-}
+             [this](Request& request) { run(Stage::kUpstream, request); }) {}
 
 [[gnu::noinline, gnu::flatten]] void DataPath::run(Stage from, Request& request) {
   if (from <= Stage::kOrder && !order_.pass(request)) return;
@@ -75,23 +73,18 @@ void DataPath::configure() {
   cache().configure(requests_.config);
   loads().configure(requests_.config);
   replicas_.configure(requests_.config);
-  review();
-}
-
-void DataPath::review() {
   order_.review();
-  sends_just_once_ = !requests_.backends.redirects() && !replicas_.is_in_use();
 }
 
 void DataPath::tick() {
-  requests_.slow_log.tick(requests_.backends.shards());
+  requests_.slow_log.tick();
   requests_.meter.tick(admit_.tick());
   order_.review();
 }
 
 void DataPath::on_break() {
   cache().invalidate_all(requests_.clock.now());
-  last_break_ = requests_.last_ticket();
+  last_break_ = requests_.take_ticket();
 }
 
 }  // namespace heatsink::proxy

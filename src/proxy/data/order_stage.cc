@@ -1,12 +1,14 @@
 #include "heatsink/proxy/data/order_stage.h"
 
 #include "heatsink/hot/guard.h"
+#include "heatsink/routing/fanout/refusal.h"
 
 namespace heatsink::proxy {
 
 void OrderStage::review() {
-  has_held_up_shard_ =
-      std::ranges::any_of(backends_.shards(), std::bind_front(&Backends::is_held_up, &backends_));
+  has_held_up_shard_ = std::ranges::any_of(
+      backends_.topology.shards(),
+      [this](const routing::Shard& shard) { return backends_.is_held_up(shard.id()); });
   needs_care_ = redirects_ || has_held_up_shard_ || replicas_.is_in_use();
 }
 
@@ -17,29 +19,28 @@ void OrderStage::review() {
 }
 
 bool OrderStage::is_held_up(const command::Call& call, int db) const {
-  for (size_t i = 0; i < call.key_count() && call.spec().only_reads(); ++i) {
-    if (backends_.is_held_up(backends_.shard_of(call.key(i), db))) return true;
-  }
-  return false;
+  const auto is_stuck = [this](const auto& shard) { return backends_.is_held_up(shard.id()); };
+  return call.spec().only_reads() && backends_.any_shard_of(call, db, is_stuck);
 }
 
 bool OrderStage::must_wait(Request& request) {
   Trail& trail = request.caller->trail;
-  if (trail.loose_reads.last >= request.access.oldest_unanswered) {
-    // A read at a replica could otherwise see a write that its client made after it.
-    if (trail.loose_reads.is_at_replicas ? !request.spec.only_reads() : !may_follow_(request))
-      return true;
-  }
+  // A read at a replica could otherwise see a write that its client made after it.
+  if (request.caller->awaits_loose_read() &&
+      (trail.loose_reads.is_at_replicas ? !request.spec.only_reads() : !may_follow_(request)))
+    return true;
   return redirects_ && trail.key_guard.holds_back(request.access);
 }
 
 bool OrderStage::pass(Request& request) {
   request.enter(Stage::kOrder);
   hot::Access& access = request.access;
-  const std::string_view refusal = request.bundle() != nullptr ? request.bundle()->refusal()
-                                   : request.call().names_just_one_key()
-                                       ? ""
-                                       : backends_.refusal(request.call(), request.db);
+  std::string_view refusal;
+  if (request.bundle() != nullptr) {
+    refusal = request.bundle()->refusal();
+  } else if (!request.call().names_just_one_key()) {
+    refusal = routing::refusal(backends_.topology, request.call(), request.db);
+  }
   if (!refusal.empty()) {
     requests_.finish(request, {refusal});
     return false;

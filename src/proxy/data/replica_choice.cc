@@ -39,14 +39,12 @@ bool ReplicaChoice::is_for_replicas(const command::Call& call, int db) const {
 }
 
 bool ReplicaChoice::stands_in_for_primary(const hot::Access& access) const {
-  if (!is_in_use_) return false;
+  const auto is_lost = [](const routing::Shard& shard) {
+    return std::ranges::any_of(shard.replicas(), &routing::Replica::stands_in_for_primary);
+  };
   const int db = access.lane.db();
-  for (size_t i = 0; access.via == hot::Via::kShared && i < access.call.key_count(); ++i) {
-    if (std::ranges::any_of(backends_.replicas_of(backends_.shard_of(access.call.key(i), db)),
-                            &routing::Replica::stands_in_for_primary))
-      return is_for_replicas(access.call, db);
-  }
-  return false;
+  return is_in_use_ && access.via == hot::Via::kShared &&
+         backends_.any_shard_of(access.call, db, is_lost) && is_for_replicas(access.call, db);
 }
 
 [[gnu::noinline]] std::optional<routing::ShardId> ReplicaChoice::choose(
@@ -55,7 +53,7 @@ bool ReplicaChoice::stands_in_for_primary(const hot::Access& access) const {
       last_write >= access.oldest_unanswered || !is_for_replicas(access.call, access.lane.db()))
     return std::nullopt;
   const std::span<routing::Replica* const> replicas =
-      backends_.replicas_of(backends_.shard_of(access.call.key(0), access.lane.db()));
+      backends_.topology.shard_of(access.call.key(0), access.lane.db()).replicas();
   std::optional<routing::ShardId> best;
   size_t least = SIZE_MAX;
   ++turn_;

@@ -23,8 +23,8 @@ void UpstreamStage::tell_cache(Request& request, routing::Detour detour) {
     } else if (request.is_late() && call.key_count() > 0 &&
                hot::guard_is_on("a late read is seen again")) {
       hot::Access access = request.access.part(call, cache.hash_key(call.key(0)));
-      if (extras.bundle || extras.replica)
-        access.via = extras.bundle ? hot::Via::kTransaction : hot::Via::kReplica;
+      if (extras.bundle) access.via = hot::Via::kTransaction;
+      if (extras.replica) access.via = hot::Via::kReplica;
       request.decision = cache.look_again(access, requests_.clock.now());
     }
   }
@@ -48,14 +48,11 @@ void UpstreamStage::tell_cache(Request& request, routing::Detour detour) {
   if (request.is_late()) request.decision = {};
   tell_cache(request, detour);
   requests_.slow_log.follow(request);
+  Meter& meter = requests_.meter;
   const std::shared_ptr<Observation>& seen = extras->seen;
-  if (seen) {
-    if (extras->replica)
-      requests_.meter.loads().add_fates(seen->records,
-                                        report::Fates{.at_replicas = 1} * seen->stands_for);
-    requests_.meter.before_sending(seen, request.job(seen->demand.shard), request.access,
-                                   detour.links);
-  }
+  if (seen && extras->replica)
+    meter.loads().add_fates(seen->records, report::Fates{.at_replicas = 1} * seen->stands_for);
+  if (seen) meter.before_sending(seen, request.job(), request.access, detour.links);
 
   if (extras->bundle) {
     backends.send(*detour.batch, lane, detour.links, backend::Completion(request));
@@ -65,7 +62,7 @@ void UpstreamStage::tell_cache(Request& request, routing::Detour detour) {
   } else {
     backends.send(request.call(), lane, detour, backend::Completion(request));
   }
-  if (seen) requests_.meter.after_sending(seen, lane, detour.links);
+  if (seen) meter.after_sending(seen, lane, detour.links);
 }
 
 }  // namespace heatsink::proxy

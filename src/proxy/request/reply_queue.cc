@@ -11,10 +11,12 @@ namespace heatsink::proxy {
 }
 
 backend::Completion ReplyQueue::hold_all() {
+  const hot::Ticket before_all = oldest_unanswered() - 1;
   auto behind = pending_.take_all();
-  PendingReply& place = enqueue(*new PendingReply(behind.front().ticket_ - 1));
+  PendingReply& place = enqueue(*new PendingReply(before_all));
   place.mute();
-  while (!behind.empty()) pending_.push(behind.pop());
+  behind.take_ahead(pending_);
+  pending_.take_ahead(behind);
   return backend::Completion(place);
 }
 

@@ -58,7 +58,7 @@ void Caller::give_up_last(size_t count, std::string* requests) {
   replies_.abandon_last(count, requests);
   if (Request* request = waiting_) {
     request->go_on();
-    request->complete(resp::Reply::failure(kGivenUp));
+    request->give_up();
   }
 }
 

@@ -29,25 +29,20 @@ Requests::Requests(const config::Config& settings, Backends& servers, SlowLane& 
           [this](std::string_view key, int db) {
             return backends.name_of(backends.shard_of(key, db));
           },
-          [this](std::string_view key) { return backends.group_of(key); }, clock.now()),
+          [this](std::string_view key) { return backends.topology.group_of(key); }, clock.now()),
       slow_log(backends, clock, counters),
       meter(config, cache.policies(), backends, slow_lane, slow_log, clock, counters, seed) {}
 
 Request& Requests::start_own(const command::Call& call, const resp::Lane& lane) {
   // Nothing orders the spare lane with the others, so it has no part in the cache's fills.
   const hot::Via via = lane.is_spare() ? hot::Via::kSharedRead : hot::Via::kShared;
-  return start_part({.call = call,
-                     .lane = lane,
-                     .ticket = take_ticket(),
-                     .oldest_unanswered = hot::kNoTicket,
-                     .key_hash = cache.hash_key(call.key(0)),
-                     .via = via,
-                     .may_wait = false});
+  const uint64_t key_hash = cache.hash_key(call.key(0));
+  return start_part({call, lane, take_ticket(), 0, hot::kNoTicket, key_hash, via});
 }
 
 routing::ShardId Requests::shard_of(const Request& request) const {
   return request.bundle() != nullptr ? request.bundle()->shard()
-                                     : backends.shard_of(request.call(), request.access.lane, {});
+                                     : backends.shard_of(request.call(), request.access.lane);
 }
 
 [[gnu::noinline]] void Requests::observe(Request& request) {
@@ -60,7 +55,7 @@ routing::ShardId Requests::shard_of(const Request& request) const {
 
 [[gnu::noinline]] void Requests::count(Request& request, bool sent) {
   Observation& seen = *request.seen();
-  meter.count(seen, request.job(seen.demand.shard), sent, request.caller->sender());
+  meter.count(seen, request.job(), sent, request.caller->sender());
   // What may block takes time that isn't Redis's.
   if (request.call().blocks() || request.spec.has(command::kAdmin)) request.extras->seen.reset();
 }

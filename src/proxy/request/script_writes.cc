@@ -6,10 +6,8 @@ namespace heatsink::proxy {
 namespace {
 
 bool reads_from(routing::ShardId shard, const hot::Access& access, const Backends& backends) {
-  for (size_t i = 0; i < access.call.key_count(); ++i) {
-    if (backends.shard_of(access.call.key(i), access.lane.db()) == shard) return true;
-  }
-  return false;
+  const auto is_it = [shard](const routing::Shard& own) { return own.id() == shard; };
+  return backends.any_shard_of(access.call, access.lane.db(), is_it);
 }
 
 }  // namespace

@@ -14,28 +14,26 @@ constexpr size_t kMostBytesInFlight = size_t{4} << 20;
 
 }  // namespace
 
-SlowLane::Pass& SlowLane::Pass::operator=(Pass other) noexcept {
-  std::swap(shard_, other.shard_);
-  std::swap(time_, other.time_);
-  std::swap(bytes_, other.bytes_);
-  std::swap(era_, other.era_);
-  return *this;
+SlowLane::Leave::Leave(Shard& at, const Demand& its_demand)
+    : shard(at), demand(its_demand), era(at.era) {
+  shard.time_in_flight += demand.time;
+  shard.bytes_in_flight += demand.bytes;
+  shard.busy_until = std::max(shard.busy_until, shard.lane.clock_.now()) + demand.time;
+  ++shard.passes;
 }
 
-SlowLane::Pass::~Pass() {
-  if (shard_ == nullptr) return;
-  --shard_->passes;
-  if (era_ != shard_->era) return;
-  shard_->time_in_flight -= time_;
-  shard_->bytes_in_flight -= bytes_;
-  shard_->busy_until =
-      std::min(shard_->busy_until, shard_->lane.clock_.now() + shard_->time_in_flight);
-  shard_->lane.give_turns(*shard_);
+SlowLane::Leave::~Leave() {
+  --shard.passes;
+  if (era != shard.era) return;
+  shard.time_in_flight -= demand.time;
+  shard.bytes_in_flight -= demand.bytes;
+  shard.busy_until = std::min(shard.busy_until, shard.lane.clock_.now() + shard.time_in_flight);
+  shard.lane.give_turns(shard);
 }
 
 void SlowLane::forget_all_but(const routing::ShardIds& servers) {
   for (auto& [id, shard] : shards_) {
-    while (!servers.contains(id) && !shard.queue.empty()) wake(shard, shard.queue.begin(), false);
+    if (!servers.contains(id)) let_all_through(id);
   }
   std::erase_if(shards_, [&](const auto& entry) {
     return !servers.contains(entry.first) && entry.second.passes == 0;
@@ -52,20 +50,6 @@ Time SlowLane::room_at(const Shard& shard) {
 
 bool SlowLane::has_room(routing::ShardId shard) {
   return at(shard).queue.empty() && room_at(at(shard)) <= clock_.now();
-}
-
-SlowLane::Pass SlowLane::issue(const Demand& demand) {
-  Shard& shard = at(demand.shard);
-  shard.time_in_flight += demand.time;
-  shard.bytes_in_flight += demand.bytes;
-  shard.busy_until = std::max(shard.busy_until, clock_.now()) + demand.time;
-  ++shard.passes;
-  Pass pass;
-  pass.shard_ = &shard;
-  pass.time_ = demand.time;
-  pass.bytes_ = demand.bytes;
-  pass.era_ = shard.era;
-  return pass;
 }
 
 void SlowLane::enqueue(Waiter& waiter, const Demand& demand) {
@@ -89,15 +73,14 @@ void SlowLane::give_turns(Shard& shard) {
     if (room == Time::max()) return;
     if (room > clock_.now()) return ring_at_(room);
     shard.served = std::max(shard.served, shard.queue.begin()->first.first);
-    wake(shard, shard.queue.begin(), true);
+    wake_first(shard);
   }
 }
 
-void SlowLane::wake(Shard& shard, Queue::iterator waiting, bool with_pass) {
-  const auto [waiter, demand] = waiting->second;
-  shard.queue.erase(waiting);
+void SlowLane::wake_first(Shard& shard) {
+  const auto [waiter, demand] = shard.queue.extract(shard.queue.begin()).mapped();
   waiter->waits_at_ = nullptr;
-  if (with_pass) waiter->pass_ = issue(demand);
+  waiter->pass_ = issue(demand);
   waiter->on_turn();
 }
 
@@ -113,7 +96,7 @@ void SlowLane::write_off_overdue(routing::ShardId id) {
 }
 
 void SlowLane::let_all_through(routing::ShardId shard) {
-  for (Queue& queue = at(shard).queue; !queue.empty();) wake(at(shard), queue.begin(), true);
+  while (waiting(shard) > 0) wake_first(at(shard));
 }
 
 }  // namespace heatsink::proxy

@@ -10,7 +10,6 @@
 #include "heatsink/backend/completion.h"
 #include "heatsink/backend/connection/connection.h"
 #include "heatsink/base/reserved.h"
-#include "heatsink/base/text.h"
 #include "heatsink/base/time.h"
 #include "heatsink/routing/cluster/cluster_view.h"
 

@@ -18,7 +18,6 @@
 #include "heatsink/routing/fanout/forward.h"
 #include "heatsink/routing/fanout/gather.h"
 #include "heatsink/routing/fanout/merges.h"
-#include "heatsink/routing/topology/place.h"
 #include "heatsink/routing/topology/shard.h"
 #include "heatsink/routing/topology/topology.h"
 

@@ -6,7 +6,6 @@
 
 #include "heatsink/backend/connection/observer.h"
 #include "heatsink/base/text.h"
-#include "heatsink/resp/encode.h"
 #include "heatsink/resp/reply_scanner.h"
 
 namespace heatsink::routing {

@@ -66,7 +66,7 @@ class ClientTest : public ::testing::Test, public Commands, public routing::Topo
   report::ProxyCounters counters;
   command::Catalog catalog;
   routing::FixedTopology topology{loop, config, *this};
-  FakeBackends backends;
+  FakeBackends backends{topology};
   DataPath data{config, backends, loop.clock(), [](Time /*time*/) {}, counters, 1};
   Clients clients{{loop, config, counters, catalog, topology, data}};
   net::Fd peer;

@@ -35,7 +35,7 @@ TEST(OwnCommands, HaveAHandlerForEveryCommandThatTheTableLeavesToHeatsink) {
   const command::Catalog catalog;
   Deaf observer;
   routing::FixedTopology topology(loop, config, observer);
-  FakeBackends backends;
+  FakeBackends backends{topology};
   DataPath data(
       config, backends, loop.clock(), [](Time /*time*/) {}, counters, 1);
   const Clients clients({loop, config, counters, catalog, topology, data});

@@ -48,7 +48,7 @@ TEST_F(AdmitStageTest, ForgetsARequestThatStartsAgain) {
   offer_costly(one, "SMEMBERS a");
   offer_costly(two, "SMEMBERS b");
   two.waiting()->wait_for_replies(Stage::kOrder);
-  EXPECT_EQ(slow_lane.waiting({}), 0);
+  EXPECT_EQ(slow_lane.waiting(topology.shards()[0].id()), 0);
   EXPECT_TRUE(two.waiting()->is_due());
 }
 

@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "heatsink/proxy/request/requests.h"
+#include "heatsink/routing/topology/fixed_topology.h"
 #include "proxy/fake_backends.h"
 #include "support/parsed_command.h"
 
@@ -35,7 +36,7 @@ class FakeCaller final : private net::Stream::Owner, public Caller {
 };
 
 // All that one stage needs. The stage behind it is `next`, which only collects.
-class StageTest : public ::testing::Test {
+class StageTest : public ::testing::Test, public routing::Topology::Observer {
  protected:
   StageTest() { clock.set(Time() + Seconds(1)); }
   void TearDown() override {
@@ -43,6 +44,9 @@ class StageTest : public ::testing::Test {
     while (!passed.empty()) answer_oldest("-ERR the test is over\r\n");
     backends.out.answer_all({"-ERR the test is over\r\n"});
   }
+
+  void on_servers_changed(routing::Topology::Change /*change*/) override {}
+  void on_keys_moved(size_t /*group*/) override {}
 
   Request& start(FakeCaller& caller, const std::string& words) {
     const command::Call& call = commands.emplace_back(words).call();
@@ -72,7 +76,8 @@ class StageTest : public ::testing::Test {
   TurnClock clock;
   config::Config config{.backends = {{}}, .min_qps = 2};
   report::ProxyCounters counters;
-  FakeBackends backends;
+  routing::FixedTopology topology{loop, config, *this};
+  FakeBackends backends{topology};
   SlowLane slow_lane{clock, [](Time /*time*/) {}};
   Requests requests{config, backends, slow_lane, clock, counters, 1};
   std::deque<testing::ParsedCommand> commands;

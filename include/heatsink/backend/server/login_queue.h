@@ -9,7 +9,6 @@
 #include "heatsink/backend/completion.h"
 #include "heatsink/backend/connection/connection.h"
 #include "heatsink/backend/connection/peer.h"
-#include "heatsink/resp/reply.h"
 
 namespace heatsink::backend {
 

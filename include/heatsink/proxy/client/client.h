@@ -93,7 +93,9 @@ class Client final : private net::Stream::Owner, public Caller {
     return backend::Completion(replies_.add(*new EditedReply(take_ticket(), std::move(edit)), 0));
   }
   // The client gets `reply` once the completion is answered, whatever that says.
-  backend::Completion await_then_say(std::string_view reply);
+  backend::Completion await_then_say(std::string_view reply) {
+    return await([bytes = SharedBytes::copy_of(reply)](const auto& /*reply*/) { return bytes; });
+  }
   void serve_data(const command::Call& call);
 
   // Like hold(), once the command in hand has run, though it may be deferred first.

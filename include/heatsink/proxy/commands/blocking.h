@@ -3,7 +3,6 @@
 #include "heatsink/command/call.h"
 #include "heatsink/proxy/client/client.h"
 #include "heatsink/proxy/client/clients.h"
-#include "heatsink/proxy/data/data_path.h"
 #include "heatsink/routing/topology/topology.h"
 
 // Commands that may take any time. Each runs on the client's private connections, with no timeout,

@@ -11,9 +11,7 @@
 #include "heatsink/config/config.h"
 #include "heatsink/net/loop.h"
 #include "heatsink/proxy/client/client.h"
-#include "heatsink/resp/request.h"
 #include "heatsink/routing/fanout/inquiries.h"
-#include "heatsink/routing/topology/topology.h"
 
 namespace heatsink::proxy {
 

@@ -16,7 +16,6 @@
 #include "heatsink/proxy/client/client.h"
 #include "heatsink/proxy/client/clients.h"
 #include "heatsink/proxy/client/feature.h"
-#include "heatsink/routing/topology/place.h"
 #include "heatsink/routing/topology/topology.h"
 
 namespace heatsink::proxy {

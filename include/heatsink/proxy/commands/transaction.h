@@ -1,7 +1,6 @@
 #pragma once
 
 #include "heatsink/base/pool.h"
-#include "heatsink/base/shared_bytes.h"
 #include "heatsink/command/spec.h"
 #include "heatsink/proxy/client/feature.h"
 #include "heatsink/proxy/commands/own_command.h"

@@ -29,7 +29,7 @@ class CacheStage {
   void answer(Caller& caller, const hot::Access& access, const hot::Decision& decision) {
     ++requests_.counters.hits;
     if (decision.sampled) [[unlikely]]
-      sample_hit(caller, access, decision.command->id, decision.reply->size());
+      sample_hit(caller, access, decision);
     caller.replies().answer(resp::Reply::of(*decision.reply));
   }
 
@@ -38,7 +38,7 @@ class CacheStage {
   bool follow_decision(Request& request);
 
  private:
-  void sample_hit(Caller& caller, const hot::Access& access, uint64_t command, size_t reply_bytes);
+  void sample_hit(Caller& caller, const hot::Access& access, hot::Decision decision);
   bool must_wait(const Request& request) const;
   void wait(Request& request);
   bool carry_out(Request& request, Caller& caller);

@@ -41,7 +41,7 @@ class DataPath {
     if (decision.action == hot::Decision::Action::kHit)
       return cache_.answer(caller, access, decision);
     if (decision.action != hot::Decision::Action::kForward || decision.command != nullptr ||
-        !sends_just_once_) [[unlikely]]
+        order_.needs_care()) [[unlikely]]
       return go_on_from_look_up(caller, access, decision);
     // The stages between would have nothing to do.
     upstream_.send_usual(requests_.start(caller, access, call.request().bytes.size(), false), call,
@@ -70,7 +70,6 @@ class DataPath {
   void serve_unusual(Caller& caller, const hot::Access& access, bool is_observed);
   void go_on_from_look_up(Caller& caller, const hot::Access& access, hot::Decision decision);
   void run(Stage from, Request& request);
-  void review();
 
   SlowLane slow_lane_;
   Requests requests_;
@@ -80,7 +79,6 @@ class DataPath {
   CombineStage combine_;
   AdmitStage admit_;
   UpstreamStage upstream_{requests_};
-  bool sends_just_once_ = false;  // No server redirects, and no read goes to a replica.
   hot::Ticket last_break_ = 0;
 };
 

@@ -29,6 +29,8 @@ class OrderStage {
   }
   bool pass(Request& request);
 
+  // Whether servers redirect, reads go to replicas, or a shard is held up.
+  bool needs_care() const { return needs_care_; }
   // Call it once a slice, and when the settings have changed.
   void review();
   // Whether some shard's shared connections are stuck behind a write, as under CLIENT PAUSE WRITE.
@@ -47,7 +49,7 @@ class OrderStage {
   MayFollow may_follow_;
   bool redirects_ = backends_.redirects();
   bool has_held_up_shard_ = false;
-  bool needs_care_ = false;  // Either of those two, or replicas are in use.
+  bool needs_care_ = false;
 };
 
 }  // namespace heatsink::proxy

@@ -1,72 +1,83 @@
 #pragma once
 
-#include <optional>
-#include <span>
-#include <string>
-#include <string_view>
-
-#include "heatsink/backend/completion.h"
-#include "heatsink/base/time.h"
-#include "heatsink/command/call.h"
-#include "heatsink/resp/lane.h"
+#include "heatsink/routing/fanout/batch.h"
 #include "heatsink/routing/fanout/path.h"
-#include "heatsink/routing/topology/place.h"
-#include "heatsink/routing/topology/replica.h"
+#include "heatsink/routing/fanout/server_reports.h"
 
 namespace heatsink::proxy {
 
-// Redis, as DataPath needs it. RoutedBackends is the real one, and the simulation has a fake.
+// Redis, as the stages need it. The topology says where keys are. All that needs a real server is
+// virtual, so that the simulation can put a fake in its place.
 class Backends {
  public:
-  // Why the shards can't run the call: an error reply, or nothing if they can.
-  virtual std::string_view refusal(const command::Call& call, int db) const = 0;
+  explicit Backends(routing::Topology& servers, routing::OwnInfo own_info = {})
+      : topology(servers), own_info_(std::move(own_info)) {}
+  virtual ~Backends() = default;
+
   // Requests on one lane that take no detour run in the order of these calls.
   virtual void send(const command::Call& call, const resp::Lane& lane, routing::Detour detour,
-                    backend::Completion done) = 0;
-
+                    backend::Completion done);
   // Sends the calls that have been put in a batch, as one transaction.
   virtual void send(routing::Batch& batch, const resp::Lane& lane, routing::Links* links,
-                    backend::Completion done) = 0;
-  // The same as the first, for a read that may go to replicas, and so runs in no order with other
-  // requests.
-  virtual void send_to_replica(const command::Call& call, const resp::Lane& lane,
-                               routing::ShardId preferred, backend::Completion done) = 0;
-  virtual std::span<routing::Replica* const> replicas_of(routing::ShardId shard) const = 0;
+                    backend::Completion done) {
+    batch.send(topology, lane, links, std::move(done));
+  }
+  // For a read that may go to replicas, and so runs in no order with other requests.
+  void send_to_replica(const command::Call& call, const resp::Lane& lane,
+                       routing::ShardId preferred, backend::Completion done);
 
   // Has Redis report changes to the key from the ask_lifetime() that follows at once. Returns false
   // if such reports are due but can't be had just now.
-  virtual bool track(std::string_view key, const resp::Lane& lane) = 0;
+  virtual bool track(std::string_view key, const resp::Lane& lane);
   // Gives what PTTL says.
-  virtual void ask_lifetime(std::string_view key, const resp::Lane& lane,
-                            backend::Completion done) = 0;
+  virtual void ask_lifetime(std::string_view key, const resp::Lane& lane, backend::Completion done);
   // Sends TIME, on the connection that send() would take. The id may also be a replica's.
   virtual void ask_time(routing::ShardId shard, const resp::Lane& lane, routing::Links* links,
-                        backend::Completion done) = 0;
-  // See backend::Server::is_held_up().
-  virtual bool is_held_up(routing::ShardId shard) const = 0;
-  // See backend::HealthCheck::network_time().
-  virtual Duration network_time(routing::ShardId shard) const = 0;
-  // On its shared connections.
-  virtual bool owes_replies(routing::ShardId shard) const = 0;
-  virtual bool reports_changes(routing::ShardId shard) const = 0;
+                        backend::Completion done);
+  virtual bool is_held_up(routing::ShardId shard) const { return primary(shard).is_held_up(); }
+  virtual bool reports_changes(routing::ShardId shard) const {
+    return primary(shard).changes().is_on();
+  }
   // Answers `done` once every change that the shard has reported so far has been passed on.
-  virtual void catch_up(routing::ShardId shard, backend::Completion done) = 0;
+  virtual void catch_up(routing::ShardId shard, backend::Completion done) {
+    primary(shard).changes().catch_up(std::move(done));
+  }
+  virtual bool redirects() const { return topology.traits().redirects; }
+  virtual bool can_be_overtaken(const command::Call& call) const {
+    return topology.can_be_overtaken(call);
+  }
 
-  virtual routing::ShardIds shards() const = 0;
-  virtual routing::ShardId shard_of(std::string_view key, int db) const = 0;
+  routing::ShardId shard_of(std::string_view key, int db) const {
+    return topology.shard_of(key, db).id();
+  }
   // Where send() takes a call whose keys are all on one shard.
-  virtual routing::ShardId shard_of(const command::Call& call, const resp::Lane& lane,
-                                    routing::Detour detour) const = 0;
+  routing::ShardId shard_of(const command::Call& call, const resp::Lane& lane,
+                            routing::Detour detour = {}) const {
+    return topology.shard_at(routing::Path{topology, lane, detour}.place_of(call)).id();
+  }
+  // Whether the shard of any of the call's keys passes the test.
+  bool any_shard_of(const command::Call& call, int db, auto test) const {
+    for (size_t i = 0; i < call.key_count(); ++i) {
+      if (test(topology.shard_of(call.key(i), db))) return true;
+    }
+    return false;
+  }
   // Empty if the shard has gone.
-  virtual std::string name_of(routing::ShardId shard) const = 0;
-  // routing::Topology explains these four.
-  virtual std::string_view tag_of(std::string_view key) const = 0;
-  virtual std::optional<size_t> group_of(std::string_view key) const = 0;
-  virtual bool redirects() const = 0;
-  virtual bool can_be_overtaken(const command::Call& call) const = 0;
+  std::string name_of(routing::ShardId shard) const {
+    return topology.find_shard(shard) != nullptr ? primary(shard).target().name : "";
+  }
 
- protected:
-  ~Backends() = default;
+  routing::Topology& topology;
+
+ private:
+  void send_by_key(const command::Call& call, const resp::Lane& lane, backend::Completion&& done);
+  void send_by_path(const command::Call& call, const resp::Lane& lane, routing::Detour detour,
+                    backend::Completion&& done);
+  backend::Server& primary(routing::ShardId shard) const {
+    return topology.shard_at(shard).primary();
+  }
+
+  routing::OwnInfo own_info_;
 };
 
 }  // namespace heatsink::proxy

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "heatsink/proxy/request/backends.h"
-#include "heatsink/routing/fanout/batch.h"
 
 namespace heatsink::proxy {
 

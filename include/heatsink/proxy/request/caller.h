@@ -29,7 +29,7 @@ struct Trail {
 };
 
 // The part of a client that its requests need.
-class Caller : private ReplyQueue::Owner {
+class Caller {
  public:
   // A parked client takes no request until each thing that it waits for has come.
   enum Wait : uint8_t {
@@ -59,6 +59,8 @@ class Caller : private ReplyQueue::Owner {
   virtual const hot::Sender& sender() = 0;
   // Whether it is CLIENT TRACKING that keeps it on private connections.
   virtual bool tracks_keys() const = 0;
+  // A large reply has joined those that it has yet to read. It may give up any that it awaits.
+  virtual void on_replies_piling_up() = 0;
 
   Trail trail;
 

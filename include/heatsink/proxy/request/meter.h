@@ -1,12 +1,9 @@
 #pragma once
 
 #include <array>
-#include <concepts>
 #include <map>
 #include <memory>
-#include <vector>
 
-#include "heatsink/backend/completion.h"
 #include "heatsink/base/time.h"
 #include "heatsink/command/spec.h"
 #include "heatsink/config/config.h"
@@ -30,12 +27,6 @@ namespace heatsink::proxy {
 // A request that Meter is looking at.
 struct Observation {
   bool is_costly() const { return forecast.turn > Micros::zero(); }
-
-  // For a request that repeats this one, and isn't counted in the load.
-  std::shared_ptr<Observation> for_another_request() const {
-    return make_pooled<Observation>(
-        Observation{kind, stands_for, forecast, demand, key_is_hot, records});
-  }
 
   uint64_t kind;
   uint32_t stands_for;  // How many requests.

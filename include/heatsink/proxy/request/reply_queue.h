@@ -12,6 +12,7 @@
 
 namespace heatsink::proxy {
 
+class Caller;
 class ReplyQueue;
 
 // The place of one reply in its client's order. If the client leaves first, the place stays until
@@ -68,20 +69,10 @@ class EditedReply final : public PendingReply {
 // Gives one client its replies in the order of its requests, and says how many it may have out.
 class ReplyQueue {
  public:
-  class Owner {
-   public:
-    // A large reply has been added to those that the client has yet to read. The owner may abandon
-    // any of the replies that it awaits.
-    virtual void on_replies_piling_up() = 0;
-
-   protected:
-    ~Owner() = default;
-  };
-
   // Beyond this, the client's further requests wait.
   static constexpr size_t kMaxUnreadBytes = size_t{1} << 20;
 
-  ReplyQueue(Owner& owner, net::Stream& stream, report::ProxyCounters& counters)
+  ReplyQueue(Caller& owner, net::Stream& stream, report::ProxyCounters& counters)
       : owner_(owner), stream_(stream), counters_(counters) {}
   ReplyQueue(const ReplyQueue&) = delete;
   ReplyQueue& operator=(const ReplyQueue&) = delete;
@@ -182,7 +173,7 @@ class ReplyQueue {
   void retire(PendingReply& first);
   void write_held();
 
-  Owner& owner_;
+  Caller& owner_;
   net::Stream& stream_;
   report::ProxyCounters& counters_;
   Fifo<PendingReply, &PendingReply::next_pending_> pending_;  // The first never has its reply yet.

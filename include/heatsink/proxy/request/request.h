@@ -66,9 +66,8 @@ class Request final : public PendingReply {
 
   enum class Outcome : uint8_t { kFromRedis, kHit, kThrottled };
 
-  // `from` is null for a request of heatsink's own. The call and the lane are borrowed. Unless it
-  // `may_be_kept`,
-  // nothing else will want its bytes.
+  // `from` is null for a request of heatsink's own. The call and the lane are borrowed. If the
+  // bytes `may_be_kept`, to send them again, they are put where they can be shared.
   Request(Requests& all, Caller* from, const hot::Access& asked, bool may_be_kept)
       : PendingReply(asked.ticket),
         caller(from),
@@ -81,10 +80,6 @@ class Request final : public PendingReply {
     const SharedBytes& shared = bytes.share(words.keep());
     if (words.shared == nullptr) words.shared = &shared;
   }
-
-  Request(const Request&) = delete;
-  Request& operator=(const Request&) = delete;
-  [[gnu::flatten]] ~Request() override = default;
 
   void enter([[maybe_unused]] Stage stage) {
     assert(stage >= stage_ && !is_waiting());
@@ -112,11 +107,12 @@ class Request final : public PendingReply {
     more().seen = std::move(whole.more().seen);
   }
 
-  // These four may be used only until it is sent, or rides on another request.
+  // These five may be used only until it is sent, or rides on another request.
   const command::Call& call() const { return access.call; }
   std::span<const command::Call> calls() const {
     return bundle() != nullptr ? std::span(std::as_const(bundle()->calls)) : std::span(&call(), 1);
   }
+  hot::Job job() const { return job(seen()->demand.shard); }
   hot::Job job(routing::ShardId on) const {
     return {spec, calls(), db, static_cast<uint32_t>(on), access.key_hash};
   }
@@ -127,6 +123,7 @@ class Request final : public PendingReply {
   Bundle* bundle() const { return extras ? extras->bundle.get() : nullptr; }
   bool is_costly() const { return seen() != nullptr && seen()->is_costly(); }
   void complete(const resp::Reply& reply) override;
+  void give_up() { const backend::Completion unanswered(*this); }
 
   Caller* caller;
   hot::Access access;

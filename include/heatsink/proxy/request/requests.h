@@ -5,7 +5,6 @@
 
 namespace heatsink::proxy {
 
-constexpr std::string_view kGivenUp = "-ERR heatsink gave this request up\r\n";
 constexpr std::string_view kThrottled =
     "-THROTTLED a key of this command is over its limit_qps; try again shortly\r\n";
 
@@ -16,11 +15,10 @@ class Requests {
            report::ProxyCounters& counters, uint64_t seed);
 
   hot::Ticket take_ticket() { return ++ticket_; }
-  hot::Ticket last_ticket() const { return ticket_; }
   hot::Access access_of(const Caller& caller, const command::Call& call, uint64_t key_hash) {
     const hot::Via via = caller.links() != nullptr ? hot::Via::kPrivate : hot::Via::kShared;
-    return {call, caller.lane(), take_ticket(), caller.id(), caller.oldest_unanswered(), key_hash,
-            via};
+    const hot::Ticket oldest = caller.oldest_unanswered();
+    return {call, caller.lane(), take_ticket(), caller.id(), oldest, key_hash, via};
   }
   // The client's next reply will be this request's.
   Request& start(Caller& caller, const hot::Access& access, size_t bytes, bool may_be_kept = true) {
@@ -28,7 +26,7 @@ class Requests {
     caller.replies().add(*request, bytes);
     return *request;
   }
-  // One that heatsink makes. It never waits, unless `may_wait` is set.
+  // One that heatsink makes.
   Request& start_own(const command::Call& call, const resp::Lane& lane);
   // One that does some of another's work, under its ticket and in its client's name.
   Request& start_part(const hot::Access& access) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <functional>
 #include <map>
+#include <memory>
 #include <utility>
 
 #include "heatsink/base/pool.h"
@@ -24,32 +25,22 @@ class SlowLane {
  public:
   struct Demand {
     routing::ShardId shard;
-    uint64_t
-        group;  // Requests of one group take their turns in order. Groups share the time evenly.
+    uint64_t group;  // Its requests take their turns in order. Groups share the time evenly.
     Duration time;
     size_t bytes;
   };
 
   // Leave for one costly request to be in flight. It ends with this object.
-  class Pass {
-   public:
-    Pass() = default;
-    Pass(Pass&& other) noexcept
-        : shard_(std::exchange(other.shard_, nullptr)),
-          time_(other.time_),
-          bytes_(other.bytes_),
-          era_(other.era_) {}
-    Pass& operator=(Pass other) noexcept;
-    ~Pass();
-    explicit operator bool() const { return shard_ != nullptr; }
+  struct Leave : Pooled {
+    Leave(Shard& at, const Demand& its_demand);
+    Leave(const Leave&) = delete;
+    ~Leave();
 
-   private:
-    friend SlowLane;
-    Shard* shard_ = nullptr;
-    Duration time_{};
-    size_t bytes_ = 0;
-    uint64_t era_ = 0;
+    Shard& shard;
+    Demand demand;
+    uint64_t era;
   };
+  using Pass = std::unique_ptr<Leave>;
 
   // One who may have to wait. It leaves the lane if it is destroyed.
   class Waiter {
@@ -58,7 +49,6 @@ class SlowLane {
     Waiter& operator=(const Waiter&) = delete;
     // It may not leave the lane, or give up its pass, in this call.
     virtual void on_turn() = 0;
-    // After on_turn(). It has none if its server has gone.
     Pass take_pass() { return std::move(pass_); }
 
    protected:
@@ -80,7 +70,7 @@ class SlowLane {
 
   bool has_room(routing::ShardId shard);
   // For a request that is being sent without a wait.
-  Pass issue(const Demand& demand);
+  Pass issue(const Demand& demand) { return std::make_unique<Leave>(at(demand.shard), demand); }
   void enqueue(Waiter& waiter, const Demand& demand);
   void give_due_turns();
   // The shard isn't answering, so no one gains by waiting for it here.
@@ -118,13 +108,10 @@ class SlowLane {
     std::array<Duration, 256> next_place_of_group{};
   };
 
-  Shard& at(routing::ShardId shard) {
-    const auto known = shards_.find(shard);
-    return (known != shards_.end() ? known : shards_.emplace(shard, Shard{*this}).first)->second;
-  }
+  Shard& at(routing::ShardId shard) { return shards_.try_emplace(shard, *this).first->second; }
   static Time room_at(const Shard& shard);
   void give_turns(Shard& shard);
-  void wake(Shard& shard, Queue::iterator waiting, bool with_pass);
+  void wake_first(Shard& shard);
 
   TurnClock& clock_;
   std::function<void(Time)> ring_at_;

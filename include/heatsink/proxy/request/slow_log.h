@@ -7,8 +7,6 @@
 #include <span>
 #include <vector>
 
-#include "heatsink/backend/completion.h"
-#include "heatsink/base/shared_bytes.h"
 #include "heatsink/base/time.h"
 #include "heatsink/command/call.h"
 #include "heatsink/command/spec.h"
@@ -26,6 +24,7 @@ class Request;
 struct Departure {
   Time time;
   std::optional<routing::ShardId> shard;  // Empty if it may go to several.
+  bool may_be_slow;
 };
 
 // Keeps the latest slow requests and the largest replies, for /slowlog.
@@ -38,18 +37,6 @@ class SlowLog {
   static constexpr size_t kMostSlow = 128;
   static constexpr size_t kMostLarge = 32;
   using Identify = std::function<report::Requester(uint64_t client_id)>;
-
-  // What is kept of a request that was slow, or whose reply was large.
-  struct Note {
-    const command::Spec* spec;
-    std::optional<std::string> key;  // Its first.
-    bool may_be_slow;
-    int db;
-    std::optional<routing::ShardId> shard;
-    uint64_t client_id;
-    hot::Ticket ticket;
-    float expected_micros;
-  };
 
   SlowLog(const Backends& backends, TurnClock& clock, const report::ProxyCounters& counters)
       : backends_(backends), clock_(clock), counters_(counters) {}
@@ -70,31 +57,28 @@ class SlowLog {
   void on_timed(hot::Ticket ticket, Duration taken);
 
   // Call it once a slice.
-  void tick(const routing::ShardIds& shards);
+  void tick();
   std::shared_ptr<const report::SlowRequests> entries();
 
  private:
   static constexpr size_t kLongRequestBytes = size_t{16} << 10;
 
   struct Suspect {
-    Note note;
-    Duration round_trip;
-    Duration own;  // That, less the network's time and its wait for earlier stalls.
-    size_t reply_bytes;
-    bool unanswered;
-    std::optional<Duration> redis_time = {};
-    report::Requester client = {};
+    size_t counter;  // Of its command.
+    std::optional<routing::ShardId> shard;
+    hot::Ticket ticket;
+    Duration expected;
+    Duration own;  // Its round trip, less the network's time and its wait for earlier stalls.
+    report::SlowRequest entry;
   };
 
   std::optional<routing::ShardId> shard_of(std::span<const command::Call> calls,
                                            const resp::Lane& lane) const;
-  Note note_of(const Request& request);
+  report::SlowRequest describe(const Request& request, const resp::Reply& reply);
   bool is_likelier(const Suspect& one, const Suspect& other) const;
   void end_stall();
-  void add_slow(const Suspect& suspect, uint32_t among);
-  void add_large(const Note& note, size_t reply_bytes, std::optional<Duration> round_trip);
-  report::Requester identify(const Note& note) const;
-  report::SlowRequest describe(const Note& note, size_t reply_bytes) const;
+  void add_slow(report::SlowRequest entry, uint32_t among);
+  void add_large(report::SlowRequest entry);
 
   const Backends& backends_;
   TurnClock& clock_;
@@ -107,7 +91,6 @@ class SlowLog {
   };
   // The entry with no id is for requests that may go to several shards.
   std::map<std::optional<routing::ShardId>, ShardTimes> shards_;
-  std::optional<routing::ShardId> only_shard_;
 
   std::vector<Suspect> suspects_;  // Of the stall in hand, the likeliest first.
   uint32_t stalled_ = 0;           // All the requests in it that may be slow.

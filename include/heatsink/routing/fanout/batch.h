@@ -36,8 +36,7 @@ class Batch {
   // Why it can't be sent: an error reply, or nothing.
   std::string_view objection(bool may_split) const;
   // `done` is answered once every command has its reply. If there is one block, it gets EXEC's
-  // reply,
-  // and otherwise OK.
+  // reply, and otherwise OK.
   void send(Topology& topology, const resp::Lane& lane, Links* links, backend::Completion done);
 
   // Whether each command's own reply stands. If not, what `done` got is the transaction's reply.
