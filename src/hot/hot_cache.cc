@@ -53,6 +53,7 @@ void HotCache::configure(const config::Config& config) {
   }
   in_fleet_ = !config.fleet_redis.empty();
   may_share_ = config.cache_count > 0;
+  may_share_cold_ = may_share_ && !config.reads_from_replicas();  // Sharing needs the primary.
   if (!in_fleet_) set_requests_elsewhere([](uint64_t /*fleet_id*/) { return 0; });
   hks_map_.configure(std::max(kFewestCandidates, kCandidatesPerEntry * config.cache_count),
                      policies_.default_min_qps(), policies_.lowest_min_qps(), in_fleet_);
@@ -142,7 +143,7 @@ Decision HotCache::look_up(const Access& access, Time now) {
 // A crowd's first reads may all be in the queue before any is known to be costly, and so hot.
 [[gnu::noinline]] bool HotCache::is_queued_twice(const Access& access) {
   const uint64_t id = identify(access);
-  if (!may_share_ || access.via != Via::kShared || !access.call.is_cacheable() ||
+  if (!may_share_cold_ || access.via != Via::kShared || !access.call.is_cacheable() ||
       std::exchange(queued_[id % queued_.size()], id) != id)
     return false;
   const Policy policy = policies_.of(access.call, access.lane.db());

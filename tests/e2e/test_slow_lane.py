@@ -354,3 +354,87 @@ def test_a_backend_without_time_serves_as_before(keep, start, options):
     assert (counter(server), stats["timed_requests"], stats["errors"]) == (before + 40, timed, 0)
     assert proxy.log().count("refuses TIME") == 1
     assert isinstance(proxy.call("TIME"), ReplyError)
+
+
+def test_a_read_that_waits_is_still_marked_for_caching(keep, start, redis):
+    redis.call("SET", "big", MEGABYTE)
+    proxy = start([redis], **PATIENT, **UNCACHED)
+    client, pool = keep(proxy.connect()), taking_turns(keep, proxy, ("GET", "big"))
+    client.pipeline([("HELLO", 3), ("CLIENT", "TRACKING", "ON", "OPTIN")])
+    queue_up(pool, redis, ("GET", "big"))
+    requests = proxy.stats()["requests"]
+    client.write(encode("CLIENT", "CACHING", "YES") + encode("GET", "big"))
+    wait_for(lambda: proxy.stats()["requests"] >= requests + 2)
+    redis.thaw()
+    pool.read()
+    assert client.read() == "OK" and len(client.read()) == len(MEGABYTE)
+    redis.call("SET", "big", "new")
+    assert list(client.read()) == [b"invalidate", [b"big"]]
+
+
+def test_a_read_whose_reply_is_skipped_stays_so_while_writes_are_paused(keep, start, redis):
+    redis.call("MSET", "a", "A", "b", "B")
+    proxy = start([redis], **PATIENT)
+    client, writer, witness = (keep(proxy.connect()) for _ in range(3))
+    assert client.call("GET", "a") == b"A"
+    redis.call("CLIENT", "PAUSE", 60_000, "WRITE")
+    writer.send("SET", "x", 1)
+    wait_in_flight(proxy, 1)
+    client.write(encode("CLIENT", "REPLY", "SKIP") + encode("GET", "a"))
+    assert witness.call("GET", "a") == b"A"  # It has been made again, on the spare lane.
+    redis.call("CLIENT", "UNPAUSE")
+    assert client.call("GET", "b") == b"B"
+
+
+def test_pipelined_reads_that_wait_are_served_while_writes_are_paused(keep, start, redis):
+    redis.call("SET", "big", MEGABYTE)
+    proxy = start([redis], **PATIENT, **UNCACHED)
+    pool, writer = taking_turns(keep, proxy, ("GET", "big")), keep(proxy.connect())
+    redis.call("CLIENT", "PAUSE", 60_000, "WRITE")
+    writer.send("SET", "x", 1)
+    pool.send(("GET", "big"), ("GET", "x"))
+    wait_for(lambda: sum(not is_silent(client, 0.01) for client in pool.clients) >= 6)
+    redis.call("CLIENT", "UNPAUSE")
+    pool.read()
+
+
+def test_clients_that_vanish_while_they_wait_count_as_no_errors(keep, start, redis):
+    redis.call("SET", "big", MEGABYTE)
+    proxy = start([redis], **PATIENT, **UNCACHED)
+    pool = taking_turns(keep, proxy, ("GET", "big"))
+    queue_up(pool, redis, ("GET", "big"))
+    for client in pool.clients:
+        client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        client.close()
+    wait_for(lambda: waiting(proxy) == 0)
+    redis.thaw()
+    assert proxy.stats()["errors"] == 0
+
+
+def test_reads_that_wait_together_are_refused_if_a_reload_parts_their_keys(keep, start, shards):
+    one, other = keys_on(start(shards[:2]), shards[:2])
+    shards[0].call("SADD", one, "a")
+    shards[0].call("SADD", other, *range(3000))
+    proxy = start(shards[:1], allow_rehash=True, **PATIENT)
+    pool, readers = taking_turns(keep, proxy, INCR), [keep(proxy.connect()) for _ in range(4)]
+    for n in range(30):
+        readers[0].call("SUNION", other, one, n)
+    queue_up(pool, shards[0], INCR)
+    requests = proxy.stats()["requests"]
+    for reader in readers:
+        reader.send("SUNION", other, one)
+    wait_for(lambda: proxy.stats()["requests"] >= requests + 4)
+    assert proxy.reload(backends=shards[:2])
+    shards[0].thaw()
+    for reply in (reader.read() for reader in readers):
+        assert reply.startswith("CROSSSLOT") if isinstance(reply, ReplyError) else len(reply) == 3001
+
+
+def test_a_throttled_transaction_gives_its_watchs_connection_back(keep, start, redis):
+    client = keep(start([redis], rules=[{"match": "n", "limit_qps": 1}]).connect())
+    before = int(redis.info("stats")["total_connections_received"])
+    for _ in range(50):
+        client.call("WATCH", "w")
+        client.pipeline([("MULTI",), ("INCR", "n"), ("EXEC",)])
+    assert int(redis.info("stats")["total_connections_received"]) - before < 20
+    assert counter(redis) < 25

@@ -174,6 +174,7 @@ class HotCache {
   size_t reported_ = 0;  // Candidates, in this round.
   bool in_fleet_ = false;
   bool may_share_ = false;
+  bool may_share_cold_ = false;
   Time slice_end_;
   uint64_t slices_passed_ = 0;
   std::unordered_map<size_t, CommandList> by_group_;

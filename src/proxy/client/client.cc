@@ -130,6 +130,7 @@ void Client::drain() {
 
 void Client::kill() {
   killed_ = true;
+  if (waiting() != nullptr) waiting()->wait_for_replies(Stage::kOrder);  // It is never resumed.
   quit();
   if (private_links_) private_links_->hang_up();
   stream_.schedule_flush();

@@ -105,6 +105,8 @@ inline bool Client::take(const resp::Request& request) {
     ++services_.counters.requests;
     commands_.run(*this, request);
   }
+  // Its command isn't over until the request has been sent, so that is offered once more.
+  if (waiting() != nullptr) defer([](Client& /*client*/, const resp::Request& /*request*/) {});
   if (deferred_) return false;
   if (std::exchange(holds_after_command_, false)) hold();
   features_.tell(&Feature::after_command);
@@ -137,7 +139,7 @@ void Client::retry_sole_read_if(const std::function<bool(const command::Call&, i
       gone_ || links_ != nullptr)
     return;
   const std::string_view read = replies_.first().bytes.view();
-  if (read.empty() || read.size() > command::kMaxCachedBytes) return;
+  if (read.empty() || replies_.first().is_muted() || read.size() > command::kMaxCachedBytes) return;
   resp::ScanSpace space;
   resp::RequestScanner().scan(read, space);
   const command::Spec* spec = find_plain(space.request);

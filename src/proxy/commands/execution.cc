@@ -74,7 +74,7 @@ class Execution final : public Bundle {
 
   // Runs heatsink's own commands, and puts their replies among Redis's.
   SharedBytes conclude(const resp::Reply& outcome) override {
-    if (!is_sent_) drop_watch(topology_, client_, backend::ignore_reply());
+    if (!is_sent_) drop_watch(topology_, client_, client_.replies().hold_all());
     if (!routing::Batch::has_run(outcome)) {
       if (outcome.withheld) follow_selects(true);
       return outcome.keep();

@@ -55,10 +55,15 @@ void AdmitStage::send_due() {
   while (!due_.empty()) {
     Request& request = due_.front()->request;
     Observation& seen = *request.seen();
-    seen.pass = due_.front()->take_pass();
-    request.go_on();
     // Servers may have come and gone, and more may be known of what it costs.
     seen.demand.shard = requests_.shard_of(request);
+    if (requests_.backends.is_held_up(seen.demand.shard) && request.caller != nullptr &&
+        request.spec.only_reads() && request.access.oldest_unanswered == hot::kNoTicket) {
+      request.wait_for_replies(Stage::kOrder);  // It can take the spare lane.
+      continue;
+    }
+    seen.pass = due_.front()->take_pass();
+    request.go_on();
     requests_.meter.refresh(seen, request.job());
     if (!replicas_.is_in_use()) request.extras->replica.reset();
     choose_server(request);

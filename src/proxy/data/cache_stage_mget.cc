@@ -45,7 +45,7 @@ bool CacheStage::may_go_key_by_key(const hot::Access& access) const {
     return false;
   }
   if (request.seen() != nullptr) requests_.count(request, true);
-  if (hot_keys->empty()) return pass_cold_keys(request);
+  if (hot_keys->empty()) return requests_.forward_if(requests_.is_within_limit(request), request);
   if (!cache.policies().of(call, request.db).linearizable) {
     split(request, *hot_keys);
     return false;
@@ -100,15 +100,8 @@ bool CacheStage::may_go_key_by_key(const hot::Access& access) const {
     Request& part = requests_.start_part(rest);
     part.stand_in_for(whole);
     part.more().then.emplace(parts.part());
-    if (pass_cold_keys(part)) next_(part);
+    if (requests_.forward_if(requests_.is_within_limit(part), part)) next_(part);
   });
-}
-
-bool CacheStage::pass_cold_keys(Request& request) {
-  request.decision = {};
-  if (requests_.cache.allow(request.access, requests_.clock.now())) return true;
-  requests_.throttle(request, request.call());
-  return false;
 }
 
 }  // namespace heatsink::proxy

@@ -97,11 +97,11 @@ bool CombineStage::share(Request& request) {
   Request* round = may_join && series != nullptr ? unsent_round(*series) : nullptr;
   const bool is_spared =
       may_join && series != nullptr && (round != nullptr || series->gathered_count > 0);
-  const bool is_allowed = is_spared || requests_.cache.allow(access, requests_.clock.now());
+  const bool is_allowed = is_spared || requests_.is_within_limit(request);
   if (request.seen() != nullptr) requests_.count(request, !is_spared && is_allowed);
   if (!may_join || !is_allowed) {
     requests_.cache.end_reply(request.hot_command, requests_.clock.now());
-    return go_alone(request, is_allowed);
+    return requests_.forward_if(is_allowed, request);
   }
 
   if (!is_spared) requests_.slow_log.follow(request);
@@ -128,7 +128,7 @@ bool CombineStage::share(Request& request) {
       requests_.cache.policies().has_limits() || request.is_costly() ||
       requests_.clock.now() < merge_again_at_ || (found != nullptr && !found->merges) ||
       gathered_keys + call.key_count() > kMostKeysInAnMget || !call.is_cacheable())
-    return go_alone(request, requests_.cache.allow(request.access, requests_.clock.now()));
+    return requests_.forward_if(requests_.is_within_limit(request), request);
 
   request.keep_call();
   Series& series = join(id, found, request, true);
@@ -147,12 +147,6 @@ bool CombineStage::share(Request& request) {
         requests_.finish(*mget->request, {own.view(), &own, reply.unanswered});
       });
   return false;
-}
-
-[[gnu::noinline]] bool CombineStage::go_alone(Request& request, bool is_allowed) {
-  request.decision = {};
-  if (!is_allowed) requests_.throttle(request, request.call());
-  return is_allowed;
 }
 
 CombineStage::Series& CombineStage::join(uint64_t id, Series* series, Request& request,

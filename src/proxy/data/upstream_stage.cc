@@ -1,6 +1,7 @@
 #include "heatsink/proxy/data/upstream_stage.h"
 
 #include "heatsink/hot/guard.h"
+#include "heatsink/routing/fanout/refusal.h"
 
 namespace heatsink::proxy {
 
@@ -40,12 +41,14 @@ void UpstreamStage::tell_cache(Request& request, routing::Detour detour) {
   Backends& backends = requests_.backends;
   const resp::Lane& lane = request.access.lane;
   routing::Detour detour{request.links()};
-  if (extras->bundle) {
-    const std::string_view refusal = extras->bundle->pack(backends);
-    if (!refusal.empty()) return requests_.finish(request, {refusal});
-    detour.batch = &*extras->bundle->batch;
+  std::string_view refusal = extras->bundle ? extras->bundle->pack(backends) : "";
+  if (request.is_late()) {
+    request.decision = {};
+    // Keys may have been placed anew since.
+    if (!extras->bundle) refusal = routing::refusal(backends.topology, request.call(), request.db);
   }
-  if (request.is_late()) request.decision = {};
+  if (!refusal.empty()) return requests_.finish(request, {refusal});
+  if (extras->bundle) detour.batch = &*extras->bundle->batch;
   tell_cache(request, detour);
   requests_.slow_log.follow(request);
   Meter& meter = requests_.meter;

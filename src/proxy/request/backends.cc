@@ -4,7 +4,6 @@
 #include "heatsink/command/spec.h"
 #include "heatsink/net/output_queue.h"
 #include "heatsink/resp/encode.h"
-#include "heatsink/routing/fanout/path.h"
 #include "heatsink/routing/fanout/routes.h"
 #include "heatsink/routing/fanout/split.h"
 
@@ -13,20 +12,15 @@ namespace heatsink::proxy {
 [[gnu::flatten]] void Backends::send(const command::Call& call, const resp::Lane& lane,
                                      routing::Detour detour, backend::Completion done) {
   if (call.spec().route != command::Route::kByKeys || call.spec().has(command::kRunsCode) ||
-      call.key_count() == 0 || detour.batch != nullptr || detour.links != nullptr) [[unlikely]]
+      detour.batch != nullptr || detour.links != nullptr || !topology.is_one_server())
     return send_by_path(call, lane, detour, std::move(done));
-  if (!topology.is_one_server()) return send_by_key(call, lane, std::move(done));
   routing::Topology::send_as_it_is(topology.shards().front(), call, lane, std::move(done));
 }
 
-[[gnu::noinline, gnu::flatten]] void Backends::send_by_key(const command::Call& call,
-                                                           const resp::Lane& lane,
-                                                           backend::Completion&& done) {
-  topology.send(topology.place_of(call.key(0), lane.db()), call, lane, nullptr, std::move(done));
-}
-
-[[gnu::noinline]] void Backends::send_by_path(const command::Call& call, const resp::Lane& lane,
-                                              routing::Detour detour, backend::Completion&& done) {
+[[gnu::noinline, gnu::flatten]] void Backends::send_by_path(const command::Call& call,
+                                                            const resp::Lane& lane,
+                                                            routing::Detour detour,
+                                                            backend::Completion&& done) {
   const routing::Path path{topology, lane, detour};
   if (call.spec().route == command::Route::kByKeys)
     return path.send(path.place_of(call), call, std::move(done));

@@ -39,14 +39,21 @@ struct BehindReplies final : Request::Place {};
 }
 
 [[gnu::noinline]] void Request::wait_for_replies(Stage stage) {
+  std::construct_at(&access, all_.access_of(*caller, call(), access.key_hash));
+  keep_call(&caller->lane());
   wait(std::make_unique<BehindReplies>());
   stage_ = stage;
   hot_command = 0;
   extras->seen.reset();
   extras->replica.reset();
   extras->hot_commands.clear();
-  std::construct_at(&access, all_.access_of(*caller, call(), access.key_hash));
   caller->stream_.schedule_flush();
+}
+
+void Request::give_up() {
+  outcome = Outcome::kGivenUp;
+  mute();
+  const backend::Completion unanswered(*this);
 }
 
 bool Request::is_due() const {

@@ -82,7 +82,7 @@ routing::ShardId Requests::shard_of(const Request& request) const {
   resp::Reply reply = bytes ? resp::Reply{bytes.view(), &bytes, received.unanswered} : received;
   if (SharedBytes stale = extras->fill ? extras->fill->land(reply) : SharedBytes())
     reply = resp::Reply::of(bytes = std::move(stale));
-  count_reply(request, reply);
+  if (request.outcome != Outcome::kGivenUp) count_reply(request, reply);
   if (extras->bundle && request.client_is_there())
     reply = resp::Reply::of(bytes = extras->bundle->conclude(reply));
 

@@ -116,6 +116,14 @@ TEST_F(ClientTest, HoldsARequestThatCouldOvertakeARedirectedOne) {
   EXPECT_THAT(backends.newly_sent(), ElementsAre("GET b"));
 }
 
+TEST_F(ClientTest, NeverSendsTheWaitingRequestOfAClientThatWasKilled) {
+  exchange("RENAME a b\nSET b 1\n");
+  backends.answer_oldest("+OK\r\n");
+  client().kill();
+  exchange();
+  EXPECT_THAT(backends.newly_sent(), ElementsAre("RENAME a b"));
+}
+
 TEST_F(ClientTest, SharesOneFillUntilItsOwnWrite) {
   exchange("GET a\nGET a\nGET a\n");
   backends.out.answer_all({":1\r\n"});

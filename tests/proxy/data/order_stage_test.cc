@@ -23,6 +23,7 @@ TEST_F(OrderStageTest, KeepsARequestThatCouldOvertakeUntilTheEarlierOneIsAnswere
   EXPECT_TRUE(one.is_parked() && !read.is_due());
   answer_oldest("+OK\r\n");
   ASSERT_TRUE(read.is_due());
+  EXPECT_NE(&read.access.lane, &one.lane());  // It may yet outlast its client.
   read.go_on();
   EXPECT_TRUE(offer(stage, read) && !one.is_parked());
 }

@@ -50,7 +50,6 @@ class CacheStage {
   bool may_go_key_by_key(const hot::Access& access) const;
   bool pass_key_by_key(Request& request);
   void split(Request& whole, std::span<const uint32_t> hot_keys);
-  bool pass_cold_keys(Request& request);
 
   Requests& requests_;
   Ahead ahead_;

@@ -58,7 +58,6 @@ class CombineStage {
   bool try_to_ride(Request& request);
   bool share(Request& request);
   bool merge(Request& request);
-  bool go_alone(Request& request, bool is_allowed);
   Series* find(uint64_t id);
   Series& join(uint64_t id, Series* series, Request& request, bool merges);
   static bool is_for(const Series& series, const hot::Access& access);

@@ -70,7 +70,6 @@ class Backends {
   routing::Topology& topology;
 
  private:
-  void send_by_key(const command::Call& call, const resp::Lane& lane, backend::Completion&& done);
   void send_by_path(const command::Call& call, const resp::Lane& lane, routing::Detour detour,
                     backend::Completion&& done);
   backend::Server& primary(routing::ShardId shard) const {

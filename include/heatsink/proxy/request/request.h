@@ -1,6 +1,6 @@
 // One request for the backends, from the moment that it can't be answered at once until it ends.
 //
-// - It enters the stages in their order. Only a change of servers, while it waits, starts it again.
+// - It enters the stages in their order. Only news of its servers, while it waits, starts it again.
 // - A stage passes it on, keeps it or finishes it. Requests::finish() is called once, and frees it.
 // - While a stage keeps a client's request, that client's further requests stay unread.
 // - It holds the one copy of its bytes. All that may send or name it again shares that copy.
@@ -64,7 +64,7 @@ class Request final : public PendingReply {
     Time sampled_at;
   };
 
-  enum class Outcome : uint8_t { kFromRedis, kHit, kThrottled };
+  enum class Outcome : uint8_t { kFromRedis, kHit, kThrottled, kGivenUp };
 
   // `from` is null for a request of heatsink's own. The call and the lane are borrowed. If the
   // bytes `may_be_kept`, to send them again, they are put where they can be shared.
@@ -123,7 +123,7 @@ class Request final : public PendingReply {
   Bundle* bundle() const { return extras ? extras->bundle.get() : nullptr; }
   bool is_costly() const { return seen() != nullptr && seen()->is_costly(); }
   void complete(const resp::Reply& reply) override;
-  void give_up() { const backend::Completion unanswered(*this); }
+  void give_up();
 
   Caller* caller;
   hot::Access access;

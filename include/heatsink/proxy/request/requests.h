@@ -38,6 +38,12 @@ class Requests {
   // Counts an observed request in the load. It is `sent` if it causes a request to Redis.
   void count(Request& request, bool sent);
   routing::ShardId shard_of(const Request& request) const;
+  // Counts it against limit_qps, where its look_up() has not.
+  bool is_within_limit(const Request& request) { return cache.allow(request.access, clock.now()); }
+  bool forward_if(bool is_allowed, Request& request) {
+    is_allowed ? void(request.decision = {}) : throttle(request, request.call());
+    return is_allowed;
+  }
   // `call` is the one that is over its limit.
   void throttle(Request& request, const command::Call& call);
 
