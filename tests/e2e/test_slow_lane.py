@@ -427,7 +427,7 @@ def test_reads_that_wait_together_are_refused_if_a_reload_parts_their_keys(keep,
     assert proxy.reload(backends=shards[:2])
     shards[0].thaw()
     for reply in (reader.read() for reader in readers):
-        assert reply.startswith("CROSSSLOT") if isinstance(reply, ReplyError) else len(reply) == 3001
+        assert "CROSSSLOT" in reply if isinstance(reply, ReplyError) else len(reply) == 3001
 
 
 def test_a_throttled_transaction_gives_its_watchs_connection_back(keep, start, redis):

@@ -204,7 +204,7 @@ void FakeRedis::lose(Connection& connection) {
 }
 
 void FakeRedis::lose_everything() {
-  for (size_t i = 0, count = shared_.size(); i < count; ++i) lose(shared_[i]);
+  for (size_t left = shared_.size(); left > 0; --left) lose(shared_[left - 1]);  // More may come.
   for (Connection& each : others_) lose(each);
   notices_.clear();
 }

@@ -297,52 +297,60 @@ void Simulation::receive(Peer& client) {
 void Simulation::check(Peer& client, const Request& request, std::string_view reply) {
   if (reply.front() != '*') return;
   as_call(request.command, [&](const command::Call& call) {
-    const command::Spec& spec = call.spec();
-    require(resp::number_in(reply) ==
-                static_cast<int64_t>(call.key_count() > 0 ? call.key_count() : kKeys),
-            "a reply was another command's");
-    const bool is_ruled = !config_.rules.empty() && config_.rules.front().match == "b" &&
-                          spec.only_reads() && call.key(0) == "b";
+    const size_t count = call.key_count() > 0 ? call.key_count() : kKeys;
+    require(resp::number_in(reply) == static_cast<int64_t>(count), "a reply was another command's");
+    const bool is_linearizable =
+        call.spec().only_reads() && data_.cache().policies().of(call, 0).linearizable;
     const FakeRedis::Outcome* moment = nullptr;
     std::string_view numbers = resp::elements_of(reply);
-    for (size_t i = 0; !numbers.empty(); ++i) {
+    for (size_t i = 0; i < count; ++i) {
       const FakeRedis::Outcome& outcome =
           redis_.outcome(resp::number_in(resp::take_value(numbers)));
       require(outcome.scope == request.lane.scope(), "a reply was another user's or database's");
       const size_t key = call.key_count() > 0 ? number_of(call.key(i)) : i;
-      if (key == kKeys) continue;
-      const int version = outcome.versions[key];
-      if (is_ruled && config_.rules.front().consistency) {
-        if (outcome.delivered_at < request.step) check_age(request, key, version, {});
-        continue;
-      }
-      if (is_ruled && data_.cache().counters().stale_replies > request.stale_replies) {
-        check_age(request, key, version, kStale);
-        continue;
-      }
-
-      if (spec.only_reads()) check_read(client, request, key, outcome);
-      if (spec.only_reads() && data_.cache().policies().of(call, 0).linearizable) {
-        require(version >= request.in_redis[key],
-                "a linearizable read missed a write that had run");
-        require(moment == nullptr || moment == &outcome || !redis_.has_keys_together(),
-                "a linearizable read saw two moments");
-        moment = &outcome;
-      }
-      if (spec.changes_keys()) {
-        require(version > client.last_read[key], "a client's read saw its own later write");
-        acknowledged_[key] = std::max(acknowledged_[key], version);
-        promised_[key] = std::max(promised_[key], version);
-      } else {
-        client.last_read[key] = std::max(client.last_read[key], version);
-      }
-      int last_declared = version;
-      while (last_declared > 0 && !redis_.key(key).declared[last_declared]) --last_declared;
-      client.at_least[key] = std::max(client.at_least[key], last_declared);
-      if (spec.has(command::kRunsCode) && redis_.has_keys_together())
-        client.at_least[1] = outcome.versions[1];
+      if (key == kKeys || is_excused(request, call, key, outcome)) continue;
+      check_key(client, request, call, key, outcome);
+      if (!is_linearizable) continue;
+      require(outcome.versions[key] >= request.in_redis[key],
+              "a linearizable read missed a write that had run");
+      require(moment == nullptr || moment == &outcome || !redis_.has_keys_together(),
+              "a linearizable read saw two moments");
+      moment = &outcome;
     }
   });
+}
+
+// Whether the rule for "b" trades the usual promises away. If so, it checks the one that remains.
+bool Simulation::is_excused(const Request& request, const command::Call& call, size_t key,
+                            const FakeRedis::Outcome& outcome) {
+  if (config_.rules.empty() || config_.rules.front().match != "b" || !call.spec().only_reads() ||
+      call.key(0) != "b")
+    return false;
+  if (config_.rules.front().consistency) {
+    if (outcome.delivered_at < request.step) check_age(request, key, outcome.versions[key], {});
+    return true;
+  }
+  const bool may_be_stale = data_.cache().counters().stale_replies > request.stale_replies;
+  if (may_be_stale) check_age(request, key, outcome.versions[key], kStale);
+  return may_be_stale;
+}
+
+void Simulation::check_key(Peer& client, const Request& request, const command::Call& call,
+                           size_t key, const FakeRedis::Outcome& outcome) {
+  const int version = outcome.versions[key];
+  if (call.spec().changes_keys()) {
+    require(version > client.last_read[key], "a client's read saw its own later write");
+    acknowledged_[key] = std::max(acknowledged_[key], version);
+    promised_[key] = std::max(promised_[key], version);
+  } else {
+    check_read(client, request, key, outcome);
+    client.last_read[key] = std::max(client.last_read[key], version);
+  }
+  int last_declared = version;
+  while (last_declared > 0 && !redis_.key(key).declared[last_declared]) --last_declared;
+  client.at_least[key] = std::max(client.at_least[key], last_declared);
+  if (call.spec().has(command::kRunsCode) && redis_.has_keys_together())
+    client.at_least[1] = outcome.versions[1];
 }
 
 void Simulation::check_read(Peer& client, const Request& request, size_t key,

@@ -41,6 +41,10 @@ class Simulation : private routing::Topology::Observer {
   void settle();
   void receive(Peer& client);
   void check(Peer& client, const Request& request, std::string_view reply);
+  bool is_excused(const Request& request, const command::Call& call, size_t key,
+                  const FakeRedis::Outcome& outcome);
+  void check_key(Peer& client, const Request& request, const command::Call& call, size_t key,
+                 const FakeRedis::Outcome& outcome);
   void check_read(Peer& client, const Request& request, size_t key,
                   const FakeRedis::Outcome& outcome);
   void check_age(const Request& request, size_t key, int version, Duration allowance) const;

@@ -47,7 +47,7 @@ void write_sentinels_hello(Client& client, command::Args args, resp::Writer& out
   const std::optional<int64_t> version = args.size() > 1            ? parse_integer(args[1])
                                          : client.lane().is_resp3() ? 3
                                                                     : 2;
-  if (version != 2 && version != 3) {
+  if (!version || *version < 2 || *version > 3) {
     out.error("NOPROTO unsupported protocol version");
     return;
   }
@@ -57,18 +57,9 @@ void write_sentinels_hello(Client& client, command::Args args, resp::Writer& out
   const resp::Protocol protocol = version == 3 ? resp::Protocol::kResp3 : resp::Protocol::kResp2;
   client.change_lane(client.lane().with_protocol(protocol));
   out.append(resp::Writer(protocol).map(6).view());
-  out.bulk("server")
-      .bulk("redis")
-      .bulk("version")
-      .bulk(kSentinelVersion)
-      .bulk("proto")
-      .integer(*version);
-  out.bulk("id")
-      .integer(static_cast<int64_t>(client.id()))
-      .bulk("mode")
-      .bulk("sentinel")
-      .bulk("modules")
-      .array(0);
+  out.bulk("server").bulk("redis").bulk("version").bulk(kSentinelVersion);
+  out.bulk("proto").integer(*version).bulk("id").integer(static_cast<int64_t>(client.id()));
+  out.bulk("mode").bulk("sentinel").bulk("modules").array(0);
 }
 
 // A subscription to anything but a sentinel's events is meant for the master, and would stay
@@ -148,9 +139,8 @@ void SentinelPort::answer(Client& client, const command::Call& call, resp::Write
 
 std::string SentinelPort::info(const Client& client) const {
   return concat(
-      {"# Server\r\nredis_version:", kSentinelVersion,
-       "\r\nredis_mode:sentinel\r\n\r\n# "
-       "Sentinel\r\nsentinel_masters:1\r\nsentinel_tilt:0\r\nmaster0:name=",
+      {"# Server\r\nredis_version:", kSentinelVersion, "\r\nredis_mode:sentinel\r\n\r\n",
+       "# Sentinel\r\nsentinel_masters:1\r\nsentinel_tilt:0\r\nmaster0:name=",
        config_.announce_name, ",status=ok,address=", announced_address(config_, client).text,
        ",slaves=", config_.replica_listen.empty() ? "0" : "1",
        ",sentinels=", std::to_string(std::max<size_t>(config_.sentinel_listen.size(), 1)), "\r\n"});
@@ -186,14 +176,9 @@ void ReplicaPort::run(Client& client, const resp::Request& request) {
                          as_replica, client.await(request));
   }
   const net::Address master = announced_address(config_, client);
-  client.answer(resp::Writer()
-                    .array(5)
-                    .bulk("slave")
-                    .bulk(master.host)
-                    .integer(master.port)
-                    .bulk("connected")
-                    .integer(0)
-                    .view());
+  resp::Writer out;
+  out.array(5).bulk("slave").bulk(master.host).integer(master.port).bulk("connected").integer(0);
+  client.answer(out.view());
 }
 
 }  // namespace heatsink::proxy

@@ -59,8 +59,8 @@ std::string KeyTally::objection() const {
                    " could no longer be found. For example, \"", printable(db.example.name, 64),
                    "\" is on ", db.example.server, ", and would be looked for on ",
                    db.example.looked_for_on,
-                   ". Check backends, hash, distribution, hash_tag and rules, or set allow_rehash "
-                   "if this is meant"});
+                   ". Check backends, hash, distribution, hash_tag and rules, ",
+                   "or set allow_rehash if this is meant"});
   }
   return {};
 }

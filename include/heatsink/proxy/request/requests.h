@@ -11,8 +11,8 @@ constexpr std::string_view kThrottled =
 // Where each Request begins and ends, and the accounts that are kept of them.
 class Requests {
  public:
-  Requests(const config::Config& config, Backends& backends, SlowLane& slow_lane, TurnClock& clock,
-           report::ProxyCounters& counters, uint64_t seed);
+  Requests(const config::Config& settings, Backends& servers, SlowLane& slow_lane,
+           TurnClock& turn_clock, report::ProxyCounters& totals, uint64_t seed);
 
   hot::Ticket take_ticket() { return ++ticket_; }
   hot::Access access_of(const Caller& caller, const command::Call& call, uint64_t key_hash) {

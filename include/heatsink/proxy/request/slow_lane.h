@@ -96,6 +96,7 @@ class SlowLane {
   using Queue =
       std::map<Place, Waiting, std::less<>, PoolAllocator<std::pair<const Place, Waiting>>>;
   struct Shard {
+    explicit Shard(SlowLane& its_lane) : lane(its_lane) {}
     SlowLane& lane;
     Duration round_trip{};
     Duration time_in_flight{};
