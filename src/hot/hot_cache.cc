@@ -103,16 +103,18 @@ void HotCache::appraise(const Access& access, RequestCost cost,
 Decision HotCache::look_up(const Access& access, Time now) {
   if (now >= slice_end_) [[unlikely]]
     advance(now);
-  Candidate* candidate = hks_map_.count(identify(access), [&] {
+  const uint64_t id = identify(access);
+  // Behind its client's shared read, a cold one must wait. It is counted when it comes again.
+  if (access.via == Via::kSharedRead && access.oldest_unanswered != kNoTicket && access.may_wait &&
+      !is_hot(id))
+    return {Decision::Action::kWait};
+  Candidate* candidate = hks_map_.count(id, [&] {
     return policies_.turns_hot_early(access.call.key(0), access.lane.db(), access.call.spec());
   });
   if (in_fleet_ && candidate != nullptr && candidate->fleet_id == 0)
     candidate->fleet_id = fleet_id_of(access);
-  if (candidate == nullptr || (!candidate->hot && !passes_min_qps(*candidate, access))) {
-    if (access.would_queue && is_queued_twice(access)) [[unlikely]]
-      return {Decision::Action::kShare};
+  if (candidate == nullptr || (!candidate->hot && !passes_min_qps(*candidate, access)))
     return {pass_by(access, now)};
-  }
   if (!candidate->hot) [[unlikely]]
     promote(*candidate, access, now);
 
@@ -140,10 +142,9 @@ Decision HotCache::look_up(const Access& access, Time now) {
   return total > candidate.min_qps;
 }
 
-// A crowd's first reads may all be in the queue before any is known to be costly, and so hot.
 [[gnu::noinline]] bool HotCache::is_queued_twice(const Access& access) {
   const uint64_t id = identify(access);
-  if (!may_share_cold_ || access.via != Via::kShared || !access.call.is_cacheable() ||
+  if (!may_share_cold_ || access.via != Via::kShared || !access.call.is_cacheable() || is_hot(id) ||
       std::exchange(queued_[id % queued_.size()], id) != id)
     return false;
   const Policy policy = policies_.of(access.call, access.lane.db());

@@ -16,6 +16,7 @@ def test_under_lfu_the_hotter_key_has_the_higher_frequency(keep, start, settings
         wait_for(lambda: redis.call("OBJECT", "FREQ", "warm") > 11)
         wait_for(lambda: redis.call("OBJECT", "FREQ", "hot") > redis.call("OBJECT", "FREQ", "warm")
                  + 10)
+        wait_for(lambda: proxy.stats()["requests"] > 60_000)  # The first thousand are not hits.
     assert redis.calls("get") + redis.calls("touch") < proxy.stats()["requests"] / 20
 
 

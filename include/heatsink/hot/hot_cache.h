@@ -67,6 +67,9 @@ class HotCache {
   // Counts a request that names a key, and says what to do with it. The decision's pointers last
   // until the cache is next used for anything but launch().
   Decision look_up(const Access& access, Time now);
+  // In place of look_up(), for a read of unknown cost that would queue: whether it is cold, and
+  // is to be shared because one just like it had to queue too.
+  bool is_queued_twice(const Access& access);
   // Follows kKeyByKey. Returns the positions of the keys that may be hot, for each of which the
   // caller is to look_up() an MGET of that key alone. The other keys are counted here, and the
   // caller is to send them to Redis. If there is no list, the request must wait, as for kWait.
@@ -148,7 +151,7 @@ class HotCache {
                         uint64_t content) {
     return content ^ scramble(lane.scope() + (spec.number << 1 | (cacheable ? 1U : 0U)));
   }
-  bool is_queued_twice(const Access& access);
+  bool is_hot(uint64_t id) { return hks_map_.find(id) != nullptr && hks_map_.find(id)->hot; }
   void note_forwarded(const Access& access);
   bool passes_min_qps(Candidate& candidate, const Access& access) const;
   bool may_serve_apart(const Candidate& part, Time now) const;
