@@ -103,12 +103,7 @@ void HotCache::appraise(const Access& access, RequestCost cost,
 Decision HotCache::look_up(const Access& access, Time now) {
   if (now >= slice_end_) [[unlikely]]
     advance(now);
-  const uint64_t id = identify(access);
-  // Behind its client's shared read, a cold one must wait. It is counted when it comes again.
-  if (access.via == Via::kSharedRead && access.oldest_unanswered != kNoTicket && access.may_wait &&
-      !is_hot(id))
-    return {Decision::Action::kWait};
-  Candidate* candidate = hks_map_.count(id, [&] {
+  Candidate* candidate = hks_map_.count(identify(access), [&] {
     return policies_.turns_hot_early(access.call.key(0), access.lane.db(), access.call.spec());
   });
   if (in_fleet_ && candidate != nullptr && candidate->fleet_id == 0)

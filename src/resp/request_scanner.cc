@@ -62,12 +62,12 @@ size_t scan_usual(std::string_view input, ScanSpace& space) {
     if (at == nullptr) return 0;
     arg = {line.next, line.number};
   }
-  if (std::ssize(args) > space.max_arguments ||
-      at - input.begin() > std::min(space.max_bulk_bytes, space.max_request_bytes)) {
+  const ptrdiff_t size = at - input.begin();
+  if (std::ssize(args) > space.max_arguments || size > space.max_bulk_bytes ||
+      size > space.max_request_bytes)
     return 0;
-  }
   space.request = {{input.begin(), at}, args};
-  return at - input.begin();
+  return size;
 }
 
 [[gnu::cold]] Result malformed(ScanSpace& space, std::string_view reason,

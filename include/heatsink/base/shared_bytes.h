@@ -21,9 +21,7 @@ class SharedBytes {
     return *this;
   }
   ~SharedBytes() {
-    if (header_ != nullptr && --header_->references == 0) {
-      Pool::give(header_, sizeof(Header) + header_->size);
-    }
+    if (header_ != nullptr && --header_->references == 0) give_back(header_);
   }
 
   static SharedBytes uninitialized(size_t size) {
@@ -53,6 +51,10 @@ class SharedBytes {
     size_t references;
     size_t size;
   };
+
+  [[gnu::noinline]] static void give_back(Header* header) {
+    Pool::give(header, sizeof(Header) + header->size);
+  }
 
   Header* header_ = nullptr;
 };

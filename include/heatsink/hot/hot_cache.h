@@ -93,6 +93,10 @@ class HotCache {
   Decision look_again(const Access& access, Time now);
   // The id that the command has, or would have if it were hot.
   uint64_t identify(const Access& access) const;
+  bool is_hot(uint64_t id) {
+    const Candidate* known = hks_map_.find(id);
+    return known != nullptr && known->hot;
+  }
 
   // Before the write is sent; adds its keys to `keys`. end_write() follows its reply, or its loss.
   void begin_write(const Access& access, WrittenKeys& keys, Time now);
@@ -151,7 +155,6 @@ class HotCache {
                         uint64_t content) {
     return content ^ scramble(lane.scope() + (spec.number << 1 | (cacheable ? 1U : 0U)));
   }
-  bool is_hot(uint64_t id) { return hks_map_.find(id) != nullptr && hks_map_.find(id)->hot; }
   void note_forwarded(const Access& access);
   bool passes_min_qps(Candidate& candidate, const Access& access) const;
   bool may_serve_apart(const Candidate& part, Time now) const;

@@ -41,7 +41,7 @@ inline uint32_t excess_over(char first, const char* at) {
 
 // Where the whole bulk string that this line starts ends; null if it isn't one, or not yet.
 inline const char* end_of_bulk(ShortLine line, const char* end) {
-  if (line.next == nullptr || static_cast<size_t>(end - line.next) < line.number + 2)
+  if (line.next == nullptr || line.number + 2 > static_cast<size_t>(end - line.next)) [[unlikely]]
     return nullptr;
   return is_crlf(line.next + line.number) ? line.next + line.number + 2 : nullptr;
 }

@@ -29,9 +29,14 @@ bool CacheStage::pass(Request& request) {
     requests_.cache.appraise(access, seen->forecast, seen->key_is_hot);
   }
   access.may_go_key_by_key = access.call.key_count() > 1 && may_go_key_by_key(access);
+  // Behind its client's shared read, a cold one must wait. It is counted when it comes again.
+  hot::HotCache& cache = requests_.cache;
+  if (access.via == hot::Via::kSharedRead && access.oldest_unanswered != hot::kNoTicket &&
+      !cache.is_hot(cache.identify(access)))
+    return follow_decision(request);
   // A crowd's first reads may all be in the queue before any is known to be costly, and so hot.
-  const bool is_in_crowd = access.would_queue && request.seen()->forecast.is_unmeasured &&
-                           requests_.cache.is_queued_twice(access);
+  const bool is_in_crowd =
+      access.would_queue && request.seen()->forecast.is_unmeasured && cache.is_queued_twice(access);
   request.decision = is_in_crowd ? hot::Decision{Action::kShare} : look_up(access);
   return follow_decision(request);
 }
