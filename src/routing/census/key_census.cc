@@ -96,18 +96,15 @@ void KeyCensus::begin() {
 void KeyCensus::learn_history(backend::Server& server) {
   ask(server.control(), resp::command({"INFO", "replication"}),
       [this, name = server.description()](std::string_view info) {
-        take_until(info, "\nmaster_replid:");
-        histories_[name][0] = take_until(info, "\r");
-        take_until(info, "\nmaster_replid2:");
-        histories_[name][1] = take_until(info, "\r");
+        histories_[name] = ReplicationState::parse(info);
       });
 }
 
 // A promoted replica lacks what its old primary has taken since, and waiting only makes that worse.
 std::string KeyCensus::conclude() {
   for (const KeyTally::Key& key : missing_) {
-    const std::string& history = histories_[key.server][0];
-    tally_.add(key, history.empty() || histories_[key.looked_for_on][1] != history);
+    const std::string& history = histories_[key.server].history;
+    tally_.add(key, history.empty() || histories_[key.looked_for_on].earlier_history != history);
   }
   return tally_.objection();
 }

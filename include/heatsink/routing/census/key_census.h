@@ -1,10 +1,10 @@
 #pragma once
 
-#include <array>
 #include <functional>
 #include <memory>
 
 #include "heatsink/routing/census/key_tally.h"
+#include "heatsink/routing/topology/replication_log.h"
 #include "heatsink/routing/topology/topology.h"
 
 namespace heatsink::routing {
@@ -47,8 +47,7 @@ class KeyCensus final : private Topology::Observer {
   std::vector<int> named_dbs_;  // redis_db first.
   KeyTally tally_;
   std::vector<KeyTally::Key> missing_;
-  // By server, the replication ids of its data: the present one, and that before a promotion.
-  std::map<std::string, std::array<std::string, 2>> histories_;
+  std::map<std::string, ReplicationState> histories_;  // By server.
   bool has_begun_ = false;
   size_t awaited_ = 0;
   net::Event timer_;
