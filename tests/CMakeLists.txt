@@ -15,7 +15,7 @@ target_compile_options(hot_test PRIVATE -O1)  # It simulates millions of request
 
 # The simulation has its own build of the code that it drives, in which guards can be switched off.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS simulation/*.cc ../src/hot/*.cc ../src/proxy/client/*.cc
-     ../src/proxy/data/*.cc ../src/proxy/request/*.cc)
+     ../src/proxy/data/*.cc ../src/proxy/request/*.cc ../src/proxy/schedule/*.cc)
 foreach(name backend_facts blocking execution transactions watch)
   list(APPEND sources ../src/proxy/commands/${name}.cc)
 endforeach()

@@ -28,6 +28,16 @@ size_t first_slot(uint64_t ends) {
   return ((ends | 0x2020202020202020) * 0x9e3779b97f4a7c15 >> 52) % kSlots;
 }
 
+resp::Track track_for(const Spec& spec) {
+  using enum resp::Track;
+  if (!spec.is_remote()) return spec.name == "exec" ? kMixed : kAside;
+  if (spec.route == Route::kPublish) return kWrites;  // Redis pauses it, as it is replicated.
+  if (spec.changes_keys()) return spec.has(kRunsCode) || spec.has(kGivesData) ? kMixed : kWrites;
+  const bool changes_server = spec.route == Route::kAllShards ||
+                              spec.route == Route::kScriptFlush || spec.route == Route::kScriptLoad;
+  return changes_server && !spec.only_reads() ? kMixed : kReads;
+}
+
 }  // namespace
 
 Catalog::Catalog()
@@ -38,6 +48,7 @@ Catalog::Catalog()
 void Catalog::add(Spec& spec) {
   by_name_[spec.name] = &spec;
   spec.number = by_name_.size();
+  spec.track = track_for(spec);
   if (counted_.size() < kCounters) {
     spec.counter = counted_.size();
     counted_.push_back(&spec);

@@ -1,6 +1,7 @@
 #include "heatsink/command/described.h"
 
 #include <algorithm>
+#include <array>
 
 #include "heatsink/base/text.h"
 #include "heatsink/resp/tree.h"
@@ -80,6 +81,17 @@ Route route_by_tips(Node tips, const Spec& spec, size_t search_count) {
   return splits ? by_merge(kSplitAllOk, kSplitSum, kSplitValues, kByKeys) : kByKeys;
 }
 
+// Redis doesn't say which of a module's commands go to a thread. So any may, but those that it
+// calls fast, and those of the bundled modules that are known to have no threads.
+bool may_use_thread(std::string_view name, Node flags) {
+  constexpr std::array kWithoutThreads{"json.", "bf.", "cf.", "cms.", "topk.", "tdigest."};
+  const bool is_on_one_series = name.starts_with("ts.") && !name.starts_with("ts.mr") &&
+                                name != "ts.mget" && name != "ts.queryindex";
+  return flags.lists("module") && !flags.lists("fast") && !is_on_one_series &&
+         std::ranges::none_of(kWithoutThreads,
+                              [name](const char* prefix) { return name.starts_with(prefix); });
+}
+
 Described describe(Node entry) {
   const Node flags = entry.at(2);
   Described command{to_lower(entry.at(0).text())};
@@ -92,6 +104,9 @@ Described describe(Node entry) {
   if (flags.lists("blocking") || entry.at(6).lists("@blocking")) spec.flags |= kMayBlock;
   if (flags.lists("module") || entry.at(6).lists("@scripting")) spec.flags |= kRunsCode;
   if (flags.lists("fast")) spec.flags |= kQuick;
+  if (may_use_thread(command.name, flags)) spec.flags |= kMayUseThread;
+  if (flags.lists("write") && !flags.lists("denyoom"))
+    spec.flags |= kGivesData;  // Such as HGETDEL.
   if (flags.lists("no_multi")) spec.flags |= kNotInMulti;
   spec.route = route_by_tips(entry.at(7), spec, command.searches.size());
   const bool is_data = flags.lists("readonly") || flags.lists("write");

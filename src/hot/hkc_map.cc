@@ -26,9 +26,19 @@ bool may_serve_stale(const HotCommand& command, const CachedReply& reply, Time n
 }
 
 // A flight that was sent while a key lived may bring its value to those who ask after its end.
-bool is_joinable(const CachedReply& reply, Time now) {
-  return reply.flight != nullptr && now <= reply.flight->keys_expire &&
-         (now < reply.keys_expire || reply.flight->sent > reply.keys_expire);
+bool is_joinable(const CachedReply& reply, const Flight* flight, Time now) {
+  return flight != nullptr && now <= flight->keys_expire &&
+         (now < reply.keys_expire || flight->sent > reply.keys_expire);
+}
+
+// Whether the reply is no older than any that the client's unanswered reads will bring.
+bool follows(const HotCommand& command, const CachedReply& reply, Ticket earliest,
+             const Access& access) {
+  if (reply.track == access.lane.track() || !guard_is_on("no hit from another track behind a read"))
+      [[likely]]
+    return reply.ticket >= earliest;
+  return !command.policy.coherent ||
+         (earliest == 0 && access.oldest_unanswered >= command.watched_from);
 }
 
 }  // namespace
@@ -38,6 +48,7 @@ void HkcMap::admit_if_room(HotCommand& command) {
   command.admitted = true;
   // Writes since its earlier flights were sent have passed it by.
   if (guard_is_on("a flight from before admission is disowned")) disown(command);
+  command.watched_from = kNoTicket;
   command.purged_through = flights_launched_;
   ++counters_.entries;
   for (const uint64_t key_hash : command.key_hashes) {
@@ -77,32 +88,34 @@ size_t HkcMap::expected_bytes(const HotCommand& command) {
 }
 
 Decision HkcMap::look_up(HotCommand& command, const Access& access, Time now) {
-  const CachedReply& cached = reply_in(command, access.lane.protocol());
+  CachedReply& cached = reply_in(command, access.lane.protocol());
   const Ticket earliest = earliest_usable(command, access);
   const bool fresh = is_fresh(cached, now);
-  if (fresh && (cached.ticket >= earliest || !guard_is_on("no hit behind a newer read"))) [[likely]]
+  if (fresh && (follows(command, cached, earliest, access) ||
+                !guard_is_on("no hit behind a newer read"))) [[likely]]
     return hit(command, access, now >= cached.renew_at, now);
   if ((command.backend_is_down || !guard_is_on("a stale reply needs a failure")) &&
       may_serve_stale(command, cached, now)) {
     ++counters_.stale_replies;
     return hit(command, access, true, now);
   }
-  const bool joinable = is_joinable(cached, now);
-  if (joinable &&
-      (cached.flight->ticket >= earliest || !guard_is_on("no join behind a newer read"))) {
+  Flight* flight = cached.flight_on(guard_is_on("no join on another track") ? access.lane.track()
+                                                                            : resp::Track::kReads);
+  const bool joinable = is_joinable(cached, flight, now);
+  if (joinable && (flight->ticket >= earliest || !guard_is_on("no join behind a newer read"))) {
     ++counters_.coalesced;
     command.churn.on_hit();
-    note_waiting(command, access, cached.flight->ticket, false);
-    return {Action::kJoin, false, &command, nullptr, cached.flight};
+    note_waiting(command, access, flight->ticket, false);
+    return {Action::kJoin, false, &command, nullptr, flight};
   }
   return miss(command, access, fresh || joinable, now);
 }
 
 inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool renewal_is_due,
                             Time now) {
-  const CachedReply& cached = reply_in(command, access.lane.protocol());
+  CachedReply& cached = reply_in(command, access.lane.protocol());
   command.churn.on_hit();
-  const bool renew = renewal_is_due && cached.flight == nullptr &&
+  const bool renew = renewal_is_due && cached.flight_on(access.lane.track()) == nullptr &&
                      can_launch(command, access.lane) && limiter_.allow(access, now);
   if (renew) {
     ++counters_.backup_reqs;
@@ -122,7 +135,9 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
   // A fill that must queue can't be launched yet, so its readers gather for it as a shared read.
   const bool gathers = access.would_queue &&
                        (!command.policy.is_limited || command.policy.stale == Duration::zero());
-  if (access.may_wait && (gathers || (command.churn.paused(now) && !command.policy.is_limited))) {
+  // So do those of a key that is being written.
+  const bool launches = may_launch(command, access.lane, now);
+  if (access.may_wait && (gathers || (!launches && !command.policy.is_limited))) {
     note_waiting(command, access, access.ticket, false);
     return {Action::kShare, false, &command};
   }
@@ -137,14 +152,15 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
   }
   note_waiting(command, access, access.ticket, forced);
   // The write that keeps it from launching has ended the stored reply already.
-  if (!may_launch(command, access.lane, now)) return {Action::kForward, false, &command};
+  if (!launches) return {Action::kForward, false, &command};
   ++counters_.fills;
   return {.action = Action::kFill, .command = &command, .then_wait = looping};
 }
 
 bool HkcMap::needs_warming(HotCommand& command, const resp::Lane& lane, Time now) {
-  const CachedReply& cached = reply_in(command, lane.protocol());
-  const bool due = command.admitted && cached.flight == nullptr && !command.churn.paused(now) &&
+  CachedReply& cached = reply_in(command, lane.protocol());
+  const bool due = command.admitted && cached.flight_on(lane.track()) == nullptr &&
+                   !command.churn.paused(now) &&
                    (!is_fresh(cached, now) || now >= cached.renew_at) && can_launch(command, lane);
   if (due) ++counters_.backup_reqs;
   return due;
@@ -181,7 +197,11 @@ Ticket HkcMap::earliest_usable(const HotCommand& command, const Access& access) 
   flight.ticket = access.ticket;
   flight.protocol = access.lane.protocol();
   flight.sent = now;
-  reply_in(command, flight.protocol).flight = &flight;
+  flight.track = access.lane.track();
+  command.watched_from = std::min(command.watched_from, access.ticket);
+  Ticket& latest = watched_from_[flight.track == resp::Track::kMixed];
+  latest = std::max(latest, command.watched_from);
+  reply_in(command, flight.protocol).flight_on(flight.track) = &flight;
   all_fetched_.add(command, command.fetched_links);
   for (size_t i = 0; i < command.key_hashes.size(); ++i) {
     by_key_.at(command.key_hashes[i]).fetched.add(command, command.key_links[i].fetched);
@@ -194,10 +214,14 @@ SharedBytes HkcMap::land(HotCommand& command, const Flight& flight, const resp::
   command.backend_is_down = reply.unanswered;
   if (reply.unanswered) failed_.add(command, command.failure_link);
   if (!reply.unanswered) command.reply_bytes = reply.bytes.size();
-  const bool owned = command.admitted && (flight.number > command.disowned_through ||
-                                          !guard_is_on("a disowned flight is not stored"));
+  if (cached.flight_on(flight.track) == &flight) cached.flight_on(flight.track) = nullptr;
+  const CachedReply::OnTrack& own = cached.on(flight.track);
+  const bool may_be_older =
+      flight.number <= own.rivalled_through && hash_bytes(reply.bytes, 0) != own.rival;
+  const bool owned =
+      command.admitted && !may_be_older &&
+      (flight.number > command.disowned_through || !guard_is_on("a disowned flight is not stored"));
   const bool failed = resp::is_error(reply.bytes);
-  if (cached.flight == &flight) cached.flight = nullptr;
   if (owned) {
     command.answered_with_error = failed && !reply.unanswered;
     end(command, cached, now);
@@ -219,6 +243,19 @@ SharedBytes HkcMap::land(HotCommand& command, const Flight& flight, const resp::
   return cached.bytes;
 }
 
+// Either of two replies from different tracks may be the older. So if they differ, neither is kept.
+void HkcMap::on_reply(HotCommand& command, resp::Protocol protocol, resp::Track track,
+                      std::string_view reply, Time now) {
+  if (!command.policy.coherent || !guard_is_on("replies from two tracks agree")) return;
+  CachedReply& cached = reply_in(command, protocol);
+  const resp::Track other =
+      track == resp::Track::kMixed ? resp::Track::kReads : resp::Track::kMixed;
+  if (Flight* flight = cached.flight_on(other))
+    cached.on(other) = {flight, flight->number, hash_bytes(reply, 0)};
+  if (is_fresh(cached, now) && cached.track == other && cached.bytes.view() != reply)
+    end_and_disown(command, now);
+}
+
 void HkcMap::store(HotCommand& command, const Flight& flight, const resp::Reply& reply, Time now) {
   CachedReply& cached = reply_in(command, flight.protocol);
   drop(cached);
@@ -229,6 +266,7 @@ void HkcMap::store(HotCommand& command, const Flight& flight, const resp::Reply&
   const Duration latency = std::min(now - flight.sent, kMaxLatencyAllowance);
   cached.bytes = reply.keep();
   cached.ticket = flight.ticket;
+  cached.track = flight.track;
   cached.keys_expire = flight.keys_expire;
   cached.renew_at = now + command.policy.expire / 2;
   cached.fresh_until =
@@ -289,14 +327,14 @@ void HkcMap::end(const HotCommand& command, CachedReply& reply, Time now) {
 void HkcMap::disown(HotCommand& command) const {
   command.disowned_through = flights_launched_;
   if (!guard_is_on("a disowned flight takes no one")) return;
-  for (CachedReply& reply : command.replies) reply.flight = nullptr;
+  for (CachedReply& reply : command.replies) reply.tracks = {};
 }
 
 // Returns whether there was anything to lose.
 bool HkcMap::end_and_disown(HotCommand& command, Time now) {
   bool lost = false;
   for (CachedReply& reply : command.replies) {
-    lost = lost || is_fresh(reply, now) || reply.flight != nullptr;
+    lost = lost || is_fresh(reply, now) || reply.has_flight();
     end(command, reply, now);
   }
   disown(command);

@@ -170,12 +170,19 @@ Decision HotCache::look_again(const Access& access, Time now) {
     return {Decision::Action::kFill, false, &command};
   }
   hkc_map_.end_reply(command, now);
-  return {};
+  return {Decision::Action::kForward, false, &command};
 }
 
 void HotCache::end_reply(uint64_t command_id, Time now) {
   const Candidate* candidate = hks_map_.find(command_id);
   if (candidate != nullptr && candidate->hot) hkc_map_.end_reply(*candidate->hot, now);
+}
+
+void HotCache::on_reply(uint64_t command_id, resp::Protocol protocol, resp::Track track,
+                        std::string_view reply, Time now) {
+  const Candidate* candidate = hks_map_.find(command_id);
+  if (candidate != nullptr && candidate->hot && candidate->hot->admitted)
+    hkc_map_.on_reply(*candidate->hot, protocol, track, reply, now);
 }
 
 // For a request that the cache has no part in.

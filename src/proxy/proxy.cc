@@ -100,10 +100,6 @@ void Proxy::tick() {
   rights_.tick();
   topology_->sweep(data_.cache().counters().entries > 0, clients_.last_input());
   data_.tick();
-  if (data_.order().has_held_up_shard()) {
-    for (Client* client : clients_.all())
-      client->retry_sole_read_if(std::bind_front(&OrderStage::is_held_up, &data_.order()));
-  }
   upkeep_.tick();
 }
 
@@ -211,15 +207,6 @@ void Proxy::on_changed(std::optional<std::string_view> key) {
 void Proxy::on_disconnected() {
   data_.on_break();
   facts_.forget();
-}
-
-void Proxy::on_shared_connection_cut(const backend::Peer& server) {
-  data_.requests().meter.beware();  // Large replies may have made it close the connection.
-  const auto is_it = [&](const routing::Shard& shard) { return &shard.primary() == &server; };
-  const auto reads_from_it = [&](const command::Call& call, int db) {
-    return backends_.any_shard_of(call, db, is_it);
-  };
-  for (Client* client : clients_.all()) client->retry_sole_read_if(reads_from_it);
 }
 
 void Proxy::on_servers_changed(routing::Topology::Change change) {

@@ -34,25 +34,19 @@ Lane::Lane(const Terms& terms) {
 Lane Lane::with_db(int db) const {
   Terms terms = record_->terms;
   terms.db = db;
-  return Lane(terms);
+  return Lane(terms).on(track_);
 }
 
 Lane Lane::with_login(std::shared_ptr<const Login> login) const {
   Terms terms = record_->terms;
   terms.login = std::move(login);
-  return Lane(terms);
-}
-
-Lane Lane::spare() const {
-  Terms terms = record_->terms;
-  terms.is_spare = true;
-  return Lane(terms);
+  return Lane(terms).on(track_);
 }
 
 Lane Lane::with_protocol(Protocol protocol) const {
   Terms terms = record_->terms;
   terms.protocol = protocol;
-  return Lane(terms);
+  return Lane(terms).on(track_);
 }
 
 }  // namespace heatsink::resp

@@ -53,7 +53,7 @@ TEST_F(Coherence, AFlightFromBeforeACommandCooledIsNotStoredOnceItIsHotAgain) {
 TEST_F(Coherence, NoFlightRacesAWriteOnAnotherConnectionThoughTheKeyWasCold) {
   const WrittenKeys keys = begin_write("MOVE k 0", kOtherLane);
   warm("GET k");
-  EXPECT_EQ(request("GET k"), Action::kForward);
+  EXPECT_EQ(request("GET k"), Action::kShare);
   cache.end_write(keys);
   EXPECT_EQ(request("GET k"), Action::kFill);
 }
@@ -63,7 +63,7 @@ TEST_F(Coherence, AFlightMayFollowAWriteOnItsOwnConnectionUnlessThatWasReplaced)
   const WrittenKeys keys = begin_write("SET k new");
   EXPECT_EQ(request("GET k"), Action::kFill);
   cache.on_topology_change();
-  EXPECT_EQ(request("GET k"), Action::kForward);
+  EXPECT_EQ(request("GET k"), Action::kShare);
 }
 
 TEST_F(Coherence, AClientThatWaitsForAReadGetsNothingOlderBehindIt) {

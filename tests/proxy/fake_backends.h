@@ -42,9 +42,9 @@ struct FakeBackends final : Backends {
   }
   void ask_time(routing::ShardId /*shard*/, const resp::Lane& /*lane*/, routing::Links* /*links*/,
                 backend::Completion done) override {
+    ++times_asked;
     std::move(done).answer({"-ERR no clock\r\n"});
   }
-  bool is_held_up(routing::ShardId /*shard*/) const override { return seems_held_up; }
   bool reports_changes(routing::ShardId /*shard*/) const override { return false; }
   void catch_up(routing::ShardId /*shard*/, backend::Completion done) override {
     out.push(std::move(done));
@@ -52,7 +52,7 @@ struct FakeBackends final : Backends {
   bool redirects() const override { return true; }
   bool can_be_overtaken(const command::Call& call) const override { return call.key_count() > 1; }
 
-  bool seems_held_up = false;
+  int times_asked = 0;
   std::vector<std::string> sent;
   backend::CompletionQueue out;
 };

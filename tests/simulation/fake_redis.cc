@@ -27,6 +27,7 @@ FakeRedis::FakeRedis(Dice& dice, TurnClock& clock, routing::Topology& placement,
       clock_(clock),
       on_change_(std::move(on_change)),
       can_track_(dice.chance(80)),
+      cheap_micros_(dice.chance(70) ? 1 : 300),
       costly_percent_(dice.chance(50) ? 0 : dice.below(100)) {}
 
 FakeRedis::Connection& FakeRedis::connection(routing::ShardId shard, const resp::Lane& lane,
@@ -114,6 +115,8 @@ void FakeRedis::execute_one() {
   Connection& chosen = any_connection();
   expire_keys();
   while (!chosen.outbound.empty()) {
+    const command::Spec* next = chosen.outbound.front().spec;
+    if (pauses_writes && next != nullptr && next->changes_keys()) return;
     Message& message = chosen.inbound.emplace_back(std::move(chosen.outbound.front()));
     chosen.outbound.pop_front();
     execute(chosen.shard, message);
@@ -139,7 +142,9 @@ void FakeRedis::execute(routing::ShardId shard, Message& message) {
         resp::command({std::to_string(micros_ / 1'000'000), std::to_string(micros_ % 1'000'000)});
     return;
   }
-  micros_ += hash_bytes(message.spec->name, costly_percent_) % 100 < costly_percent_ ? 1500 : 1;
+  micros_ += hash_bytes(message.spec->name, costly_percent_) % 100 < costly_percent_
+                 ? 1500
+                 : cheap_micros_;
   const bool writes = message.spec->changes_keys();
   for (size_t key = 0; key < kKeys && writes; ++key) {
     if (message.names[key] || (message.spec->has(command::kRunsCode) && home_of(key) == shard))
@@ -188,6 +193,31 @@ void FakeRedis::deliver_invalidation() {
   of_shard.pop_front();
   if (notice.caught_up) return std::move(*notice.caught_up).answer({resp::kOk});
   on_change_(notice.key == 0 ? "a" : "b");
+}
+
+Time FakeRedis::silent_since(routing::ShardId shard, const resp::Lane& lane) const {
+  for (const Connection& known : shared_) {
+    if (known.shard == shard && known.lane == lane && !known.outbound.empty())
+      return known.outbound.front().sent;
+  }
+  return Time::max();
+}
+
+// A shared connection for reads sends its requests again, as backend::Journal has it do.
+void FakeRedis::lose_connection() {
+  Connection& chosen = any_connection();
+  const bool is_shared =
+      std::ranges::any_of(shared_, [&](const Connection& one) { return &one == &chosen; });
+  if (!is_shared || chosen.lane.track() != resp::Track::kReads || dice_.chance(30))
+    return lose(chosen);
+  for (Key& key : keys_) key.tracked = false;
+  on_change_(std::nullopt);
+  for (; !chosen.inbound.empty(); chosen.inbound.pop_back()) {
+    if (const command::Spec* spec = chosen.inbound.back().spec;
+        spec != nullptr && spec->changes_keys())
+      throw std::logic_error("a write was sent twice");
+    chosen.outbound.push_front(std::move(chosen.inbound.back()));
+  }
 }
 
 void FakeRedis::lose(Connection& connection) {

@@ -58,7 +58,7 @@ class FakeRedis final : public proxy::Backends {
   void deliver_invalidation();
   void write_directly() { write(dice_.below(kKeys), false); }
   void expire_keys();
-  void lose_connection() { lose(any_connection()); }
+  void lose_connection();
   void lose_everything();
   // In turn: the invalidations' connection breaks, heatsink notices, and it is set up again.
   void disturb_invalidations();
@@ -73,7 +73,8 @@ class FakeRedis final : public proxy::Backends {
   bool has_lost_a_connection() const { return has_lost_a_connection_; }
   Duration slowest_reply() const { return slowest_reply_; }
 
-  bool seems_held_up = false;
+  // As under CLIENT PAUSE WRITE: a connection stops at its first write.
+  bool pauses_writes = false;
 
  private:
   struct Message {
@@ -108,7 +109,7 @@ class FakeRedis final : public proxy::Backends {
                     backend::Completion done) override;
   void ask_time(routing::ShardId shard, const resp::Lane& lane, routing::Links* links,
                 backend::Completion done) override;
-  bool is_held_up(routing::ShardId /*shard*/) const override { return seems_held_up; }
+  Time silent_since(routing::ShardId shard, const resp::Lane& lane) const override;
   bool reports_changes(routing::ShardId /*shard*/) const override {
     return can_track_ && feed_seems_up_;
   }
@@ -134,6 +135,7 @@ class FakeRedis final : public proxy::Backends {
   std::vector<std::pair<routing::ShardId, Message>> in_batch_;
   Duration slowest_reply_{};
   bool can_track_;
+  int64_t cheap_micros_;   // What a command that isn't costly takes.
   size_t costly_percent_;  // Of the kinds of command.
   int64_t micros_ = 0;     // What TIME says.
   bool feed_is_up_ = true;

@@ -195,10 +195,8 @@ void Simulation::pass_time() {
   data_.cache().elect_some();
   if (prewarms_) as_call(kReads[0], [this](const command::Call& call) { data_.prewarm(call, {}); });
   if (dice_.chance(90)) return;
-  redis_.seems_held_up = dice_.chance(10);
+  redis_.pauses_writes = dice_.chance(10);
   data_.tick();
-  for (proxy::Client* client : clients_.all())
-    client->retry_sole_read_if(std::bind_front(&proxy::OrderStage::is_held_up, &data_.order()));
 }
 
 Command Simulation::choose_command() {
@@ -261,7 +259,6 @@ void Simulation::settle() {
   require(data_.cache().counters().stale_replies == 0 || redis_.has_lost_a_connection(),
           "a stale reply was served without cause");
   for (Peer& peer : peers_) {
-    for (Request& request : peer.pending) request.passes_cache_by |= redis_.seems_held_up;
     if (!peer.pending.empty()) receive(peer);
   }
   for (size_t key = 0; key < kKeys; ++key) {
@@ -365,7 +362,7 @@ void Simulation::check_read(Peer& client, const Request& request, size_t key,
   // To the cache, an MGET that is served whole and one served key by key are different commands.
   require(version >= last_seen || request.command.number == kWholeOrByKey,
           "a command gave a value and then an older one");
-  // In a transaction, or on an old or spare connection, it may see an outside write before the news
+  // In a transaction, or on an old connection, it may see an outside write before the news
   // of it.
   if (!request.passes_cache_by) last_seen = version;
 

@@ -27,6 +27,7 @@ class [[nodiscard]] Completion {
     Target* next = nullptr;
     Time sent_at;
     uint32_t replies_to_skip = 0;
+    uint32_t starts_at = 0;  // In its connection's Journal, if that has one.
 
    protected:
     ~Target() = default;

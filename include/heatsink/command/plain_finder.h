@@ -12,7 +12,8 @@ namespace heatsink::command {
 // Finds the spec of a request that is a plain data command with a valid number of arguments.
 // Pipelines repeat a command, so it remembers how the last such request opened. The opening
 // "*2\r\n$3\r\nGET" holds the name and the number of arguments, which is all that the answer
-// depends on: the catalog never takes back what it has said of a plain command.
+// depends on: the catalog never takes back what it has said of a plain command, unless
+// cache_commands changes, and then either answer is safe.
 class PlainFinder {
  public:
   explicit PlainFinder(const Catalog& catalog) : catalog_(catalog) {}

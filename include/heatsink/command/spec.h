@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "heatsink/resp/track.h"
+
 namespace heatsink::command {
 
 // What a command does to the keys that it names or, if its spec names none, to any key.
@@ -53,7 +55,7 @@ enum class Route : uint8_t {
   kUnsupported,
 };
 
-enum Flag : uint8_t {
+enum Flag : uint16_t {
   kMayBlock = 1,
   kAdmin = 2,  // Only with allow_admin.
   kNotInMulti = 4,
@@ -61,6 +63,8 @@ enum Flag : uint8_t {
   kReachesFurther = 16,  // Its arguments may name another database, or patterns of keys.
   kRunsCode = 32,        // Users' code or words shape its reply, which therefore needs a fence.
   kQuick = 64,           // Its time doesn't grow with the data that Redis holds.
+  kGivesData = 128,      // It writes, and its reply holds stored values, which may be large.
+  kMayUseThread = 256,   // A module may block its connection while another thread works on it.
 };
 
 // One of the key specifications that COMMAND gives.
@@ -104,9 +108,10 @@ struct Spec {
   Route route;
   Effect effect = Effect::kNone;
   KeySpec keys = {};
-  uint8_t flags = 0;
+  uint16_t flags = 0;
   uint32_t number = 0;   // Given by the catalog; no two are alike.
   uint16_t counter = 0;  // Its place in the counters by command. Given by the catalog; 0 if none.
+  resp::Track track = resp::Track::kMixed;  // The one that it needs. Given by the catalog.
 
   bool has(Flag flag) const { return (flags & flag) != 0; }
   bool accepts(size_t arg_count) const {
@@ -120,7 +125,11 @@ struct Spec {
   }
   bool splits() const { return route >= Route::kSplitValues && route <= Route::kSplitAllOk; }
   bool is_remote() const { return route < Route::kOwn; }
-  bool is_plain_data() const { return is_remote() && !has(kAdmin) && !has(kMayBlock); }
+  // One that is listed in cache_commands stays on the shared connections, which fill the cache.
+  bool needs_own_connection() const { return has(kMayUseThread) && effect != Effect::kPureRead; }
+  bool is_plain_data() const {
+    return is_remote() && !has(kAdmin) && !has(kMayBlock) && !needs_own_connection();
+  }
 };
 
 }  // namespace heatsink::command

@@ -67,6 +67,7 @@ struct Flight {
   uint64_t number = 0;
   Ticket ticket = 0;
   resp::Protocol protocol = resp::Protocol::kResp2;
+  resp::Track track = resp::Track::kReads;
   Time sent;
 };
 

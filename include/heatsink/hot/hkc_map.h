@@ -18,7 +18,9 @@ namespace heatsink::hot {
 // - No flight is launched that a write on another connection could overtake.
 // - When a request for an admitted command goes to Redis, it is a flight or else it ends the stored
 //   reply. So the stored reply is never older than one that a client has had.
-// Commands whose policy isn't coherent are exempt from all three.
+// - Tickets give an order only within a track. So a client joins only a flight on its own track,
+//   and behind a read of its own it has only a reply that was fetched there.
+// Commands whose policy isn't coherent are exempt from the first three.
 //
 // An event visits only the commands that have launched a flight since a like event last visited
 // them. So any number of events together cost no more than the fills before them did.
@@ -54,6 +56,17 @@ class HkcMap {
   void launch(HotCommand& command, const Access& access, Flight& flight, Time now);
   // Returns a stale reply, if the flight's waiters are to have that in place of its failure.
   SharedBytes land(HotCommand& command, const Flight& flight, const resp::Reply& reply, Time now);
+
+  // A client is getting this reply from Redis, on this track.
+  void on_reply(HotCommand& command, resp::Protocol protocol, resp::Track track,
+                std::string_view reply, Time now);
+
+  // The same for a read that was cold when it was sent, and may have turned hot since.
+  void on_cold_reply(Ticket ticket, uint64_t key_hash, resp::Track track, TurnClock& clock) {
+    if (ticket < watched_from_[track != resp::Track::kMixed] &&
+        guard_is_on("a cold read may be the newer")) [[unlikely]]
+      invalidate(key_hash, clock.now());
+  }
 
   bool empty() const { return counters_.entries == 0; }
   // A read of the key is going to Redis, and not as a flight.
@@ -119,6 +132,8 @@ class HkcMap {
   WriteLedger ledger_;
   ReadHorizon horizon_;
   uint64_t flights_launched_ = 0;
+  // The latest `watched_from` of a command with a flight on the track for reads, and on the other.
+  std::array<Ticket, 2> watched_from_{};
 };
 
 }  // namespace heatsink::hot

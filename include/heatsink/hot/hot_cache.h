@@ -89,6 +89,12 @@ class HotCache {
 
   // Follows a kShare, if the read goes by itself after all.
   void end_reply(uint64_t command_id, Time now);
+  // Redis's reply to a hot command is going to a client. If it was a flight, that has landed.
+  void on_reply(uint64_t command_id, resp::Protocol protocol, resp::Track track,
+                std::string_view reply, Time now);
+  void on_cold_reply(Ticket ticket, uint64_t key_hash, resp::Track track, TurnClock& clock) {
+    hkc_map_.on_cold_reply(ticket, key_hash, track, clock);
+  }
   // For a read that is being sent later than its look_up(). Says kFill or kForward.
   Decision look_again(const Access& access, Time now);
   // The id that the command has, or would have if it were hot.

@@ -24,7 +24,19 @@ struct CachedReply {
   Time renew_at;
   Time fresh_until;
   Time keys_expire = Time::max();
-  Flight* flight = nullptr;  // The newest that is out, unless it was disowned.
+  resp::Track track = resp::Track::kReads;  // That it was fetched on.
+  // What is kept for each of the two tracks that carry reads.
+  struct OnTrack {
+    Flight* flight = nullptr;  // The newest that is out, unless it was disowned.
+    // While its flights up to this number were out, the other track gave a reply with this hash.
+    uint64_t rivalled_through = 0;
+    uint64_t rival = 0;
+  };
+  std::array<OnTrack, 2> tracks{};
+
+  OnTrack& on(resp::Track which) { return tracks[which == resp::Track::kMixed ? 1 : 0]; }
+  Flight*& flight_on(resp::Track which) { return on(which).flight; }
+  bool has_flight() const { return tracks[0].flight != nullptr || tracks[1].flight != nullptr; }
 };
 
 // A command's places in the lists that HkcMap keeps for one key, or for all keys.
@@ -90,6 +102,8 @@ struct HotCommand {
   bool backend_is_down = false;   // As far as its last flight could tell.
   uint64_t disowned_through = 0;  // Flights up to this number are disowned.
   uint64_t purged_through = 0;    // Flights up to this number can't even give a stale reply.
+  // Of its first flight since it was admitted. Reads with earlier tickets went by unnoticed.
+  Ticket watched_from = kNoTicket;
   std::array<CachedReply, 2> replies;
   Churn churn;
 

@@ -63,7 +63,8 @@ class Stream final : public Flushable {
   size_t count_arrived_input();
   void read_now();
   void set_reading(bool wanted);
-  // Offers the unused input to the owner again, soon.
+  // These two offer the unused input to the owner again: at once, and soon.
+  void offer_buffered_input();
   void replay_input();
   // Makes these bytes the start of the unused input. Not to be called from on_input().
   void put_back(std::string_view bytes);
@@ -72,7 +73,6 @@ class Stream final : public Flushable {
   void flush() override;
   ssize_t receive(std::span<char> room);
   ssize_t decrypt(std::span<char> room);
-  void offer_buffered_input();
   void on_writable();
   void wait_until_writable();
 

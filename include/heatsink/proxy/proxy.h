@@ -66,7 +66,6 @@ class Proxy final : private routing::Topology::Observer {
 
   void on_changed(std::optional<std::string_view> key) override;
   void on_disconnected() override;
-  void on_shared_connection_cut(const backend::Peer& server) override;
   void on_address_moved() override { topology_->replace_moved_soon(); }
   void on_group_left(size_t group) override { data_.cache().on_keys_moved(group); }
   void on_login_ended(const std::shared_ptr<const resp::Login>& login) override {

@@ -7,22 +7,25 @@
 #include "heatsink/base/hash.h"
 #include "heatsink/resp/login.h"
 #include "heatsink/resp/request.h"
+#include "heatsink/resp/track.h"
 
 namespace heatsink::resp {
 
 // A lane is the state of a connection that decides what a command means and how its reply is
-// written: a database, a protocol and a user. Clients on one lane share a connection to each
-// server, so their requests run in the order in which they were sent.
+// written: a database, a protocol and a user, together with a track. Clients on one lane share a
+// connection to each server, so their requests run in the order in which they were sent.
 //
-// Lanes are interned: equal ones share one record, which lasts while any Lane refers to it. So
-// comparing two is cheap whatever they hold. All of them belong to the reactor's thread.
+// Lanes are interned: those that differ at most in their track share one record, which lasts while
+// any Lane refers to it. So comparing two is cheap whatever they hold. All of them belong to the
+// reactor's thread.
 class Lane {
  public:
   Lane() : Lane(0) {}
   explicit Lane(int db, Protocol protocol = Protocol::kResp2) : Lane(Terms{db, protocol}) {}
-  Lane(const Lane& other) : record_(other.record_) { ++record_->references; }
+  Lane(const Lane& other) : record_(other.record_), track_(other.track_) { ++record_->references; }
   Lane& operator=(Lane other) noexcept {
     std::swap(record_, other.record_);
+    track_ = other.track_;
     return *this;
   }
   ~Lane() {
@@ -37,14 +40,18 @@ class Lane {
   // A hash of its database and its login, which together say whose replies may be shared.
   uint64_t scope() const { return record_->scope; }
   // No two lanes that exist at one time have the same number.
-  uint32_t number() const { return record_->number; }
+  uint32_t number() const { return record_->number * kTracks + static_cast<uint32_t>(track_); }
+  Track track() const { return track_; }
+  void set_track(Track track) { track_ = track; }
 
   Lane with_db(int db) const;
   Lane with_protocol(Protocol protocol) const;
   Lane with_login(std::shared_ptr<const Login> login) const;
-  // The same terms on other connections, for when this lane's are stuck.
-  Lane spare() const;
-  bool is_spare() const { return record_->terms.is_spare; }
+  Lane on(Track track) const {
+    Lane same = *this;
+    same.track_ = track;
+    return same;
+  }
 
   bool operator==(const Lane&) const = default;
 
@@ -52,12 +59,10 @@ class Lane {
   struct Terms {
     int db;
     Protocol protocol;
-    bool is_spare = false;
     std::shared_ptr<const Login> login = nullptr;
 
     bool operator<(const Terms& other) const {
-      return std::tie(db, protocol, is_spare, login) <
-             std::tie(other.db, other.protocol, other.is_spare, other.login);
+      return std::tie(db, protocol, login) < std::tie(other.db, other.protocol, other.login);
     }
   };
   struct Record {
@@ -74,6 +79,7 @@ class Lane {
   void forget();
 
   Record* record_;
+  Track track_ = Track::kReads;
 };
 
 }  // namespace heatsink::resp

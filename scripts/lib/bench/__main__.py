@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from bench import (cache, costs, estates, fleet, instructions, latency, replicas, scale, sharing,
-                   stalls)
+from bench import (cache, costs, estates, fairness, fleet, instructions, latency, mixes, replicas,
+                   scale, sharing, stalls)
 from bench.contenders import LOAD_CORE, SERVER_CORE, Options
 from bench.cost_loads import LOADS
 from bench.cpu import WORKLOADS, report_cpu
@@ -24,6 +24,9 @@ REPORTS: dict[str, Callable[[Options], None]] = {
     "stalls": stalls.report_stalls, "instructions": instructions.report_instructions,
     "sharing": sharing.report_sharing, "replicas": replicas.report_replicas,
     "costs/mget": costs.report_mget, "costs/cold": costs.report_cold}
+SCENES: dict[str, Callable[[Options], None]] = {
+    "fair/scenes": fairness.report_scenes, "fair/senders": fairness.report_senders,
+    "fair/alone": fairness.report_floods, "fair/mixes": mixes.report_mixes}
 IN_THE_README = ["key, -P 16", "keys, -P 16", "storms/", "burst"]
 
 
@@ -40,6 +43,14 @@ def route_list(text: str) -> list[str]:
     return [route for route in ROUTES if route in names]
 
 
+def seed_list(text: str) -> list[int]:
+    seeds: list[int] = []
+    for part in text.split(","):
+        first, _, last = part.partition("-")
+        seeds += range(int(first), int(last or first) + 1)
+    return seeds
+
+
 def make_parser() -> argparse.ArgumentParser:
     # scripts/bench looks for --heatsink in full, to skip the build.
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__, allow_abbrev=False)
@@ -47,20 +58,23 @@ def make_parser() -> argparse.ArgumentParser:
                         help="run only what has this in its name; may be repeated. The names are "
                              "the CPU table's workloads, and "
                              + ", ".join([*(storm.name for storm in STORMS),
-                                          *(load.name for load in LOADS), *REPORTS]))
+                                          *(load.name for load in LOADS), *SCENES, *REPORTS]))
     parser.add_argument("--quick", action="store_true",
                         help="only the README's figures, from fewer rounds: under five minutes")
     parser.add_argument("--rounds", type=int,
-                        help="runs of each server (default 7, and 1 for the storms)")
+                        help="runs of each server (default 7, and 1 for storms/ and fair/)")
     parser.add_argument("--heatsink", metavar="BINARY", type=program,
                         help="measure this heatsink, and don't build one")
     parser.add_argument("--predixy", metavar="BINARY", type=program,
                         help="measure this Predixy too")
     parser.add_argument("--against", metavar="BINARY", type=program,
-                        help="count the instructions of this build of heatsink too")
+                        help="another build of heatsink, for instructions and fair/alone")
     parser.add_argument("--budget", metavar="FILE", type=Path,
                         help="fail if a count of instructions is above its number in this JSON")
-    storms = parser.add_argument_group("storms", "--seconds and --delay apply to costs too.")
+    parser.add_argument("--seeds", metavar="LIST", type=seed_list, default=range(1, 21),
+                        help="the mixes of fair/mixes, such as 3,40-60 (default 1-20)")
+    storms = parser.add_argument_group(
+        "storms", "--seconds and --delay apply to costs too, and --seconds to fair/.")
     storms.add_argument("--through", metavar="LIST", type=route_list,
                         help=f"run only some of {','.join(ROUTES)}")
     storms.add_argument("--seconds", type=float, default=1.5,
@@ -83,9 +97,10 @@ def main() -> None:
     storms = [storm for storm in STORMS if is_wanted(storm.name)]
     loads = [load for load in LOADS if is_wanted(load.name)]
     reports = [report for name, report in REPORTS.items() if is_wanted(name)]
+    scenes = [report for name, report in SCENES.items() if is_wanted(name)]
     through = given.through or [route for route in ROUTES if route != "predixy" or given.predixy]
     no_rounds = given.rounds is not None and given.rounds < 1
-    if no_rounds or not (workloads or storms or loads or reports):
+    if no_rounds or not (workloads or storms or loads or scenes or reports):
         parser.error("that leaves nothing to run")
     if given.budget and not (given.budget.is_file() and is_wanted("instructions")):
         parser.error("--budget needs a file that exists, and the count of instructions")
@@ -103,11 +118,13 @@ def main() -> None:
     if given.heatsink:
         Heatsink.default_program = given.heatsink
     options = Options(given.predixy, given.rounds or (3 if given.quick else 7), given.against,
-                      given.seconds, given.picture, through, given.delay, given.budget)
+                      given.seconds, given.picture, through, given.delay, given.budget, given.seeds)
     if workloads:
         report_cpu(workloads, options)
     if storms:
         report_storms(storms, replace(options, rounds=given.rounds or 1))
+    for report in scenes:
+        report(replace(options, rounds=given.rounds or 1))
     if loads:
         costs.report_loads(loads, options)
     for report in reports:

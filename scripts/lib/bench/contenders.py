@@ -29,6 +29,7 @@ class Options:
     through: Sequence[str]
     delay_ms: float
     budget: Path | None
+    seeds: Sequence[int]
 
 
 class Floor(Server):

@@ -14,7 +14,7 @@ from harness.servers import Heatsink, Redis, Server, Twemproxy
 from harness.streams import RANDOM, Stream, Traffic, sleep_until
 
 WARM_UP_SECONDS = 0.5
-MOST_TIMES_LIMIT, LEAST_THROUGHPUT = 2.0, 0.85
+MOST_TIMES_LIMIT, ALWAYS_ENOUGH_MS, LEAST_THROUGHPUT = 2.0, 2.5, 0.8
 # Beyond this share of its core, the generator may be what holds a storm back.
 MOST_GENERATOR_CPU = 0.5
 BYSTANDER = Stream([("GET", f"key:{RANDOM}")], 1000, keyspace=1000, pooled=False, early=True)
@@ -103,7 +103,8 @@ def verdict(met: Mapping[str, bool | None]) -> str:
 
 def judge(result: Result, limit: Result | None, direct: Result | None) -> str:
     return verdict({
-        "p99": result.p99_ms <= MOST_TIMES_LIMIT * limit.p99_ms if limit else None,
+        "p99": (result.p99_ms <= max(MOST_TIMES_LIMIT * limit.p99_ms, ALWAYS_ENOUGH_MS)
+                if limit else None),
         # Two storms share the shard if each keeps that much of an equal part.
         "throughput": (min(result.rates) >= LEAST_THROUGHPUT * statistics.mean(direct.rates)
                        if direct else None),

@@ -28,6 +28,9 @@ Connection::Connection(Peer& peer, const resp::Lane& lane, Role role)
           peer.loop(),
           [this](net::Fd fd, const std::string& failure) { on_dialed(std::move(fd), failure); }),
       connect_soon_(peer.loop(), [this] { connect(); }),
+      journal_(role == Role::kShared && lane.track() == resp::Track::kReads
+                   ? std::make_unique<Journal>()
+                   : nullptr),
       end_later_(peer.loop(), [this] { on_input_end(end_error_); }),
       silence_timer_(peer.loop(), [this] { check_silence(); }) {}
 
@@ -103,12 +106,22 @@ size_t Connection::on_input(std::string_view bytes) {
     used += size;
   }
   end_run(run_sent_at_);
+  if (journal_) journal_->forget_answered(waiting_);
+  if (journal_ && journal_->is_replaying()) release_held();
   return used;
+}
+
+void Connection::release_held() {
+  if (!is_open()) return;
+  if (!journal_) return stream_.output().take_from(held_);
+  if (journal_->is_replaying()) journal_->replay(waiting_, stream_.output());
+  if (!journal_->is_replaying()) journal_->record(held_, stream_.output());
 }
 
 // Replies that were asked for in one turn and came in one read have one latency.
 [[gnu::noinline]] void Connection::end_run(Time next_sent_at) {
   if (role_ == Role::kShared) peer_.status().latency.add(last_heard_ - run_sent_at_, run_length_);
+  if (run_length_ > 0) peer_.note_round_trip(last_heard_ - run_sent_at_);
   run_length_ = 0;
   run_sent_at_ = next_sent_at;
 }
@@ -226,12 +239,14 @@ void Connection::on_cut(int error) {
   if (lane_.login() && is_open() && !hanging_up_) peer_.on_login_cut(lane_.login());
   // Servers close idle connections; the next request will tell whether this one is down.
   if (waiting_.empty()) return fail(Failure::of_server("it closed the connection"));
-  if (role_ == Role::kShared && is_open()) peer_.observer().on_shared_connection_cut(peer_);
+  if (journal_ && is_open() && !hanging_up_ && (proven_ || journal_->is_replaying()))
+    return rewind();
   on_broken(error == 0 ? "it closed the connection" : stream_.describe(error));
 }
 
 void Connection::on_flushed(int error) {
   if (error != 0) return on_cut(error);
+  if (journal_ && !held_.empty() && !journal_->is_replaying()) release_held();
   shut_output_when_sent();
 }
 

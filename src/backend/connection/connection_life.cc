@@ -1,3 +1,5 @@
+#include <glog/logging.h>
+
 #include <algorithm>
 #include <memory>
 #include <optional>
@@ -95,7 +97,7 @@ void Connection::become_ready() {
   set_state(State::kReady);
   stand_in_ = nullptr;
   redials_ = 0;
-  stream_.output().take_from(held_);
+  release_held();
 }
 
 void Connection::set_state(State state) {
@@ -105,7 +107,7 @@ void Connection::set_state(State state) {
 }
 
 void Connection::change_lane(const resp::Lane& lane) {
-  const resp::Lane from = std::exchange(lane_, lane);
+  const resp::Lane from = std::exchange(lane_, lane.on(lane_.track()));
   stand_in_ = nullptr;
   if (state_ < State::kHandshaking) return;
   if (is_open()) ahead_of_handshake_ = in_flight_;
@@ -128,7 +130,7 @@ void Connection::hang_up() {
 }
 
 void Connection::shut_output_when_sent() {
-  if (hanging_up_ && is_open() && stream_.output_size() == 0) stream_.end_output();
+  if (hanging_up_ && is_open() && stream_.output_size() + held_.size() == 0) stream_.end_output();
 }
 
 void Connection::on_broken(const Failure& failure) {
@@ -156,12 +158,38 @@ void Connection::close_socket() {
   handshake_ = {};
   prepared_.clear();
   proven_ = false;
+  ++times_closed_;
 }
 
 // The requests in `held_` have not been sent, so they can go on the next socket.
 void Connection::redial() {
   close_socket();
   connect_soon_.trigger();
+}
+
+// The server has closed it with reads in flight. They go again on a new socket.
+void Connection::rewind() {
+  redial();
+  discarding_ = false;
+  fences_.rewind();
+  peer_.on_closed(role_, lane_, run_id_.empty());
+  if (!journal_->on_cut(waiting_)) return;
+
+  if (fences_.guards(replies_received_++)) {
+    fences_.drop_first();
+    peer_.count_scripts(-1);
+    ++replies_received_;
+  }
+  --in_flight_;
+  ++peer_.status().unanswered;
+  const std::string reason =
+      concat({"backend ", peer_.description(),
+              " closed the connection twice at one read, as Redis does when a reply passes its "
+              "client-output-buffer-limit or maxmemory-clients"});
+  LOG_EVERY_T(WARNING, 1) << reason;
+  Completion culprit = waiting_.pop();
+  if (waiting_.empty()) *journal_ = {};
+  std::move(culprit).answer(resp::Reply::failure(resp::error("ERR " + reason)));
 }
 
 void Connection::fail(const Failure& failure) {
@@ -173,11 +201,12 @@ void Connection::fail(const Failure& failure) {
   queuing_error_ = {};
   ahead_of_handshake_ = 0;
   held_.clear();
+  if (journal_) *journal_ = {};
   peer_.count_scripts(-static_cast<int>(fences_.size()));
   fences_.clear();
   replies_received_ = replies_expected_;
   if (!std::exchange(hanging_up_, false) && was_open)
-    peer_.on_closed(role_, !waiting_.empty() || run_id_.empty(), !lane_.login());
+    peer_.on_closed(role_, lane_, !waiting_.empty() || run_id_.empty());
   if (listener_ != nullptr) listener_->on_lost(failure, !waiting_.empty());
 
   if (!only_tests()) peer_.status().unanswered += in_flight_;

@@ -54,12 +54,13 @@ void Peer::on_failure(Role role, const Failure& failure) {
   status_.last_error = failure.reason;
 }
 
-void Peer::on_closed(Role role, bool in_doubt, bool may_have_tracked) {
+void Peer::on_closed(Role role, const resp::Lane& lane, bool in_doubt) {
   if (role == Role::kProbe || role == Role::kHealth) return;
   const bool carried_writes = role == Role::kShared || role == Role::kPrivate;
   if ((in_doubt && carried_writes) || open_connections_ == 0) return report_disconnection();
   // Redis has stopped tracking the keys that were read on it.
-  if (role == Role::kShared && may_have_tracked) observer_.on_changed(std::nullopt);
+  if (role == Role::kShared && !lane.login() && carries(lane.track(), resp::Track::kReads))
+    observer_.on_changed(std::nullopt);
 }
 
 void Peer::report_disconnection() {

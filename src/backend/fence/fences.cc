@@ -98,10 +98,14 @@ Fences::Reading Fences::read_checked(std::string_view input) {
 
 Fences::Reading Fences::pass(std::string_view script_bytes, size_t used) {
   ScriptReply mended = mend_script_reply(script_bytes, fences_.front().inner);
+  drop_first();
+  return {Status::kPassed, used, std::move(mended)};
+}
+
+void Fences::drop_first() {
   fences_.pop_front();
   first_guarded_ = fences_.empty() ? UINT64_MAX : fences_.front().reply_number;
   search_ = {};
-  return {Status::kPassed, used, std::move(mended)};
 }
 
 void Fences::clear() {

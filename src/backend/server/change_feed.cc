@@ -129,9 +129,11 @@ void ChangeFeed::on_group_left(std::string_view channel) {
 }
 
 void ChangeFeed::send_checked(Connection& connection, std::string_view request) {
-  const auto check = [this, attempt = attempt_](const resp::Reply& reply) {
-    // A connection that was lost has said so already.
-    if (attempt == attempt_ && !reply.unanswered) on_checked(reply);
+  const auto check = [this, attempt = attempt_, &connection,
+                      life = connection.times_closed()](const resp::Reply& reply) {
+    // A connection that was lost has said so already, even if it has then sent the request again.
+    if (attempt == attempt_ && !reply.unanswered && life == connection.times_closed())
+      on_checked(reply);
   };
   connection.send(check).append(request);
 }

@@ -31,7 +31,6 @@ Server::Server(net::Loop& loop, Target target, Observer& observer)
                 Connection(*this, resp::Lane(0, resp::Protocol::kResp3), Role::kControl)},
       changes_(*this),
       probe_(*this, resp::Lane(), Role::kProbe),
-      pulse_(*this, resp::Lane(), Role::kProbe),
       logins_(*this),
       health_(*this, [this] {
         mark_up();
@@ -43,7 +42,6 @@ void Server::for_each_connection(Visit visit) {
   for (Connection& control : controls_) visit(control);
   visit(changes_.connection());
   visit(probe_);
-  visit(pulse_);
   visit(logins_.connection());
   visit(health_.connection());
   for (const auto& connection : shared_) visit(*connection);
@@ -102,7 +100,8 @@ void Server::end_shared(std::unique_ptr<Connection>& connection) {
   end(std::move(connection));
 }
 
-Connection& Server::lend(const resp::Lane& lane) {
+Connection& Server::lend(const resp::Lane& of_client) {
+  const resp::Lane lane = of_client.on(resp::Track::kMixed);
   const bool is_over_limit = lent_.size() >= target_.max_private_connections;
   const auto found = std::find_if(spare_.rbegin(), spare_.rend(), [&](const Spare& spare) {
     return spare.connection->lane() == lane;
@@ -191,7 +190,6 @@ void Server::sweep(bool anything_is_cached, Time last_client_input) {
   if (in_touch_ && open_connections_ == 0) report_disconnection();
 
   health_.tick(std::ranges::any_of(shared_, &Connection::is_open));
-  check_held_up();
 
   for (auto& shared : shared_) {
     const bool is_idle_user =
@@ -209,24 +207,6 @@ void Server::sweep(bool anything_is_cached, Time last_client_input) {
     if (ended->in_flight() == 0) status_.requests += ended->requests();
     return ended->in_flight() == 0;
   });
-}
-
-void Server::check_held_up() {
-  // A server that was only busy answers both connections within this time of each other.
-  constexpr Millis kPatience{50};
-  Time silent_since = Time::max();
-  for (const auto& connection : shared_) {
-    if (!connection->lane().is_spare())
-      silent_since = std::min(silent_since, connection->silent_since());
-  }
-  const bool has_answered = answered_while_silent_ > silent_since;
-  held_up_ = has_answered && loop_.now() - answered_while_silent_ >= kPatience;
-  if (has_answered || loop_.now() - kPatience < silent_since || pulse_.in_flight() > 0) return;
-  const auto on_answer = [this](const resp::Reply& reply) {
-    if (!reply.unanswered && !resp::is_passing_refusal(reply.bytes))
-      answered_while_silent_ = loop_.now();
-  };
-  pulse_.send(on_answer).append("*1\r\n$4\r\nPING\r\n");
 }
 
 // A script can forge the error, so the server is asked before anything is concluded.
@@ -274,8 +254,7 @@ void Server::read_status(report::BackendStatus& status) {
   for_each_connection([&](const Connection& connection) {
     if (&connection == &health_.connection()) return;
     status.connections += connection.is_open() ? 1 : 0;
-    if (&connection == &changes_.connection() || &connection == &pulse_)
-      return;  // Upkeep, not load.
+    if (&connection == &changes_.connection()) return;  // Upkeep, not load.
     status.in_flight += connection.in_flight();
     status.requests += connection.requests();
   });

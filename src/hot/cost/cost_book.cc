@@ -69,7 +69,7 @@ Forecast CostBook::foresee(const Job& job, uint64_t kind, Time now) {
 
   forecast.micros = (own.micros.is_known() ? own : of_kind).micros.mean();
   forecast.bytes = (own.bytes.is_known() ? own : of_kind).bytes.mean();
-  forecast.is_size_known = own.bytes.is_known() && job.key_count() == 1;
+  forecast.is_costly_on_its_key = own.is_costly();
   float turn = std::min(own.is_suspect() ? own.micros.suspected() : 0, kLongestSuspectedMicros);
   // Otherwise a pool's whole pipelines would be queued at Redis before the timing came back.
   if (own.is_on_trial) turn = std::max(turn, kTrialMicros);
@@ -151,6 +151,10 @@ void CostBook::on_reply(const Forecast& forecast, const Finding& finding) {
       entry->stood_out =
           finding.stood_out ? std::min<uint8_t>(entry->stood_out + 1, kKindStandsOut) : 0;
     }
+    // It can't have taken Redis longer than its round trip, so it has become cheaper.
+    if (const auto most = static_cast<float>(1e6 * to_seconds(finding.round_trip));
+        entry == own && !finding.unanswered && 4 * most < own->micros.mean())
+      own->micros = {};
     entry->was_lost = finding.unanswered;
     review_watch(*entry);
   }

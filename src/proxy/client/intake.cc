@@ -19,7 +19,13 @@ namespace heatsink::proxy {
 namespace {
 
 constexpr size_t kReadAheadBytes = size_t{64} << 10;
+constexpr size_t kMostLookedThrough = 256;
 constexpr size_t kMostUnreadBehindDeepReads = size_t{16} << 20;
+
+bool may_be_a_pipeline(std::string_view input) {
+  return !input.starts_with('*') ||
+         input.substr(0, kReadAheadBytes).find('*', 1) != std::string_view::npos;
+}
 
 }  // namespace
 
@@ -33,6 +39,9 @@ constexpr size_t kMostUnreadBehindDeepReads = size_t{16} << 20;
   size_t used = 0;
   stalled_ = false;
   is_taking_input_ = true;
+  if (replies_.empty() && (trail.looks_ahead > 0 || lane_.track() == resp::Track::kMixed))
+    choose_track(bytes);
+  services_.data.begin_input(*this, bytes.size());
   while (used < bytes.size() && input_allowed_ > 0) {
     stalled_ = !can_take_request();
     if (stalled_) [[unlikely]]
@@ -55,8 +64,35 @@ constexpr size_t kMostUnreadBehindDeepReads = size_t{16} << 20;
       break;
     }
   }
+  services_.data.end_input();
   is_taking_input_ = false;
   return input_allowed_ > 0 ? used : bytes.size();
+}
+
+// A pipeline that changed tracks on its way would wait a round trip for that. Looking through it
+// first costs a second scan, so that is done only for a client that is new or has lately mixed.
+[[gnu::noinline]] void Client::choose_track(std::string_view input) {
+  resp::ScanSpace& space = services_.scan_space;
+  resp::Track need = resp::Track::kAside;
+  size_t requests = 0;
+  const bool looks = trail.looks_ahead > 0 && may_be_a_pipeline(input);
+  while (looks && !input.empty() && need != resp::Track::kMixed && requests < kMostLookedThrough) {
+    const auto [status, size] =
+        resp::RequestScanner().scan(input.substr(0, kReadAheadBytes), space, !needs_auth());
+    if (status != resp::RequestScanner::Status::kComplete) break;
+    input.remove_prefix(size);
+    ++requests;
+    if (const command::Spec* spec =
+            space.request.args.empty() ? nullptr : services_.catalog.find(space.request.args))
+      need = need | spec->track;
+  }
+  if (looks)
+    trail.looks_ahead = need == resp::Track::kMixed ? Trail::kLooksAhead : trail.looks_ahead - 1;
+  lane_.set_track(need == resp::Track::kAside ? resp::Track::kReads : need);
+}
+
+void Client::take_more_input() {
+  if (stalled_ && stream_.input_size() > 0) stream_.offer_buffered_input();
 }
 
 bool Client::can_take_request() {
@@ -134,24 +170,6 @@ void Client::serve_data(const command::Call& call) {
     services_.data.serve(*this, call);
 }
 
-void Client::retry_sole_read_if(const std::function<bool(const command::Call&, int db)>& test) {
-  if (replies_.size() != 1 || parked_ != 0 || deferred_ || !takes_input() || is_retrying_read_ ||
-      gone_ || links_ != nullptr)
-    return;
-  const std::string_view read = replies_.first().bytes.view();
-  if (read.empty() || replies_.first().is_muted() || read.size() > command::kMaxCachedBytes) return;
-  resp::ScanSpace space;
-  resp::RequestScanner().scan(read, space);
-  const command::Spec* spec = find_plain(space.request);
-  if (spec == nullptr || !spec->only_reads() ||
-      !test(command::Call(*spec, space.request), lane_.db()))
-    return;
-  --services_.counters.requests;
-  --services_.counters.calls_of[spec->counter];
-  take_back(1);
-  is_retrying_read_ = true;
-}
-
 // One event can bring in any number of large replies, as when they all wait for one fill. So the
 // limits can't wait for the end of the turn.
 [[gnu::noinline]] void Client::on_replies_piling_up() {
@@ -218,8 +236,9 @@ void Client::on_flushed(int error) {
   }
   services_.enforce_limits(*this);
 
+  if (links_ != nullptr && parked_ == 0 && replies_.empty() && !deferred_) [[unlikely]]
+    settle();
   const bool has_room = can_take_request();
-  is_retrying_read_ &= stream_.input_size() > 0 || !replies_.empty();
   const bool more_requests = input_allowed_ > 0 && (stalled_ || !input_ended_);
   if (killed_ || (!more_requests && replies_.empty() && (gone_ || stream_.confirm_delivery())))
     return services_.destroy(*this);

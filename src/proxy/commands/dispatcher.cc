@@ -28,13 +28,25 @@ bool is_worth_asking_about(const command::Spec* spec, const resp::Request& reque
   return spec->route == Route::kByKeys && spec->arity > 0 && std::ssize(request.args) > spec->arity;
 }
 
+// The rest of the client's pipeline follows it there.
+OwnCommand on_own_connection() {
+  return {.run =
+              [](Client& client, const command::Call& call) {
+                client.use_private_links();
+                client.serve_data(call);
+              },
+          .drains_before = [](const Client& client,
+                              const command::Call& /*call*/) { return client.links() == nullptr; }};
+}
+
 }  // namespace
 
 Dispatcher::Dispatcher(const CommandServices& services, command::Catalog& catalog)
     : services_(services),
       catalog_(catalog),
       own_commands_(make_own_commands(services)),
-      blocking_(alone(serve_blocking)) {
+      blocking_(alone(serve_blocking)),
+      threaded_(on_own_connection()) {
   for (const auto& [name, own] : own_commands_) catalog.claim(name, own.arity);
 }
 
@@ -141,10 +153,10 @@ void Dispatcher::queue_or_order(Client& client, const resp::Request& request,
   if (client.features().find<Transaction>() != nullptr &&
       (own == nullptr || !own->has(OwnCommand::kNeverQueued)))
     return services_.transactions.enqueue(client, call, own);
-  if (own == nullptr && !call.blocks() && !call.spec().has(command::kAdmin))
+  const bool may_take_any_time = call.blocks() || call.spec().has(command::kAdmin);
+  if (own == nullptr && !may_take_any_time && !call.spec().needs_own_connection())
     return client.serve_data(call);
-
-  const OwnCommand& row = own != nullptr ? *own : blocking_;
+  const OwnCommand& row = own != nullptr ? *own : may_take_any_time ? blocking_ : threaded_;
   if (row.holds_after && row.holds_after(client, call)) client.hold_after_command();
   if (client.replies().empty() || !row.drains_before || !row.drains_before(client, call))
     return carry_out(client, request, row);

@@ -15,8 +15,6 @@ namespace {
 
 using Words = std::vector<std::string_view>;
 
-// A connection that has been silent for so long may be behind a write that Redis has paused.
-constexpr Millis kStuckAfter{20};
 
 // A command with no trial is one that every user may run, one that does nothing, or one that is
 // passed on to Redis as the user.
@@ -137,10 +135,8 @@ routing::Inquiries::Ask trial_of(const Words& words, const resp::Lane& lane) {
   const std::string request =
       concat({resp::OwnedRequest(words).get().bytes, is_pair ? resp::command({"EXEC"}) : ""});
   return [request, is_pair, lane](const routing::Shard& shard, backend::Completion done) {
-    backend::Server& server = shard.primary();
-    const bool is_stuck = server.is_stuck_in_script() || server.connection(lane).silent_since() <
-                                                             server.loop().now() - kStuckAfter;
-    server.connection(is_stuck ? lane.with_db(0).spare() : lane)
+    shard.primary()
+        .connection(lane.on(resp::Track::kAside))
         .send(std::move(done), is_pair ? 1 : 0)
         .append(request);
   };

@@ -3,90 +3,224 @@
 #include "heatsink/routing/topology/replica.h"
 
 namespace heatsink::proxy {
+namespace {
 
-// A turn may come within a reply, so the request goes on a little later.
-struct AdmitStage::Turn final : Request::Place, SlowLane::Waiter {
-  Turn(AdmitStage& its_stage, Request& waiting) : stage(its_stage), request(waiting) {}
-  ~Turn() override { std::erase(stage.due_, this); }
-  void on_turn() override {
-    stage.due_.push_back(this);
-    stage.ring_at_({});
+using Admission = Window::Admission;
+
+// A connection that has owed a reply for so long would only make a request wait there.
+constexpr Millis kBlockedAfter{10};
+// The health check's last three round trips are from a time without a queue.
+constexpr int kChecksToRenewRoundTrip = 4;
+
+bool is_slow(const Request& request) { return !request.spec.has(command::kQuick); }
+
+size_t bytes_of(const Request& request) {
+  size_t bytes = 0;
+  for (const command::Call& call : request.calls()) bytes += call.request().bytes.size();
+  return bytes;
+}
+
+// A user and a client name, or a host. What heatsink sends for several clients has none.
+uint64_t sender_of(const Request& request) {
+  if (request.caller == nullptr) return 0;
+  if (request.caller->has_hung_up()) return FairQueue::kLeavers;
+  const auto& login = request.access.lane.login();
+  return hash_bytes(login ? login->user : "", request.caller->sender().id);
+}
+
+}  // namespace
+
+struct AdmitStage::Turn final : Request::Place, FairQueue::Waiter {
+  Turn(Requests& all, Request& waiting, routing::ShardId at)
+      : requests(all), request(waiting), shard(at) {}
+
+  bool has_hung_up() const override {
+    return request.caller != nullptr && request.caller->has_hung_up();
+  }
+  bool is_blocked() const override {
+    return request.links() == nullptr &&
+           requests.backends.silent_since(shard, request.access.lane) <
+               requests.clock.now() - kBlockedAfter;
   }
 
-  AdmitStage& stage;
+  Requests& requests;
   Request& request;
+  routing::ShardId shard;
 };
 
 AdmitStage::~AdmitStage() {
-  slow_lane_.forget_all_but({});
-  next_ = &Request::give_up;
-  send_due();
+  for (Window* window : scheduler_.busy_windows()) {
+    window->let_all_through();
+    while (FairQueue::Waiter* waiter = window->next()) {
+      Request& request = static_cast<Turn*>(waiter)->request;
+      request.go_on();
+      request.give_up();
+    }
+  }
 }
 
-// What the cache or other clients will have too is read from the primary.
-void AdmitStage::choose_server(Request& request) {
-  if (!replicas_.is_in_use() || request.caller == nullptr ||
-      request.decision.action != hot::Decision::Action::kForward)
-    return;
-  const auto replica = replicas_.choose(request.access, request.caller->trail.last_write,
-                                        request.extras ? request.extras->replica : std::nullopt);
-  if (replica || request.extras) request.more().replica = replica;
-  if (replica && request.seen() != nullptr) request.seen()->demand.shard = *replica;
+routing::ShardId AdmitStage::choose_server(Request& request) {
+  // What the cache or other clients will have too is read from the primary.
+  if (replicas_.is_in_use() && request.caller != nullptr &&
+      request.decision.action == hot::Decision::Action::kForward) {
+    const auto replica = replicas_.choose(request.access, request.caller->trail.last_write,
+                                          request.extras ? request.extras->replica : std::nullopt);
+    if (replica || request.extras) request.more().replica = replica;
+  }
+  const routing::Topology& topology = requests_.backends.topology;
+  if (request.call().key_count() > 0 && (!request.place || request.is_late()))
+    request.place = topology.place_of(request.call().key(0), request.db);
+  const routing::ShardId server = request.extras && request.extras->replica
+                                      ? *request.extras->replica
+                                  : request.place ? topology.shard_at(*request.place).id()
+                                                  : requests_.shard_of(request);
+  if (request.seen() != nullptr) request.seen()->shard = server;
+  return server;
 }
 
-[[gnu::noinline]] bool AdmitStage::weigh(Request& request) {
-  choose_server(request);
-  if (!request.is_costly()) return true;
-  Observation& seen = *request.seen();
-  if (!request.access.may_wait || !would_queue(request)) {
-    seen.pass = slow_lane_.issue(seen.demand);
+bool AdmitStage::is_exempt(const Request& request) const {
+  return !requests_.config.slow_lane || request.call().blocks() ||
+         request.spec.has(command::kAdmin) || request.spec.needs_own_connection();
+}
+
+// Each of heatsink's own commands stands for a client.
+uint64_t AdmitStage::client_of(const Request& request) const {
+  return request.access.client_id != 0 ? request.access.client_id
+                                       : requests_.cache.identify(request.access);
+}
+
+Demand AdmitStage::demand_of(const Request& request, const Window& window) const {
+  Demand demand{client_of(request)};
+  const size_t bytes = bytes_of(request);
+  const Habits* habits = window.is_calm() ? nullptr : window.habits_of(demand.client);
+  if (!window.is_calm()) demand.kind = request.job(routing::ShardId()).kind();
+  if (habits != nullptr) {
+    demand.each = habits->costs(demand.kind);
+    demand.reply_bytes = habits->reply_bytes(is_slow(request));
+  }
+  demand.first = demand.each[is_slow(request)] + time_to_move(bytes);
+
+  // What is known of this very key counts for most, then its client's habits, and then its kind.
+  if (request.is_costly()) {
+    const hot::Forecast& forecast = request.seen()->forecast;
+    if (forecast.is_costly_on_its_key || habits == nullptr ||
+        !habits->knows(demand.kind, is_slow(request))) {
+      demand.first = std::max<Duration>(demand.first, forecast.turn);
+      demand.reply_bytes = std::max(demand.reply_bytes, static_cast<size_t>(forecast.bytes));
+    }
+  }
+  if (!window.is_calm() || !window.has_room(demand.first)) demand.sender = sender_of(request);
+  if (request.caller != nullptr) {
+    const size_t input = demand.client == taking_from_ ? input_bytes_ : 0;
+    demand.requests =
+        std::max(request.caller->replies().size(), input / std::max<size_t>(bytes, 1));
+  }
+  return demand;
+}
+
+bool AdmitStage::would_queue(const Request& request) {
+  return requests_.config.slow_lane &&
+         !scheduler_.window_of(request.seen()->shard).has_room(request.seen()->forecast.turn);
+}
+
+[[gnu::noinline, gnu::flatten]] bool AdmitStage::pass(Request& request) {
+  request.enter(Stage::kAdmit);
+  const routing::ShardId server = choose_server(request);
+  if (is_exempt(request)) {
+    open_runs_.close_all();
+    return true;
+  }
+  if (Run* run = open_runs_.find(server)) {
+    if (run->client() == request.access.client_id && request.bundle() == nullptr &&
+        !request.is_costly() && pass_in_open_run(request, request.call(), server))
+      return true;
+    if (const Duration cost = request.is_costly() ? request.seen()->forecast.turn : Duration::max();
+        run->client() == request.access.client_id && run->has_room_for(cost)) {
+      run->add(is_slow(request), bytes_of(request), cost);
+      request.run = run;
+      return true;
+    }
+    open_runs_.close(*run);
+  }
+
+  Window& window = scheduler_.window_of(server);
+  const Demand demand = demand_of(request, window);
+  Admission admission = window.admit(demand);
+  // A cheap fill spares Redis more than it costs.
+  const bool may_wait =
+      request.access.may_wait &&
+      (request.decision.action != hot::Decision::Action::kFill || request.is_costly());
+  if (admission == Admission::kWait && !may_wait) admission = Admission::kLight;
+  if (admission != Admission::kWait) {
+    open_run(request, window, demand, admission);
     return true;
   }
   ++requests_.counters.slow_lane_waits;
-  auto turn = std::make_unique<Turn>(*this, request);
-  Turn& waiter = *turn;
+  auto turn = std::make_unique<Turn>(requests_, request, server);
+  window.enqueue(*turn, demand);
   request.wait(std::move(turn));
-  slow_lane_.enqueue(waiter, seen.demand);
   return false;
 }
 
+void AdmitStage::open_run(Request& request, Window& window, const Demand& demand,
+                          Admission admission) {
+  const resp::Lane& lane = request.access.lane;
+  has_lone_run_ = demand.client != taking_from_;
+  if (has_lone_run_) open_runs_.close_all();
+  Run& run = window.open(demand, admission, lane.track() != resp::Track::kReads);
+  open_runs_.add(run);
+  if (window.wants_timing(run, demand)) open_runs_.time(run, lane, request.links());
+  run.add(is_slow(request), bytes_of(request), demand.first);
+  request.run = &run;
+}
+
 void AdmitStage::send_due() {
-  slow_lane_.give_due_turns();
-  while (!due_.empty()) {
-    Request& request = due_.front()->request;
-    Observation& seen = *request.seen();
-    // Servers may have come and gone, and more may be known of what it costs.
-    seen.demand.shard = requests_.shard_of(request);
-    if (requests_.backends.is_held_up(seen.demand.shard) && request.caller != nullptr &&
-        request.spec.only_reads() && request.access.oldest_unanswered == hot::kNoTicket) {
-      request.wait_for_replies(Stage::kOrder);  // It can take the spare lane.
-      continue;
-    }
-    seen.pass = due_.front()->take_pass();
-    request.go_on();
-    requests_.meter.refresh(seen, request.job());
-    if (!replicas_.is_in_use()) request.extras->replica.reset();
-    choose_server(request);
-    next_(request);
+  for (Window* window : scheduler_.busy_windows()) {
+    while (FairQueue::Waiter* waiter = window->next())
+      give_turn(static_cast<Turn*>(waiter)->request);
   }
 }
 
+void AdmitStage::give_turn(Request& request) {
+  Caller* caller = request.caller;
+  request.go_on();
+  // Servers may have come and gone, and more may be known of what it costs.
+  if (!replicas_.is_in_use()) request.extras->replica.reset();
+  const routing::ShardId server = choose_server(request);
+  if (request.seen() != nullptr) requests_.meter.refresh(*request.seen(), request.job());
+
+  if (caller != nullptr) begin_input(*caller, caller->unused_input());
+  if (!is_exempt(request)) {
+    Window& window = scheduler_.window_of(server);
+    open_run(request, window, demand_of(request, window), Admission::kTurn);
+  }
+  next_(request);
+  if (caller != nullptr) caller->take_more_input();
+  end_input();
+}
+
 routing::ShardIds AdmitStage::tick() {
-  const Backends& backends = requests_.backends;
-  const bool is_on = requests_.config.slow_lane;
   routing::ShardIds servers;
-  for (const routing::Shard& shard : backends.topology.shards()) {
+  for (const routing::Shard& shard : requests_.backends.topology.shards()) {
     servers.insert(shard.id());
-    if (backends.is_held_up(shard.id()) || !is_on) slow_lane_.let_all_through(shard.id());
-    if (!shard.primary().owes_shared_replies()) slow_lane_.write_off_overdue(shard.id());
-    for (const routing::Replica* replica : shard.replicas()) {
+    tick(shard.id(), shard.primary(), true);
+    for (routing::Replica* replica : shard.replicas()) {
       servers.insert(replica->id());
-      if (!replica->is_usable() || !is_on) slow_lane_.let_all_through(replica->id());
-      if (replica->in_flight() == 0) slow_lane_.write_off_overdue(replica->id());
+      tick(replica->id(), replica->server(), replica->is_usable());
     }
   }
-  slow_lane_.forget_all_but(servers);
+  scheduler_.tick(servers);
   return servers;
+}
+
+void AdmitStage::tick(routing::ShardId id, backend::Server& server, bool is_usable) {
+  Window& window = scheduler_.window_of(id);
+  // A round trip that grew with the queue would let the queue grow further.
+  if (requests_.clock.now() - window.last_contended() >
+      kChecksToRenewRoundTrip * server.target().health_check_period)
+    server.renew_round_trip();
+  window.tick(server.round_trip(), server.timeout());
+  if (!is_usable || !requests_.config.slow_lane) window.let_all_through();
 }
 
 }  // namespace heatsink::proxy

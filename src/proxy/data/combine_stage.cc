@@ -61,6 +61,7 @@ bool CombineStage::may_follow(Request& request) {
   if (const std::shared_ptr<Mget> mget = std::move(series->last_mget)) {
     // It could not be sent again in its order if the round failed.
     --series->gathered_count;
+    mget->request->access.may_wait = false;  // The request in hand would overtake it.
     send_alone(*mget);
   } else if (!series->merges && series->gathered_count > 0 && series->round == nullptr &&
              series->rests_until <= requests_.clock.now()) {
@@ -123,11 +124,15 @@ bool CombineStage::share(Request& request) {
            shards.size()] = true;
   const uint64_t id = series_id(std::hash<decltype(shards)>()(shards), request.access.lane);
   Series* found = find(id);
+  const routing::Topology& topology = requests_.backends.topology;
   const size_t gathered_keys = found != nullptr && found->keys ? found->keys->size() : 0;
   if (request.access.oldest_unanswered != hot::kNoTicket ||
       requests_.cache.policies().has_limits() || request.is_costly() ||
       requests_.clock.now() < merge_again_at_ || (found != nullptr && !found->merges) ||
-      gathered_keys + call.key_count() > kMostKeysInAnMget || !call.is_cacheable())
+      gathered_keys + call.key_count() > kMostKeysInAnMget || !call.is_cacheable() ||
+      request.can_be_overtaken ||
+      (gathered_keys > 0 &&
+       found->keys->shares_a_group_with(call, request.more().hot_keys, topology)))
     return requests_.forward_if(requests_.is_within_limit(request), request);
 
   request.keep_call();
@@ -136,7 +141,8 @@ bool CombineStage::share(Request& request) {
   extras.spared = series.gathered_count++ > 0 ? 1 : 0;
   extras.mget_key_hits = extras.spared * extras.hot_keys.size();
   if (!series.keys) series.keys = make_pooled<KeyUnion>();
-  series.last_mget = make_pooled<Mget>(Mget{&request, series.keys->add(call, extras.hot_keys)});
+  series.last_mget =
+      make_pooled<Mget>(Mget{&request, series.keys->add(call, extras.hot_keys, topology)});
   series.gathered.push(
       [this, keys = series.keys, mget = series.last_mget](const resp::Reply& reply) {
         if (mget->request == nullptr) return;
@@ -214,7 +220,9 @@ void CombineStage::end_round(Series& series, const resp::Reply& reply) {
     merge_again_at_ = now + kMergePause;
   // A costly read that many want would otherwise run without a break, and keep the shard busy.
   const bool rests = round.is_costly() && requests_.config.slow_lane && round.extras->reads > 1;
-  series.rests_until = now + (rests ? round.seen()->demand.time : Duration::zero());
+  series.rests_until =
+      now + (rests ? std::min<Duration>(round.seen()->forecast.turn, now - round.seen()->since)
+                   : Duration::zero());
   make_due(series);
 }
 

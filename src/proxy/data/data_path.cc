@@ -5,9 +5,9 @@ namespace heatsink::proxy {
 DataPath::DataPath(const config::Config& config, Backends& backends, TurnClock& clock,
                    const std::function<void(Time)>& ring_at, report::ProxyCounters& counters,
                    uint64_t seed)
-    : slow_lane_(clock, ring_at),
-      requests_(config, backends, slow_lane_, clock, counters, seed),
-      replicas_(config, backends, slow_lane_),
+    : scheduler_(clock, ring_at, counters),
+      requests_(config, backends, clock, counters, seed),
+      replicas_(config, backends, scheduler_),
       order_(requests_, replicas_,
              [this](Request& request) { return combine_.may_follow(request); }),
       cache_(requests_,
@@ -15,7 +15,7 @@ DataPath::DataPath(const config::Config& config, Backends& backends, TurnClock& 
               [this](const Request& request) { return combine_.may_share(request); }},
              [this](Request& request) { run(Stage::kCombine, request); }),
       combine_(requests_, ring_at, [this](Request& request) { run(Stage::kAdmit, request); }),
-      admit_(requests_, slow_lane_, replicas_, ring_at,
+      admit_(requests_, scheduler_, replicas_,
              [this](Request& request) { run(Stage::kUpstream, request); }) {}
 
 [[gnu::noinline, gnu::flatten]] void DataPath::run(Stage from, Request& request) {
@@ -24,6 +24,7 @@ DataPath::DataPath(const config::Config& config, Backends& backends, TurnClock& 
   if (from <= Stage::kCombine && !combine_.pass(request)) return;
   if (from <= Stage::kAdmit && !admit_.pass(request)) return;
   upstream_.send(request);
+  admit_.on_sent();
 }
 
 [[gnu::noinline, gnu::flatten]] void DataPath::go_on_from_look_up(Caller& caller,
@@ -79,7 +80,6 @@ void DataPath::configure() {
 void DataPath::tick() {
   requests_.slow_log.tick();
   requests_.meter.tick(admit_.tick());
-  order_.review();
 }
 
 void DataPath::on_break() {

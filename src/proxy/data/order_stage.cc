@@ -5,22 +5,27 @@
 
 namespace heatsink::proxy {
 
-void OrderStage::review() {
-  has_held_up_shard_ = std::ranges::any_of(
-      backends_.topology.shards(),
-      [this](const routing::Shard& shard) { return backends_.is_held_up(shard.id()); });
-  needs_care_ = redirects_ || has_held_up_shard_ || replicas_.is_in_use();
-}
-
 [[gnu::noinline]] bool OrderStage::is_plain_after_all(const Caller& caller,
                                                       const hot::Access& access) const {
-  return !has_held_up_shard_ && access.via == hot::Via::kShared &&
-         caller.trail.key_guard.is_idle(access) && !replicas_.stands_in_for_primary(access);
+  return access.via == hot::Via::kShared && caller.trail.key_guard.is_idle(access) &&
+         !replicas_.stands_in_for_primary(access);
 }
 
-bool OrderStage::is_held_up(const command::Call& call, int db) const {
-  const auto is_stuck = [this](const auto& shard) { return backends_.is_held_up(shard.id()); };
-  return call.spec().only_reads() && backends_.any_shard_of(call, db, is_stuck);
+// Returns false if the client's earlier requests must be answered first.
+bool OrderStage::take_track(Request& request) {
+  Caller& caller = *request.caller;
+  const resp::Track need = request.spec.track;
+  if (carries(caller.lane().track(), need) || caller.links() != nullptr) return true;
+  if (request.access.oldest_unanswered != hot::kNoTicket &&
+      hot::guard_is_on("a client is on one track at a time")) {
+    caller.trail.looks_ahead = Trail::kLooksAhead;
+    return false;
+  }
+  // One that has waited is in a pipeline that mixes, and the rest of that needn't wait again.
+  const bool has_waited = &request.access.lane != &caller.lane();
+  caller.set_track(has_waited ? resp::Track::kMixed : need);
+  if (has_waited) request.set_track(resp::Track::kMixed);
+  return true;
 }
 
 bool OrderStage::must_wait(Request& request) {
@@ -45,26 +50,17 @@ bool OrderStage::pass(Request& request) {
     requests_.finish(request, {refusal});
     return false;
   }
-  if (request.bundle() != nullptr) return true;  // EXEC's row in own_commands.cc has ordered it.
-  if (must_wait(request)) {
+  // EXEC's row in own_commands.cc has done the rest for a transaction.
+  if (!take_track(request) || (request.bundle() == nullptr && must_wait(request))) {
     request.wait_for_replies(Stage::kOrder);
     return false;
   }
 
-  Caller& caller = *request.caller;
+  if (request.bundle() != nullptr) return true;
   if (replicas_.stands_in_for_primary(access)) access.via = hot::Via::kReplica;
   request.can_be_overtaken = redirects_ && backends_.can_be_overtaken(request.call());
   // Nothing keeps redirected requests in order on private connections.
-  if (redirects_ && access.via == hot::Via::kPrivate) caller.hold();
-  if (has_held_up_shard_ && access.via == hot::Via::kShared &&
-      access.oldest_unanswered == hot::kNoTicket && is_held_up(request.call(), request.db)) {
-    // Nothing orders the spare lane with the client's own, or with the cache's fills.
-    const resp::Lane spare = access.lane.spare();
-    request.keep_call(&spare);
-    access.via = hot::Via::kSharedRead;
-    ++requests_.counters.spare_reads;
-    if (hot::guard_is_on("a read on the spare lane is alone")) caller.hold();
-  }
+  if (redirects_ && access.via == hot::Via::kPrivate) request.caller->hold();
   return true;
 }
 

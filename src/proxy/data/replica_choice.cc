@@ -61,7 +61,7 @@ bool ReplicaChoice::stands_in_for_primary(const hot::Access& access) const {
     const routing::Replica& replica = *replicas[(turn_ + i) % replicas.size()];
     if (!replica.is_usable()) continue;
     if (replica.id() == preferred) return replica.id();
-    const size_t load = replica.in_flight() + slow_lane_.waiting(replica.id());
+    const size_t load = replica.in_flight() + scheduler_.waiting(replica.id());
     if (load < least) best = replica.id();
     least = std::min(least, load);
   }

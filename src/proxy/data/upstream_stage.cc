@@ -27,6 +27,8 @@ void UpstreamStage::tell_cache(Request& request, routing::Detour detour) {
       if (extras.bundle) access.via = hot::Via::kTransaction;
       if (extras.replica) access.via = hot::Via::kReplica;
       request.decision = cache.look_again(access, requests_.clock.now());
+      if (request.decision.command != nullptr && !extras.bundle)
+        request.hot_command = request.decision.command->id;
     }
   }
   if (request.decision.action != hot::Decision::Action::kFill) return;

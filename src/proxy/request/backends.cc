@@ -43,6 +43,12 @@ void Backends::ask_time(routing::ShardId shard, const resp::Lane& lane, routing:
   connection.send(std::move(done)).append("*1\r\n$4\r\nTIME\r\n");
 }
 
+Time Backends::silent_since(routing::ShardId shard, const resp::Lane& lane) const {
+  if (routing::Replica* replica = topology.find_replica(shard))
+    return replica->server().silent_since(lane);
+  return topology.find_shard(shard) != nullptr ? primary(shard).silent_since(lane) : Time::max();
+}
+
 bool Backends::track(std::string_view key, const resp::Lane& lane) {
   backend::Server& server = primary(shard_of(key, lane.db()));
   backend::ChangeFeed& changes = server.changes();

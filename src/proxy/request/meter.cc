@@ -18,26 +18,23 @@ namespace {
 constexpr uint64_t kTicksPerShortest = 50;
 constexpr Micros kStandsOutBy{200};
 constexpr Micros kUnmeasuredTurn{250};
-constexpr Millis kWaryFor{250};
 
 // From TIME's reply.
-std::optional<int64_t> micros_in(std::string_view reply) {
+std::optional<Micros> time_in(std::string_view reply) {
   if (!reply.starts_with("*2\r\n$")) return std::nullopt;
   std::string_view rest = resp::elements_of(reply);
   const std::optional<int64_t> seconds = parse_integer(resp::text_in(resp::take_value(rest)));
   const std::optional<int64_t> micros = parse_integer(resp::text_in(rest));
   if (!seconds || !micros) return std::nullopt;
-  return *seconds % 1'000'000'000 * 1'000'000 + *micros % 1'000'000;
+  return Seconds(*seconds % 1'000'000'000) + Micros(*micros % 1'000'000);
 }
 
 }  // namespace
 
 Meter::Meter(const config::Config& config, const hot::Policies& policies, Backends& backends,
-             SlowLane& slow_lane, SlowLog& slow_log, TurnClock& clock,
-             report::ProxyCounters& counters, uint64_t seed)
+             SlowLog& slow_log, TurnClock& clock, report::ProxyCounters& counters, uint64_t seed)
     : config_(config),
       backends_(backends),
-      slow_lane_(slow_lane),
       slow_log_(slow_log),
       clock_(clock),
       counters_(counters),
@@ -49,30 +46,20 @@ Meter::Meter(const config::Config& config, const hot::Policies& policies, Backen
   loads_.configure(config);
 }
 
-std::shared_ptr<Observation> Meter::observe(const hot::Job& job, const hot::Sender& sender,
-                                            bool is_alone) {
+std::shared_ptr<Observation> Meter::observe(const hot::Job& job, bool is_alone) {
   const uint64_t kind = job.kind();
   auto made =
       make_pooled<Observation>(Observation{.kind = kind,
                                            .stands_for = sampler_.take(),
                                            .forecast = book_.foresee(job, kind, clock_.now()),
+                                           .shard = static_cast<routing::ShardId>(job.shard),
                                            .since = clock_.now()});
   Observation& seen = *made;
   book_.count_requests(seen.stands_for);
-  // Until a reply shows how large they are, only a few clients' reads go at once: together they
-  // could pass Redis's output limit for the connection. One client's pipeline could do that
-  // directly too.
-  const bool is_wary = clock_.now() < wary_until_;
-  if (is_wary) sampler_.take_next();
-  if ((seen.forecast.is_unmeasured || (is_wary && !seen.forecast.is_size_known)) && is_alone &&
-      job.spec.only_reads())
+  // Until a reply shows what they cost, only a few clients' reads go at once.
+  if (seen.forecast.is_unmeasured && is_alone && job.spec.only_reads())
     seen.forecast.turn = std::max(seen.forecast.turn, kUnmeasuredTurn);
   if (const auto key = job.first_key()) seen.key_is_hot = loads_.why_is_hot(*key, job.db);
-  // Each hot key has turns of its own. On other keys each sender of a kind has, so that a storm
-  // over many keys gets no more turns than a bystander.
-  seen.demand = {static_cast<routing::ShardId>(job.shard),
-                 seen.key_is_hot ? seen.forecast.own_id : seen.forecast.kind_id + sender.id,
-                 seen.forecast.turn, static_cast<size_t>(seen.forecast.bytes)};
   return made;
 }
 
@@ -95,8 +82,8 @@ void Meter::before_sending(const std::shared_ptr<Observation>& seen, const hot::
   seen->is_on_one_shard = job.key_count() == 1 || (job.key_count() > 1 && !job.spec.splits());
   seen->scope = access.lane.scope();
   seen->ticket = access.ticket;
-  seen->is_timed = book_.on_sent(seen->forecast, !time_refused_until_.contains(seen->scope),
-                                 !seen->records.empty(), clock_.now());
+  seen->is_timed =
+      book_.on_sent(seen->forecast, may_time(access.lane), !seen->records.empty(), clock_.now());
   if (!seen->is_timed) return;
   ++counters_.timed_requests;
   ask_time(seen, access.lane, links);
@@ -105,21 +92,25 @@ void Meter::before_sending(const std::shared_ptr<Observation>& seen, const hot::
 
 void Meter::ask_time(const std::shared_ptr<Observation>& seen, const resp::Lane& lane,
                      routing::Links* links) {
-  backends_.ask_time(seen->demand.shard, lane, links,
+  backends_.ask_time(seen->shard, lane, links,
                      [this, seen](const resp::Reply& reply) { on_time(*seen, reply); });
 }
 
-void Meter::on_time(Observation& seen, const resp::Reply& reply) {
+std::optional<Micros> Meter::read_time(const resp::Reply& reply, uint64_t scope) {
   if (reply.bytes.starts_with("-NOPERM") || reply.bytes.starts_with("-ERR unknown command")) {
     LOG_IF(WARNING, !std::exchange(has_warned_, true))
-        << "a backend refuses TIME, so heatsink can't tell which requests are costly: "
+        << "a backend refuses TIME, so heatsink can only estimate what requests cost: "
         << printable(resp::first_line(reply.bytes));
-    time_refused_until_[seen.scope] = clock_.now() + Seconds(60);
+    time_refused_until_[scope] = clock_.now() + Seconds(60);
   }
-  const std::optional<int64_t> time = micros_in(reply.bytes);
+  return time_in(reply.bytes);
+}
+
+void Meter::on_time(Observation& seen, const resp::Reply& reply) {
+  const std::optional<Micros> time = read_time(reply, seen.scope);
   if (!time) return;
   auto& [first, before, after] = seen.times;
-  seen.times[seen.times_heard++] = *time;
+  seen.times[seen.times_heard++] = time->count();
   // A request that was redirected, or held back for that, ran at another time.
   if (seen.times_heard < 3 || (seen.is_on_one_shard && !seen.ran_between)) return;
 
@@ -127,7 +118,7 @@ void Meter::on_time(Observation& seen, const resp::Reply& reply) {
   const int64_t micros = std::max<int64_t>(after - before, 0) - of_time_itself;
   book_.on_timed(seen.forecast, static_cast<float>(micros));
   slow_log_.on_timed(seen.ticket, Micros(micros));
-  note_round_trip(seen.demand.shard, clock_.now() - seen.since - Micros(micros));
+  note_round_trip(seen.shard, clock_.now() - seen.since - Micros(micros));
 }
 
 void Meter::on_reply(Observation& seen, const resp::Reply& reply) {
@@ -136,30 +127,18 @@ void Meter::on_reply(Observation& seen, const resp::Reply& reply) {
   hot::Finding finding{seen.request_bytes + reply.bytes.size(), reply.unanswered, seen.is_timed,
                        round_trip};
   if (!reply.unanswered) {
-    RoundTrips& trips = note_round_trip(seen.demand.shard, round_trip);
+    RoundTrips& trips = note_round_trip(seen.shard, round_trip);
     finding.delay = round_trip - trips.shortest();
     finding.stood_out = round_trip > 2 * trips.usual + kStandsOutBy;
     trips.usual += trips.usual == Duration::zero() ? round_trip : (round_trip - trips.usual) / 64;
-  } else if (seen.pass && 2 * round_trip >= Millis(config_.timeout_ms)) {
-    // Otherwise each would wait for the one before it to time out.
-    slow_lane_.let_all_through(seen.demand.shard);
   }
   book_.on_reply(seen.forecast, finding);
-  seen.pass = {};
 }
 
 Meter::RoundTrips& Meter::note_round_trip(routing::ShardId shard, Duration round_trip) {
   RoundTrips& trips = round_trips_[shard];
-  if (round_trip < trips.shortest_now) {
-    trips.shortest_now = std::max(round_trip, Duration::zero());
-    slow_lane_.set_round_trip(shard, trips.shortest());
-  }
+  trips.shortest_now = std::clamp(round_trip, Duration::zero(), trips.shortest_now);
   return trips;
-}
-
-void Meter::beware() {
-  wary_until_ = clock_.now() + kWaryFor;
-  sampler_.take_next();
 }
 
 void Meter::tick(const routing::ShardIds& servers) {

@@ -18,9 +18,9 @@ struct BehindReplies final : Request::Place {};
   extras->kept = kept;
 }
 
-[[gnu::noinline]] void Request::wait(std::unique_ptr<Place> place) {
+[[gnu::noinline]] void Request::wait(std::unique_ptr<Place> in_queue) {
   keep_call();
-  extras->place = std::move(place);
+  extras->place = std::move(in_queue);
   if (caller == nullptr) return;
   assert(caller->waiting_ == nullptr || caller->waiting_ == this);
   caller->waiting_ = this;
@@ -44,6 +44,7 @@ struct BehindReplies final : Request::Place {};
   wait(std::make_unique<BehindReplies>());
   stage_ = stage;
   hot_command = 0;
+  place.reset();
   extras->seen.reset();
   extras->replica.reset();
   extras->hot_commands.clear();

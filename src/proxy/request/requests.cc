@@ -18,8 +18,8 @@ bool is_outage(const resp::Reply& error) {
 
 }  // namespace
 
-Requests::Requests(const config::Config& settings, Backends& servers, SlowLane& slow_lane,
-                   TurnClock& turn_clock, report::ProxyCounters& totals, uint64_t seed)
+Requests::Requests(const config::Config& settings, Backends& servers, TurnClock& turn_clock,
+                   report::ProxyCounters& totals, uint64_t seed)
     : config(settings),
       backends(servers),
       clock(turn_clock),
@@ -31,13 +31,11 @@ Requests::Requests(const config::Config& settings, Backends& servers, SlowLane& 
           },
           [this](std::string_view key) { return backends.topology.group_of(key); }, clock.now()),
       slow_log(backends, clock, counters),
-      meter(config, cache.policies(), backends, slow_lane, slow_log, clock, counters, seed) {}
+      meter(config, cache.policies(), backends, slow_log, clock, counters, seed) {}
 
 Request& Requests::start_own(const command::Call& call, const resp::Lane& lane) {
-  // Nothing orders the spare lane with the others, so it has no part in the cache's fills.
-  const hot::Via via = lane.is_spare() ? hot::Via::kSharedRead : hot::Via::kShared;
   const uint64_t key_hash = cache.hash_key(call.key(0));
-  return start_part({call, lane, take_ticket(), 0, hot::kNoTicket, key_hash, via});
+  return start_part({call, lane, take_ticket(), 0, hot::kNoTicket, key_hash});
 }
 
 routing::ShardId Requests::shard_of(const Request& request) const {
@@ -46,18 +44,18 @@ routing::ShardId Requests::shard_of(const Request& request) const {
 }
 
 [[gnu::noinline]] void Requests::observe(Request& request) {
-  static const hot::Sender no_one;
-  Caller* caller = request.caller;
-  const bool is_alone = caller != nullptr && request.access.oldest_unanswered == hot::kNoTicket;
-  request.more().seen = meter.observe(request.job(shard_of(request)),
-                                      caller != nullptr ? caller->sender() : no_one, is_alone);
+  const bool is_alone =
+      request.caller != nullptr && request.access.oldest_unanswered == hot::kNoTicket;
+  request.more().seen = meter.observe(request.job(shard_of(request)), is_alone);
 }
 
 [[gnu::noinline]] void Requests::count(Request& request, bool sent) {
   Observation& seen = *request.seen();
   meter.count(seen, request.job(), sent, request.caller->sender());
   // What may block takes time that isn't Redis's.
-  if (request.call().blocks() || request.spec.has(command::kAdmin)) request.extras->seen.reset();
+  if (request.call().blocks() || request.spec.has(command::kAdmin) ||
+      request.spec.needs_own_connection())
+    request.extras->seen.reset();
 }
 
 [[gnu::noinline]] void Requests::throttle(Request& request, const command::Call& call) {
@@ -70,6 +68,7 @@ routing::ShardId Requests::shard_of(const Request& request) const {
 
 [[gnu::noinline]] void Requests::finish_unusual(Request& request, const resp::Reply& received) {
   if (!request.extras) {
+    show_cache(request, received);
     count_hot(request.hot_command, request, received);
     return request.PendingReply::complete(received);
   }
@@ -82,6 +81,7 @@ routing::ShardId Requests::shard_of(const Request& request) const {
   resp::Reply reply = bytes ? resp::Reply{bytes.view(), &bytes, received.unanswered} : received;
   if (SharedBytes stale = extras->fill ? extras->fill->land(reply) : SharedBytes())
     reply = resp::Reply::of(bytes = std::move(stale));
+  show_cache(request, received);
   if (request.outcome != Outcome::kGivenUp) count_reply(request, reply);
   if (extras->bundle && request.client_is_there())
     reply = resp::Reply::of(bytes = extras->bundle->conclude(reply));
@@ -89,6 +89,12 @@ routing::ShardId Requests::shard_of(const Request& request) const {
   if (extras->then) std::move(*extras->then).answer(reply);
   request.PendingReply::complete(reply);
   extras->riders.answer_all(reply);
+}
+
+void Requests::show_cache(const Request& request, const resp::Reply& reply) {
+  if (request.hot_command != 0 && request.stage() == Stage::kUpstream &&
+      !resp::is_error(reply.bytes))
+    cache.on_reply(request.hot_command, request.protocol, request.track, reply.bytes, clock.now());
 }
 
 void Requests::count_reply(const Request& request, const resp::Reply& reply) {

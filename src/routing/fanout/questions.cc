@@ -44,8 +44,9 @@ void send_past_script(const Topology& topology, const resp::Lane& lane,
   Gather replies(std::move(done), longest, Tolerate::kErrors);
   for (const Shard& shard : topology.shards()) {
     // A user's request must run as that user.
-    backend::Connection& past = lane.login() ? shard.primary().connection(lane.with_db(0).spare())
-                                             : shard.primary().control(lane.protocol());
+    backend::Connection& past =
+        lane.login() ? shard.primary().connection(lane.with_db(0).on(resp::Track::kAside))
+                     : shard.primary().control(lane.protocol());
     past.send(replies.part()).append(request.bytes);
   }
 }

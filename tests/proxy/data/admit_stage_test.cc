@@ -10,18 +10,21 @@ class AdmitStageTest : public StageTest {
   bool offer_costly(FakeCaller& caller, const std::string& words) {
     Request& request = start(caller, words);
     requests.observe(request);
-    request.seen()->demand.time = request.seen()->forecast.turn = Millis(5);
-    return offer(stage, request);
+    request.seen()->forecast.turn = Millis(5);
+    const bool passes = offer(stage, request);
+    stage.on_sent();
+    return passes;
   }
 
-  ReplicaChoice replicas{config, backends, slow_lane};
-  AdmitStage stage{requests, slow_lane, replicas, [](Time /*time*/) {}, next};
+  ReplicaChoice replicas{config, backends, scheduler};
+  AdmitStage stage{requests, scheduler, replicas, next};
 };
 
 TEST_F(AdmitStageTest, KeepsACostlyRequestAndItsClientUntilTheOneAheadIsAnswered) {
   EXPECT_TRUE(offer_costly(one, "SMEMBERS a"));
   EXPECT_FALSE(offer_costly(two, "SMEMBERS b"));
   EXPECT_TRUE(offer(stage, start(three, "GET c")));
+  stage.on_sent();
   stage.send_due();
   EXPECT_TRUE(passed.size() == 2 && two.is_parked());
 
@@ -44,11 +47,26 @@ TEST_F(AdmitStageTest, NeverSendsTheRequestOfAClientThatLeftThoughItsTurnHadCome
   EXPECT_EQ(passed[0]->call().key(0), "c");
 }
 
+TEST_F(AdmitStageTest, SendsRedisNothingOfItsOwnUntilThereIsAQueue) {
+  stage.begin_input(one, 0);
+  for (int i = 0; i < 100; ++i) EXPECT_TRUE(offer(stage, start(one, "GET a")));
+  stage.end_input();
+  EXPECT_EQ(passed.front()->run, passed.back()->run);
+  while (!passed.empty()) answer_oldest("$-1\r\n");
+  offer_costly(one, "SMEMBERS a");
+  EXPECT_EQ(backends.times_asked, 0);
+
+  offer_costly(two, "SMEMBERS b");
+  answer_oldest(":1\r\n");
+  stage.send_due();
+  EXPECT_EQ(backends.times_asked, 2);
+}
+
 TEST_F(AdmitStageTest, ForgetsARequestThatStartsAgain) {
   offer_costly(one, "SMEMBERS a");
   offer_costly(two, "SMEMBERS b");
   two.waiting()->wait_for_replies(Stage::kOrder);
-  EXPECT_EQ(slow_lane.waiting(topology.shards()[0].id()), 0);
+  EXPECT_EQ(scheduler.waiting(topology.shards()[0].id()), 0);
   EXPECT_TRUE(two.waiting()->is_due());
 }
 

@@ -7,7 +7,7 @@ namespace {
 
 class OrderStageTest : public StageTest {
  protected:
-  ReplicaChoice replicas{config, backends, slow_lane};
+  ReplicaChoice replicas{config, backends, scheduler};
   bool may_follow = false;
   OrderStage stage{requests, replicas, [this](Request& /*request*/) { return may_follow; }};
 };
@@ -46,14 +46,20 @@ TEST_F(OrderStageTest, AsksWhetherARequestMayFollowASharedRead) {
   EXPECT_FALSE(offer(stage, start(one, "GET c")));
 }
 
-TEST_F(OrderStageTest, PutsOnlyALoneReadOnTheSpareLane) {
-  backends.seems_held_up = true;
-  stage.review();
-  offer(stage, start(one, "GET a"));
+TEST_F(OrderStageTest, KeepsAWriteUntilTheReadsBeforeItAreAnsweredAndThenMixes) {
   offer(stage, start(two, "SET a 1"));
-  offer(stage, start(two, "GET a"));
-  EXPECT_TRUE(passed[0]->access.lane.is_spare() && one.is_parked());
-  EXPECT_FALSE(passed[1]->access.lane.is_spare() || passed[2]->access.lane.is_spare());
+  EXPECT_EQ(two.lane().track(), resp::Track::kWrites);
+  offer(stage, start(one, "GET a"));
+  EXPECT_EQ(one.lane().track(), resp::Track::kReads);
+
+  Request& write = start(one, "SET a 2");
+  EXPECT_FALSE(offer(stage, write));
+  answer_oldest("+OK\r\n");
+  answer_oldest("$1\r\n1\r\n");
+  ASSERT_TRUE(write.is_due());
+  write.go_on();
+  EXPECT_TRUE(offer(stage, write) && offer(stage, start(one, "GET a")));
+  EXPECT_EQ(write.access.lane.track(), resp::Track::kMixed);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "heatsink/proxy/request/requests.h"
+#include "heatsink/proxy/schedule/scheduler.h"
 #include "heatsink/routing/topology/fixed_topology.h"
 #include "proxy/fake_backends.h"
 #include "support/parsed_command.h"
@@ -27,6 +28,8 @@ class FakeCaller final : private net::Stream::Owner, public Caller {
  private:
   const hot::Sender& sender() override { return sender_; }
   bool tracks_keys() const override { return false; }
+  bool has_hung_up() const override { return false; }
+  void take_more_input() override {}
   size_t on_input(std::string_view bytes) override { return bytes.size(); }
   void on_input_end(int /*error*/) override {}
   void on_flushed(int /*error*/) override {}
@@ -78,8 +81,8 @@ class StageTest : public ::testing::Test, public routing::Topology::Observer {
   report::ProxyCounters counters;
   routing::FixedTopology topology{loop, config, *this};
   FakeBackends backends{topology};
-  SlowLane slow_lane{clock, [](Time /*time*/) {}};
-  Requests requests{config, backends, slow_lane, clock, counters, 1};
+  Scheduler scheduler{clock, [](Time /*time*/) {}, counters};
+  Requests requests{config, backends, clock, counters, 1};
   std::deque<testing::ParsedCommand> commands;
   FakeCaller one{1, loop, counters};
   FakeCaller two{2, loop, counters};

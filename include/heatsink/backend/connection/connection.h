@@ -8,6 +8,7 @@
 #include "heatsink/backend/completion.h"
 #include "heatsink/backend/connection/failure.h"
 #include "heatsink/backend/connection/handshake.h"
+#include "heatsink/backend/connection/journal.h"
 #include "heatsink/backend/connection/listener.h"
 #include "heatsink/backend/connection/peer.h"
 #include "heatsink/backend/fence/fence_secret.h"
@@ -26,7 +27,7 @@
 
 // One pipelined connection to a redis-server. Replies are matched to requests by order alone, so
 // whenever that order is in doubt the connection is closed and all that is in flight fails.
-// Nothing is ever sent twice.
+// Only a shared connection for reads ever sends a request twice: see Journal.
 namespace heatsink::backend {
 
 class Connection final : private net::Stream::Owner {
@@ -43,6 +44,7 @@ class Connection final : private net::Stream::Owner {
     Completion::Target& request = waiting_.push(std::move(done));
     request.sent_at = now();
     request.replies_to_skip = replies_to_skip;
+    if (journal_) request.starts_at = journal_->end() + held_.size();
     ++in_flight_;
     ++requests_;
     replies_expected_ += 1 + replies_to_skip;
@@ -103,12 +105,19 @@ class Connection final : private net::Stream::Owner {
   // Since when it has owed a reply and said nothing; the latest time of all if it owes none.
   Time silent_since() const { return is_open() && in_flight_ > 0 ? last_heard_ : Time::max(); }
   uint64_t requests() const { return requests_; }
+  // Changes when it closes, and with it all that was set up on it.
+  uint64_t times_closed() const { return times_closed_; }
 
  private:
   enum class State : uint8_t { kClosed, kDialing, kHandshaking, kReady };
 
   Time now() const { return stream_.loop().now(); }
-  net::OutputQueue& output() { return is_open() ? stream_.output() : held_; }
+  net::OutputQueue& output() {
+    if (!is_open()) return held_;
+    stream_.schedule_flush();
+    return journal_ ? held_ : stream_.output();
+  }
+  void release_held();
   // Whether it only asks about the server, and carries nothing that anyone depends on.
   bool only_tests() const { return role_ == Role::kProbe || role_ == Role::kHealth; }
   bool is_closed() const { return state_ == State::kClosed && waiting_.empty(); }
@@ -127,6 +136,7 @@ class Connection final : private net::Stream::Owner {
   void on_input_end(int error) override;
   void on_flushed(int error) override;
   void on_cut(int error);
+  void rewind();
   void check_silence();
 
   // Its opening and ending, in connection_life.cc.
@@ -168,11 +178,14 @@ class Connection final : private net::Stream::Owner {
   Handshake handshake_;
   size_t ahead_of_handshake_ = 0;  // Requests that were in flight when the lane changed.
   net::OutputQueue held_;          // Later ones wait here until the handshake has succeeded.
+  // With one, all requests gather in `held_`, and pass through it at the end of a turn.
+  std::unique_ptr<Journal> journal_;
   Peer::Tie tie_;
   std::string run_id_;
   bool identity_due_ = false;
   bool user_may_echo_ = false;
   int redials_ = 0;
+  uint64_t times_closed_ = 0;
   std::shared_ptr<const resp::Login> stand_in_;  // Its password stands in for the lane's.
   bool hanging_up_ = false;
   bool expects_unblocking_ = false;

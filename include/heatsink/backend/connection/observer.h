@@ -9,8 +9,6 @@
 
 namespace heatsink::backend {
 
-class Peer;
-
 // Hears from the servers, chiefly of what may have made a cached reply wrong.
 class Observer {
  public:
@@ -22,9 +20,6 @@ class Observer {
   virtual void on_group_left(size_t /*group*/) {}
   // A connection that carried clients' requests has ended: the server may have lost its data.
   virtual void on_disconnected() {}
-  // The server has closed a shared connection, as Redis does when the replies for it pass
-  // client-output-buffer-limit. What was in flight on it fails next.
-  virtual void on_shared_connection_cut(const Peer& /*server*/) {}
   // A server's address leads to another process now. See Peer::has_moved().
   virtual void on_address_moved() {}
   // A server has closed this login's connections and takes no new one, as when a user is deleted.

@@ -12,6 +12,7 @@
 #include "heatsink/base/time.h"
 #include "heatsink/net/loop.h"
 #include "heatsink/report/snapshot.h"
+#include "heatsink/resp/lane.h"
 
 namespace heatsink::backend {
 
@@ -58,6 +59,11 @@ class Peer {
   // For heatsink's own user. It is PING until a handshake has shown that ECHO is allowed.
   EchoBy echo_by() const { return allows_echo_ == true ? EchoBy::kEcho : EchoBy::kPing; }
 
+  // The shortest that any of its connections has had. Zero until there has been one.
+  Duration round_trip() const {
+    return round_trip_ == Duration::max() ? Duration::zero() : round_trip_;
+  }
+
   // The rest is for its connections to call.
   report::BackendStatus& status() { return status_; }
   bool must_try_echo() const { return target_.holds_data && !allows_echo_; }
@@ -73,7 +79,8 @@ class Peer {
   void on_failure(Role role, const Failure& failure);
   // An open connection has ended. It is `in_doubt` if a restart of the server could have ended it
   // without the other connections showing that.
-  void on_closed(Role role, bool in_doubt, bool may_have_tracked);
+  void on_closed(Role role, const resp::Lane& lane, bool in_doubt);
+  void note_round_trip(Duration time) { round_trip_ = std::min(round_trip_, time); }
   // The connection has had an error that a replica would give.
   virtual void on_replica_error(Connection& /*connection*/) {}
   // The server has closed a connection of this login, or has refused to open one.
@@ -108,6 +115,7 @@ class Peer {
   report::BackendStatus status_;  // Less what the connections count for themselves.
   int open_connections_ = 0;
   bool in_touch_ = false;  // It has answered, and some connection has been open ever since.
+  Duration round_trip_ = Duration::max();
   std::string run_id_;
   Tie ties_ = std::make_shared<bool>();
   int strays_ =

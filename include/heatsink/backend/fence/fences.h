@@ -50,6 +50,12 @@ class Fences {
   bool is_discarding() const { return search_.discarding; }
   size_t size() const { return fences_.size(); }
   void clear();
+  // These two are for a connection that sends its requests again, or all of them but the first.
+  void rewind() {
+    search_ = {};
+    checked_before_ = 0;
+  }
+  void drop_first();
 
  private:
   struct Fence {

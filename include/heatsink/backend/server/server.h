@@ -50,11 +50,16 @@ class Server final : public Peer {
   ChangeFeed& changes() { return changes_; }
   EvictionPolicy::Kind evicts_by() const { return eviction_.kind(); }
   bool has_shared_connection() const { return std::ranges::any_of(shared_, &Connection::is_open); }
-  bool owes_shared_replies() const { return std::ranges::any_of(shared_, &Connection::in_flight); }
-  // Whether a shared connection is stuck though the server answers on another. CLIENT PAUSE WRITE
-  // does that to a connection from its first write on.
-  bool is_held_up() const { return held_up_; }
+  // Since when the lane's connection has owed a reply and said nothing, or the latest time of all.
+  Time silent_since(const resp::Lane& lane) const {
+    const Connection* known = lane.number() < by_lane_.size() ? by_lane_[lane.number()] : nullptr;
+    return known != nullptr ? known->silent_since() : Time::max();
+  }
   Duration network_time() const { return health_.network_time(); }
+  // The network may have become slower, so round_trip() starts again from the health check's.
+  void renew_round_trip() {
+    if (network_time() > Duration::zero()) round_trip_ = network_time();
+  }
 
   // The target must be like the old one. A new password or certificate is for connections to come.
   void update(Target target);
@@ -86,7 +91,6 @@ class Server final : public Peer {
   template <typename Visit>
   void for_each_connection(Visit visit);
 
-  void check_held_up();
   void probe_address();
   void on_working() override;
   void on_replica_error(Connection& connection) override;
@@ -98,8 +102,6 @@ class Server final : public Peer {
   void on_login_refused(const std::shared_ptr<const resp::Login>& login) override;
 
   Time next_probe_;
-  Time answered_while_silent_;
-  bool held_up_ = false;
   // Those that have had a connection closed by the server.
   std::set<std::weak_ptr<const resp::Login>, std::owner_less<>> cut_logins_;
   std::vector<std::unique_ptr<Connection>> shared_;
@@ -113,7 +115,6 @@ class Server final : public Peer {
   std::array<Connection, 2> controls_;
   ChangeFeed changes_;
   Connection probe_;
-  Connection pulse_;  // For check_held_up().
   LoginQueue logins_;
   HealthCheck health_;
   EvictionPolicy eviction_{health_.connection()};

@@ -22,7 +22,7 @@ namespace heatsink::hot {
 struct Forecast : RequestCost {
   Micros turn{};               // How much of the slow lane it takes. Zero if it is cheap.
   bool is_unmeasured = false;  // One like it is in flight, and none has been answered.
-  bool is_size_known = false;  // On this very key.
+  bool is_costly_on_its_key = false;
 
   uint64_t own_id = 0;
   uint64_t kind_id = 0;

@@ -108,9 +108,6 @@ class Client final : private net::Stream::Owner, public Caller {
   // Defers the request until the completion has its answer, which `then` is given too.
   using AfterAnswer = std::function<void(Client&, const resp::Request&, const resp::Reply&)>;
   backend::Completion defer_until_answered(AfterAnswer then);
-  // If all that it awaits is one read, and that passes the test, it gives the read up and makes it
-  // again. It does so only once for each.
-  void retry_sole_read_if(const std::function<bool(const command::Call&, int db)>& test);
 
   // A message that no request asked for: at once, or after the replies that are owed.
   enum class Order : uint8_t { kNow, kAfterReplies };
@@ -145,7 +142,7 @@ class Client final : private net::Stream::Owner, public Caller {
 
   // Whether replies can no longer reach it. What it sent before it went is still carried out.
   bool is_gone() const { return gone_; }
-  bool has_hung_up() const { return input_ended_ || gone_; }
+  bool has_hung_up() const override { return input_ended_ || gone_; }
   // Whether it will send no more, so that nothing should block on its behalf.
   bool is_leaving() const { return has_hung_up() || services_.draining; }
   bool takes_input() const { return input_allowed_ > 0; }
@@ -177,12 +174,14 @@ class Client final : private net::Stream::Owner, public Caller {
   void on_input_end(int error) override;
   void on_flushed(int error) override;
   void on_replies_piling_up() override;
+  void take_more_input() override;
 
   hot::Ticket take_ticket() { return services_.data.requests().take_ticket(); }
 
   bool must_log_in() const;
   bool can_take_request();
   void settle();
+  void choose_track(std::string_view input);
   const command::Spec* find_plain(const resp::Request& request) const;
   bool take(const resp::Request& request);
   bool take_any(const resp::Request& request);
@@ -212,7 +211,6 @@ class Client final : private net::Stream::Owner, public Caller {
   // still owed are given up, and the reads run again when there is room.
   size_t deep_reads_ = 0;
   bool holds_after_command_ = false;
-  bool is_retrying_read_ = false;
   bool authenticated_ = false;
   bool stalled_ = false;  // Input is waiting for its turn.
   bool is_taking_input_ = false;

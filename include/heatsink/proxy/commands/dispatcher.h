@@ -39,6 +39,7 @@ class Dispatcher final : public Commands {
   command::Catalog& catalog_;
   OwnCommands own_commands_;
   OwnCommand blocking_;  // For Redis's commands that may take any time.
+  OwnCommand threaded_;  // For modules' commands that may block their connection for a while.
   Time last_walk_;       // When a command that walks all clients or hot keys last ran.
 };
 

@@ -30,6 +30,9 @@ class DataPath {
   // Call it once a slice.
   void tick();
 
+  // Call these two around the requests that are taken from one piece of a client's input.
+  void begin_input(const Caller& caller, size_t bytes) { admit_.begin_input(caller, bytes); }
+  void end_input() { admit_.end_input(); }
   // The client's next reply will be the call's. A plain hit needs no Request.
   void serve(Caller& caller, const command::Call& call) {
     const hot::Access access =
@@ -44,8 +47,13 @@ class DataPath {
         order_.needs_care()) [[unlikely]]
       return go_on_from_look_up(caller, access, decision);
     // The stages between would have nothing to do.
-    upstream_.send_usual(requests_.start(caller, access, call.request().bytes.size(), false), call,
-                         caller.links());
+    Request& request = requests_.start(caller, access, call.request().bytes.size(), false);
+    const routing::Topology& topology = requests_.backends.topology;
+    const routing::ShardId shard =
+        topology.is_one_server() ? topology.shards().front().id() : place(request, call);
+    if (!admit_.pass_in_open_run(request, call, shard)) [[unlikely]]
+      return run(Stage::kAdmit, request);
+    upstream_.send_usual(request, call, caller.links());
   }
   // The same for a transaction, whose calls hold so many `bytes`.
   void serve(Caller& caller, const command::Call& exec, std::unique_ptr<Bundle> bundle,
@@ -63,15 +71,19 @@ class DataPath {
   Requests& requests() { return requests_; }
   hot::HotCache& cache() { return requests_.cache; }
   hot::LoadTable& loads() { return requests_.meter.loads(); }
-  const OrderStage& order() const { return order_; }
-  size_t waiting_for(routing::ShardId shard) { return slow_lane_.waiting(shard); }
+  size_t waiting_for(routing::ShardId shard) { return scheduler_.waiting(shard); }
 
  private:
   void serve_unusual(Caller& caller, const hot::Access& access, bool is_observed);
   void go_on_from_look_up(Caller& caller, const hot::Access& access, hot::Decision decision);
+  routing::ShardId place(Request& request, const command::Call& call) const {
+    const routing::Topology& topology = requests_.backends.topology;
+    return topology.shard_at(request.place.emplace(topology.place_of(call.key(0), request.db)))
+        .id();
+  }
   void run(Stage from, Request& request);
 
-  SlowLane slow_lane_;
+  Scheduler scheduler_;
   Requests requests_;
   ReplicaChoice replicas_;
   OrderStage order_;

@@ -3,6 +3,7 @@
 // - A request that passes can't overtake an earlier one of its client whose effect it might see or
 //   change: one that may be redirected, a read at a replica, or a shared read that is yet to be
 //   sent.
+// - All that a client has in flight is on one track, and that track can carry it.
 // - The shards can run it as it is.
 #pragma once
 
@@ -22,25 +23,22 @@ class OrderStage {
   }
 
   // Whether its client's earlier requests have no bearing on it, in this stage or the next.
-  bool is_plain(const Caller& caller, const hot::Access& access) const {
-    return access.call.names_just_one_key() && caller.trail.script_writes.empty() &&
+  bool is_plain(Caller& caller, const hot::Access& access) const {
+    return access.call.names_just_one_key() && caller.take_track(access.call.spec().track) &&
+           caller.trail.script_writes.empty() &&
            caller.trail.loose_reads.last < access.oldest_unanswered &&
            (!needs_care_ || is_plain_after_all(caller, access));
   }
   bool pass(Request& request);
 
-  // Whether servers redirect, reads go to replicas, or a shard is held up.
+  // Whether servers redirect, or reads go to replicas.
   bool needs_care() const { return needs_care_; }
-  // Call it once a slice, and when the settings have changed.
-  void review();
-  // Whether some shard's shared connections are stuck behind a write, as under CLIENT PAUSE WRITE.
-  bool has_held_up_shard() const { return has_held_up_shard_; }
-  // Whether the call is a read for such a shard. If it is its client's only request, it goes on the
-  // spare lane.
-  bool is_held_up(const command::Call& call, int db) const;
+  // Call it when the settings have changed.
+  void review() { needs_care_ = redirects_ || replicas_.is_in_use(); }
 
  private:
   bool is_plain_after_all(const Caller& caller, const hot::Access& access) const;
+  static bool take_track(Request& request);
   bool must_wait(Request& request);
 
   Requests& requests_;
@@ -48,7 +46,6 @@ class OrderStage {
   const ReplicaChoice& replicas_;
   MayFollow may_follow_;
   bool redirects_ = backends_.redirects();
-  bool has_held_up_shard_ = false;
   bool needs_care_ = false;
 };
 

@@ -8,7 +8,7 @@
 #include "heatsink/config/rule_set.h"
 #include "heatsink/hot/access.h"
 #include "heatsink/proxy/request/backends.h"
-#include "heatsink/proxy/request/slow_lane.h"
+#include "heatsink/proxy/schedule/scheduler.h"
 #include "heatsink/routing/topology/place.h"
 
 namespace heatsink::proxy {
@@ -16,8 +16,8 @@ namespace heatsink::proxy {
 // Decides which reads go to a replica, by read_from, and to which.
 class ReplicaChoice {
  public:
-  ReplicaChoice(const config::Config& config, const Backends& backends, SlowLane& slow_lane)
-      : backends_(backends), slow_lane_(slow_lane) {
+  ReplicaChoice(const config::Config& config, const Backends& backends, Scheduler& scheduler)
+      : backends_(backends), scheduler_(scheduler) {
     configure(config);
   }
 
@@ -35,7 +35,7 @@ class ReplicaChoice {
   bool is_for_replicas(const command::Call& call, int db) const;
 
   const Backends& backends_;
-  SlowLane& slow_lane_;
+  Scheduler& scheduler_;
   bool is_in_use_ = false;
   config::ReadFrom default_ = config::ReadFrom::kPrimary;
   config::RuleSet rules_;

@@ -14,6 +14,8 @@ class UpstreamStage {
   explicit UpstreamStage(Requests& requests) : requests_(requests) {}
 
   void send(Request& request) {
+    request.protocol = request.access.lane.protocol();
+    request.track = request.access.lane.track();
     const bool is_usual =
         !request.extras && request.decision.action != hot::Decision::Action::kFill;
     is_usual ? send_usual(request, request.call(), request.links()) : send_unusual(request);
@@ -24,7 +26,9 @@ class UpstreamStage {
     if (call.spec().changes_keys()) announce_write(request, call, {links});
     if (SlowLog::may_be_slow(call)) [[unlikely]]
       requests_.slow_log.follow(request);
-    requests_.backends.send(call, request.access.lane, {links}, backend::Completion(request));
+    requests_.backends.send(call, request.access.lane,
+                            {links, nullptr, request.place ? &*request.place : nullptr},
+                            backend::Completion(request));
   }
 
  private:

@@ -34,7 +34,8 @@ class Backends {
   // Sends TIME, on the connection that send() would take. The id may also be a replica's.
   virtual void ask_time(routing::ShardId shard, const resp::Lane& lane, routing::Links* links,
                         backend::Completion done);
-  virtual bool is_held_up(routing::ShardId shard) const { return primary(shard).is_held_up(); }
+  // See Server::silent_since(). The id may also be a replica's, or of a shard that has gone.
+  virtual Time silent_since(routing::ShardId shard, const resp::Lane& lane) const;
   virtual bool reports_changes(routing::ShardId shard) const {
     return primary(shard).changes().is_on();
   }

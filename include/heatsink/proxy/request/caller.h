@@ -17,6 +17,9 @@ struct Trail {
   // The first of the writes that a WAIT must cover, and whether the next write takes its place.
   hot::Ticket first_write = hot::kNoTicket;
   bool restarts_writes = true;
+  // So many more of its pipelines are looked through, to see if they mix reads and writes.
+  static constexpr uint8_t kLooksAhead = 16;
+  uint8_t looks_ahead = kLooksAhead;
   hot::Ticket last_write = 0;
   // Its latest run of reads that a later request could overtake: in one series, or at replicas.
   struct {
@@ -47,6 +50,16 @@ class Caller {
 
   uint64_t id() const { return id_; }
   const resp::Lane& lane() const { return lane_; }
+  // Whether a request with this need can follow those in flight. If none is, it changes tracks.
+  bool take_track(resp::Track need) {
+    if (carries(lane_.track(), need)) [[likely]]
+      return true;
+    if (!replies_.empty()) return false;
+    lane_.set_track(need);
+    return true;
+  }
+  // Nothing may be in flight on another track.
+  void set_track(resp::Track track) { lane_.set_track(track); }
   // The private connections that its requests take. Null while it uses the shared ones.
   routing::Links* links() const { return links_; }
   ReplyQueue& replies() { return replies_; }
@@ -55,7 +68,13 @@ class Caller {
   // The request that a stage is keeping, if there is one.
   Request* waiting() const { return waiting_; }
 
-  // Whom /hotkeys puts its requests down to.
+  // It has shut its side of the connection, or is gone.
+  virtual bool has_hung_up() const = 0;
+  size_t unused_input() const { return stream_.input_size(); }
+  // Its turn has come, so the requests behind the one that waited go on now.
+  virtual void take_more_input() = 0;
+
+  // Whom /hotkeys and the scheduler put its requests down to.
   virtual const hot::Sender& sender() = 0;
   // Whether it is CLIENT TRACKING that keeps it on private connections.
   virtual bool tracks_keys() const = 0;

@@ -14,7 +14,6 @@
 #include "heatsink/hot/policies.h"
 #include "heatsink/hot/top_senders.h"
 #include "heatsink/proxy/request/backends.h"
-#include "heatsink/proxy/request/slow_lane.h"
 #include "heatsink/proxy/request/slow_log.h"
 #include "heatsink/report/snapshot.h"
 #include "heatsink/resp/lane.h"
@@ -31,12 +30,11 @@ struct Observation {
   uint64_t kind;
   uint32_t stands_for;  // How many requests.
   hot::Forecast forecast;
-  SlowLane::Demand demand;
+  routing::ShardId shard;                         // Or the replica that it goes to.
   std::optional<report::Reason> key_is_hot = {};  // Why its first key is.
   hot::LoadTable::RecordIds records = {};         // That it was counted in.
   bool is_counted = false;
   Time since;  // When it was observed or, once it is sent, when that was.
-  SlowLane::Pass pass;
 
   // The rest is set as it is sent.
   bool is_sent = false;
@@ -58,16 +56,14 @@ struct Observation {
 class Meter {
  public:
   Meter(const config::Config& config, const hot::Policies& policies, Backends& backends,
-        SlowLane& slow_lane, SlowLog& slow_log, TurnClock& clock, report::ProxyCounters& counters,
-        uint64_t seed);
+        SlowLog& slow_log, TurnClock& clock, report::ProxyCounters& counters, uint64_t seed);
 
   // Call it once for each request. If it returns true, call observe() next.
   bool wants(uint64_t key_hash, const command::Spec& spec) {
     return book_.watches(key_hash, spec) || sampler_.is_due();
   }
   // `is_alone` says that its client has no other request in flight.
-  std::shared_ptr<Observation> observe(const hot::Job& job, const hot::Sender& sender,
-                                       bool is_alone);
+  std::shared_ptr<Observation> observe(const hot::Job& job, bool is_alone);
   void refresh(Observation& seen, const hot::Job& job) {
     seen.forecast = book_.foresee(job, seen.kind, clock_.now());
   }
@@ -83,8 +79,11 @@ class Meter {
   }
   void on_reply(Observation& seen, const resp::Reply& reply);
 
-  // For a moment, every read is observed, and taken for large unless it is known to be small.
-  void beware();
+  // Whether Redis may be asked for the time on this lane, and what its reply on such a lane says.
+  bool may_time(const resp::Lane& lane) const {
+    return !time_refused_until_.contains(lane.scope());
+  }
+  std::optional<Micros> read_time(const resp::Reply& reply, uint64_t scope);
   // Call it once a slice, with the shards and replicas that there are.
   void tick(const routing::ShardIds& servers);
   hot::LoadTable& loads() { return loads_; }
@@ -105,7 +104,6 @@ class Meter {
 
   const config::Config& config_;
   Backends& backends_;
-  SlowLane& slow_lane_;
   SlowLog& slow_log_;
   TurnClock& clock_;
   report::ProxyCounters& counters_;
@@ -116,7 +114,6 @@ class Meter {
   uint64_t ticks_ = 0;
   std::map<uint64_t, Time> time_refused_until_;  // By the lane's scope.
   bool has_warned_ = false;
-  Time wary_until_;
 };
 
 }  // namespace heatsink::proxy

@@ -20,6 +20,7 @@
 namespace heatsink::proxy {
 
 class Requests;
+class Run;
 
 enum class Stage : uint8_t { kOrder, kCache, kCombine, kAdmit, kUpstream };
 
@@ -74,6 +75,7 @@ class Request final : public PendingReply {
         access(asked),
         spec(asked.call.spec()),
         db(asked.lane.db()),
+        track(asked.lane.track()),
         all_(all) {
     const resp::Request& words = asked.call.request();
     if (!may_be_kept && bytes.copy_if_short(words.bytes)) return;
@@ -91,7 +93,7 @@ class Request final : public PendingReply {
   bool is_late() const { return is_late_; }
 
   // The stage that it is in keeps it, until that calls go_on().
-  void wait(std::unique_ptr<Place> place);
+  void wait(std::unique_ptr<Place> in_queue);
   void go_on();
   // It is to enter `stage` once its client has all earlier replies. See DataPath::resume().
   void wait_for_replies(Stage stage);
@@ -99,6 +101,8 @@ class Request final : public PendingReply {
   // Copies the call, so that it can be sent later and, if `lane` isn't null, on that lane.
   void keep_call(const resp::Lane* lane = nullptr);
 
+  // For a call that has been kept: the same call, on another track of its lane.
+  void set_track(resp::Track on) const { extras->kept->lane.set_track(on); }
   // Makes it the part of `whole` that its client waits for, and that is measured.
   void stand_in_for(Request& whole) {
     caller = whole.caller;
@@ -112,7 +116,7 @@ class Request final : public PendingReply {
   std::span<const command::Call> calls() const {
     return bundle() != nullptr ? std::span(std::as_const(bundle()->calls)) : std::span(&call(), 1);
   }
-  hot::Job job() const { return job(seen()->demand.shard); }
+  hot::Job job() const { return job(seen()->shard); }
   hot::Job job(routing::ShardId on) const {
     return {spec, calls(), db, static_cast<uint32_t>(on), access.key_hash};
   }
@@ -132,8 +136,13 @@ class Request final : public PendingReply {
   uint64_t hot_command = 0;  // Its id, if the reply is to be counted for it.
   // Shared, so that whoever goes on using the call after the request may have ended can hold it.
   std::shared_ptr<Extras> extras;
-  std::optional<Departure> departure;  // If the slow log follows it.
+  std::optional<Departure> departure;   // If the slow log follows it.
+  Run* run = nullptr;                   // That it was sent in.
+  std::optional<routing::Place> place;  // Of its first key, from when it is admitted.
   int db;
+  // Of its lane, which it may outlast.
+  resp::Track track;
+  resp::Protocol protocol = resp::Protocol::kResp2;  // Set only if it is hot.
   Outcome outcome = Outcome::kFromRedis;
   bool can_be_overtaken = false;
   bool writes_its_key = false;  // The cache has been told so, by `access.key_hash`.

@@ -2,6 +2,7 @@
 
 #include "heatsink/proxy/request/request.h"
 #include "heatsink/proxy/request/slow_log.h"
+#include "heatsink/proxy/schedule/run.h"
 
 namespace heatsink::proxy {
 
@@ -11,8 +12,8 @@ constexpr std::string_view kThrottled =
 // Where each Request begins and ends, and the accounts that are kept of them.
 class Requests {
  public:
-  Requests(const config::Config& settings, Backends& servers, SlowLane& slow_lane,
-           TurnClock& turn_clock, report::ProxyCounters& totals, uint64_t seed);
+  Requests(const config::Config& settings, Backends& servers, TurnClock& turn_clock,
+           report::ProxyCounters& totals, uint64_t seed);
 
   hot::Ticket take_ticket() { return ++ticket_; }
   hot::Access access_of(const Caller& caller, const command::Call& call, uint64_t key_hash) {
@@ -50,7 +51,12 @@ class Requests {
   // The cache hears that a write is over before any client does.
   void finish(Request& request, const resp::Reply& reply) {
     assert(!request.is_waiting());
-    if (request.writes_its_key) cache.end_write(request.access.key_hash);
+    if (request.run != nullptr) request.run->on_reply(reply.bytes.size(), reply.unanswered);
+    if (request.writes_its_key) {
+      cache.end_write(request.access.key_hash);
+    } else if (request.hot_command == 0) {
+      cache.on_cold_reply(request.access.ticket, request.access.key_hash, request.track, clock);
+    }
     if (request.departure || SlowLog::is_large(reply)) [[unlikely]]
       slow_log.on_reply(request, reply);
     if (request.extras || request.hot_command != 0) [[unlikely]]
@@ -72,6 +78,7 @@ class Requests {
 
  private:
   void finish_unusual(Request& request, const resp::Reply& received);
+  void show_cache(const Request& request, const resp::Reply& reply);
   void count_reply(const Request& request, const resp::Reply& reply);
   void count_observed(const Request& request, const Observation& seen, const resp::Reply& reply);
   void count_hot(uint64_t command, const Request& request, const resp::Reply& reply);

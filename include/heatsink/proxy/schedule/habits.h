@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "heatsink/base/time.h"
+#include "heatsink/hot/cost/estimate.h"
+
+namespace heatsink::proxy {
+
+// What has a value for quick commands, at `false`, and another for the rest, at `true`.
+template <typename T>
+using BySlowness = std::array<T, 2>;
+
+// About what Redis takes to move so many bytes through a socket: half a millisecond a megabyte.
+constexpr Duration time_to_move(size_t bytes) { return std::chrono::nanoseconds(bytes / 2); }
+
+// What one connection's requests have lately cost one shard. It only forecasts: a run is charged
+// for what it turns out to cost.
+class Habits {
+ public:
+  // What a request is taken to cost until more is known.
+  static constexpr BySlowness<Duration> kUsualCost{Micros(1), Micros(2)};
+
+  // For each request of a run that opens with a job of this kind, with the time to move its reply.
+  BySlowness<Duration> costs(uint64_t kind) const;
+  size_t reply_bytes(bool is_slow) const { return static_cast<size_t>(bytes_[is_slow].mean()); }
+  bool knows(uint64_t kind, bool is_slow) const {
+    return micros_[is_slow].is_known() && (!is_slow || kind == kind_);
+  }
+
+  // Call it once for each run that could be timed. Runs that keep proving cheap are timed ever
+  // less often.
+  bool is_due_for_timing(uint64_t kind, Duration forecast);
+  void learn_size(BySlowness<uint32_t> requests, size_t reply_bytes);
+  void learn_time(uint64_t kind, BySlowness<uint32_t> requests, Duration time);
+
+ private:
+  BySlowness<hot::Estimate> micros_;
+  BySlowness<hot::Estimate> bytes_;
+  uint64_t kind_ = 0;  // That opened the last timed run to hold a slow command.
+  uint8_t untimed_gap_ = 0;
+  uint8_t untimed_left_ = 0;
+};
+
+}  // namespace heatsink::proxy

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "heatsink/base/pool.h"
+#include "heatsink/base/time.h"
+
+namespace heatsink::proxy {
+
+// Gives turns to the member that has been charged least, by start-time fair queuing. Each member
+// has a Share called `share`.
+template <typename Member>
+class Turns {
+  using Order = std::multimap<Duration, Member*, std::less<>,
+                              PoolAllocator<std::pair<const Duration, Member*>>>;
+
+ public:
+  struct Share {
+    Duration charge{};
+    std::optional<typename Order::iterator> place;  // While it waits.
+  };
+
+  bool empty() const { return order_.empty(); }
+  Member& first() const { return *order_.begin()->second; }
+  // The charge of the member whose turn came last, as it was before that turn.
+  Duration served() const { return served_; }
+
+  void enter(Member& member) {
+    if (member.share.place) return;
+    catch_up(member);
+    member.share.place = order_.emplace(member.share.charge, &member);
+  }
+  void leave(Member& member) {
+    if (member.share.place) order_.erase(*std::exchange(member.share.place, std::nullopt));
+  }
+  void begin_turn(Member& member) {
+    catch_up(member);
+    served_ = std::max(served_, member.share.charge);
+  }
+  // The amount may be negative.
+  void charge(Member& member, Duration amount) {
+    const bool waits = member.share.place.has_value();
+    leave(member);
+    if (amount > Duration::zero()) catch_up(member);
+    member.share.charge += amount;
+    if (waits) enter(member);
+  }
+
+ private:
+  // So much can be saved up by being idle. It lets a newcomer go ahead of a round of heavy members.
+  static constexpr Micros kMostCredit{500};
+
+  void catch_up(Member& member) const {
+    member.share.charge = std::max<Duration>(member.share.charge, served_ - kMostCredit);
+  }
+
+  Order order_;
+  Duration served_{};
+};
+
+}  // namespace heatsink::proxy

@@ -1,0 +1,99 @@
+// Decides what enters one shard's queue, so that a light client waits for about a millisecond of
+// others' work, or one costly request, and heavy ones share the rest evenly.
+//
+// - About one round trip plus 1 ms of the shard's time is in flight, and always one request. The
+//   rest waits in the FairQueue, and goes in runs of about 250 µs.
+// - A client that asks for little needs no turn. Such light runs have a smaller window of their
+// own.
+// - While the shard is *contended*, runs are measured, and charged for what they really cost. While
+//   it isn't, no client has an account, and Redis is sent nothing extra.
+// - A run that is overdue waits for something other than its turn at Redis, so it takes no room.
+#pragma once
+
+#include <functional>
+
+#include "heatsink/proxy/schedule/run.h"
+#include "heatsink/report/snapshot.h"
+
+namespace heatsink::proxy {
+
+class Window {
+ public:
+  enum class Admission : uint8_t { kWait, kTurn, kLight };
+
+  // `ring_at` asks for a call of next() at that time or, if it has come, later in this turn.
+  Window(routing::ShardId shard, TurnClock& clock, const std::function<void(Time)>& ring_at,
+         report::ProxyCounters& counters)
+      : shard_(shard), clock_(clock), ring_at_(ring_at), counters_(counters) {}
+
+  // Whether a request of this cost would go at once, whoever sent it.
+  bool has_room(Duration cost) const;
+  // If it is, and there is room, a Demand needs no sender and no kind.
+  bool is_calm() const { return !is_contended_ && !queue_.has_accounts(); }
+  // Null if they aren't known. They last until the next tick().
+  const Habits* habits_of(uint64_t client) const;
+
+  Admission admit(const Demand& demand);
+  void enqueue(FairQueue::Waiter& waiter, const Demand& demand);
+  // Takes the waiter whose turn it is out of the queue. Null if it is no one's just now.
+  FairQueue::Waiter* next();
+  size_t waiting() const { return queue_.size(); }
+  // Those that wait now will all have their turns at once.
+  void let_all_through();
+
+  // Only one run may be open at a time.
+  Run& open(const Demand& demand, Admission admission, bool may_write);
+  // For a run that has just been opened: whether to time it, if Redis allows that.
+  bool wants_timing(Run& run, const Demand& demand) const;
+  void close(Run& run);
+
+  // Call it once a slice.
+  void tick(Duration round_trip, Duration timeout);
+  void forget_idle_clients();
+  Time last_contended() const { return last_contended_; }
+  bool is_unused() const { return runs_.empty() && overdue_.empty() && waiting() == 0; }
+
+ private:
+  friend Run;
+
+  bool is_wide_for(Duration cost) const;
+  Duration length(bool is_wide) const;
+  Time room_at(Duration cost) const;
+  void note_contention();
+  void write_off_overdue();
+  void release(Run& run);
+  void end(Run& run);
+  void settle(Run& run, Duration elapsed);
+  void note_lateness(const Run& run, Duration elapsed);
+
+  routing::ShardId shard_;
+  TurnClock& clock_;
+  const std::function<void(Time)>& ring_at_;
+  report::ProxyCounters& counters_;
+  FairQueue queue_;
+  size_t free_turns_ = 0;
+
+  // Of the runs that hold room, by their forecasts.
+  Duration in_flight_{};
+  Duration light_in_flight_{};
+  size_t bytes_in_flight_ = 0;
+  Time busy_until_;  // When Redis should have run them, less the way there.
+  Run::List runs_;   // Oldest first.
+  Run::List overdue_;
+  size_t overdue_writes_ = 0;
+
+  Duration round_trip_{};
+  Duration timeout_ = Duration::max();
+  // The least that a run has waited for Redis, in this second and in the one before.
+  Duration least_wait_ = Duration::max();
+  Duration least_wait_before_{};
+  uint64_t ticks_ = 0;
+
+  Time last_tiny_;  // When a client last asked for next to nothing.
+  bool is_contended_ = false;
+  Time last_contended_;
+  Duration late_in_slice_{};
+  Time late_until_;
+};
+
+}  // namespace heatsink::proxy
