@@ -62,11 +62,11 @@ endfunction()
 
 # These suites depend most on what the server says, so they run on the current servers too.
 set(server_dependent agents clients current_servers deployment differential eviction feature_pairs
-                     hidden_keys keyspace learning no_loss replica_lag script_fences scripts
-                     user_rights users wait)
+                     hidden_keys isolation keyspace learning no_loss replica_lag script_fences
+                     scripts user_rights users wait)
 # CI runs these, and the unit tests, under ASan and UBSan too.
 set(request_path backend_faults blocking cluster differential feature_pairs hidden_keys history
-                 hot_cache keyspace limits linearizable mget no_loss outside_writes protocol pubsub
+                 hot_cache isolation keyspace limits linearizable mget no_loss outside_writes protocol pubsub
                  replica_lag replicas resharding rules safe_defaults script_fences scripts
                  sentinel_ports sharding shared_reads slow_lane tracking transactions user_rights
                  users wait)

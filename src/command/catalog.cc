@@ -30,7 +30,7 @@ size_t first_slot(uint64_t ends) {
 
 resp::Track track_for(const Spec& spec) {
   using enum resp::Track;
-  if (!spec.is_remote()) return spec.name == "exec" ? kMixed : kAside;
+  if (!spec.is_remote()) return kAside;
   if (spec.route == Route::kPublish) return kWrites;  // Redis pauses it, as it is replicated.
   if (spec.changes_keys()) return spec.has(kRunsCode) || spec.has(kGivesData) ? kMixed : kWrites;
   const bool changes_server = spec.route == Route::kAllShards ||

@@ -101,7 +101,8 @@ Decision HkcMap::look_up(HotCommand& command, const Access& access, Time now) {
   }
   Flight* flight = cached.flight_on(guard_is_on("no join on another track") ? access.lane.track()
                                                                             : resp::Track::kReads);
-  const bool joinable = is_joinable(cached, flight, now);
+  const bool joinable = is_joinable(cached, flight, now) &&
+                        (!flight->untracked || flight->number > untracked_closed_through_);
   if (joinable && (flight->ticket >= earliest || !guard_is_on("no join behind a newer read"))) {
     ++counters_.coalesced;
     command.churn.on_hit();

@@ -118,7 +118,7 @@ def test_a_backend_that_is_full_is_down_and_leaves_no_one_in_the_wrong_database(
     assert client.call("SELECT", 3) == "OK"
     for _ in range(1000):
         assert "unavailable" in client.call("SET", "k", "three")
-    assert proxy.call("GET", "k") == b"zero"
+    assert proxy.call("SET", "k", "again", "GET") == b"zero"
     assert proxy.stats()["backends"][0]["connects"] < 100
 
 

@@ -59,7 +59,7 @@ def test_a_forged_read_only_error_moves_nothing(keep, start, redis):
     proxy = start([redis], tracking=False)
     client = keep(proxy.connect())
     assert client.call("EVAL", "return redis.error_reply('READONLY x')", 0) == "READONLY x"
-    assert client.call("INCR", "n") == 1
+    assert client.call("EVAL", "return redis.call('INCR', 'n')", 0) == 1
     assert proxy.stats()["backends"][0]["connects"] == 1
 
 

@@ -181,7 +181,8 @@ def test_an_inline_read_that_is_sent_again_gets_its_reply(keep, start, redis):
     relay = keep(Relay(lambda: redis))
     client = keep(start([relay]).connect())
     client.call("SET", "k", "v")
-    [link] = [link for link in relay.links if b"SET" in link.sent]
+    client.call("STRLEN", "k")
+    [link] = [link for link in relay.links if b"STRLEN" in link.sent]
     relay.hold = lambda held: held is link and relay.cut(link)
     client.write(b"GET k\n")
     assert client.read() == b"v" and redis.calls("get") == 2

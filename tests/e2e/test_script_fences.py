@@ -175,7 +175,7 @@ def test_a_forgery_before_a_refused_fence_is_given_to_no_one(keep, start, forger
     culprit, bystander = keep(proxy.connect()), keep(proxy.connect())
     culprit.send("EVAL", "", 0)
     connection = keep(backend.accept_request())
-    bystander.send("GET", "k")
+    bystander.send("GETDEL", "k")  # It takes the script's connection.
     wait_in_flight(proxy, 2)
     connection.sendall(forgery + b"-BUSY real\r\n-BUSY real\r\n")
     received = b""

@@ -248,8 +248,7 @@ def test_large_replies_stay_within_the_servers_output_limit(keep, start, case):
     for _ in range(3):
         pool.send_at_once(lambda n: [("GET", keys[n])] * depth)
         failures.append(len(errors_in(pool.read())))
-    # Only a read that is its client's one request is made again when Redis closes the connection.
-    assert failures[depth - 1:] == [0, 0, 0][depth - 1:]
+    assert failures == [0, 0, 0]
 
 
 @pytest.mark.parametrize("mode, settings", [
@@ -273,11 +272,10 @@ def test_readers_go_on_while_writes_are_paused(keep, start, mode, settings):
         writer.send("SET", "written", 1)
         wait_for(lambda: server.info("clients")["blocked_clients"] != "0")
         goal = len(rounds) + 20
-        wait_for(lambda: len(rounds) > goal or workers.errors)
+        wait_for(lambda: len(rounds) > goal and proxy.stats()["spare_reads"] or workers.errors)
         assert is_silent(writer, 0), "the readers waited for the write"
         server.call("CLIENT", "UNPAUSE")
         assert writer.read() == "OK"
-    assert proxy.stats()["spare_reads"] > 0
     assert pool.run(("GET", "written")) == [[b"1"]] * 10
 
 
@@ -381,7 +379,7 @@ def test_a_read_whose_reply_is_skipped_stays_so_while_writes_are_paused(keep, st
     writer.send("SET", "x", 1)
     wait_in_flight(proxy, 1)
     client.write(encode("CLIENT", "REPLY", "SKIP") + encode("GET", "a"))
-    assert witness.call("GET", "a") == b"A"  # It has been made again, on the spare lane.
+    assert witness.call("GET", "a") == b"A"
     redis.call("CLIENT", "UNPAUSE")
     assert client.call("GET", "b") == b"B"
 

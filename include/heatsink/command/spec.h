@@ -65,6 +65,8 @@ enum Flag : uint16_t {
   kQuick = 64,           // Its time doesn't grow with the data that Redis holds.
   kGivesData = 128,      // It writes, and its reply holds stored values, which may be large.
   kMayUseThread = 256,   // A module may block its connection while another thread works on it.
+  kImpatient =
+      512,  // Only heatsink's own: a cluster's TRYAGAIN is its reply, and is not waited out.
 };
 
 // One of the key specifications that COMMAND gives.

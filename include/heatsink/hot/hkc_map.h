@@ -84,6 +84,7 @@ class HkcMap {
   size_t purge(uint64_t key_hash);
   void purge_all();
   void forget_failures();
+  void close_untracked_flights() { untracked_closed_through_ = flights_launched_; }
   WriteLedger& ledger() { return ledger_; }
 
  private:
@@ -132,6 +133,7 @@ class HkcMap {
   WriteLedger ledger_;
   ReadHorizon horizon_;
   uint64_t flights_launched_ = 0;
+  uint64_t untracked_closed_through_ = 0;  // Untracked flights up to this number take no one.
   // The latest `watched_from` of a command with a flight on the track for reads, and on the other.
   std::array<Ticket, 2> watched_from_{};
 };

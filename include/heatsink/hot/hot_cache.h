@@ -117,6 +117,9 @@ class HotCache {
   // These two drop replies whatever their policy. The first returns how many.
   size_t purge(std::string_view key) { return hkc_map_.purge(hash_key(key)); }
   void purge_all() { hkc_map_.purge_all(); }
+  // A client is about to count on Redis's invalidations, and none will come for a flight that isn't
+  // tracked. So those that are out now take no more clients.
+  void close_untracked_flights() { hkc_map_.close_untracked_flights(); }
   // A backend that was down answers again, so stale replies need a new failure.
   void forget_failures() { hkc_map_.forget_failures(); }
   // Keys may live elsewhere, or be reached over other connections.

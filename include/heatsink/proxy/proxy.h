@@ -72,6 +72,7 @@ class Proxy final : private routing::Topology::Observer {
     logins_.on_ended(login);
   }
   bool has_clients_of(const std::shared_ptr<const resp::Login>& login) const override;
+  void on_reads_passed_writes(uint64_t count) override { counters_.spare_reads += count; }
   void on_recovered() override { data_.cache().forget_failures(); }
   void on_overflow(report::Overflow which) override { ++counters_.overflows[which]; }
   void on_servers_changed(routing::Topology::Change change) override;

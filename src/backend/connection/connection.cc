@@ -48,13 +48,17 @@ void Connection::fence(InnerFences inner) {
 
 void Connection::keep_alive(Time last_active) {
   if (is_open() && waiting_.empty() && !hanging_up_ && last_active > last_heard_ &&
-      now() - last_heard_ > kIdleAfter) {
-    const Time needed = last_needed_;
-    net::OutputQueue& out = send(ignore_reply());
-    out.append("*1\r\n");
-    resp::append_bulk(out, ping_for(lane_));
-    last_needed_ = needed;
-  }
+      now() - last_heard_ > kIdleAfter)
+    ping();
+}
+
+// It doesn't count as a need of the connection.
+void Connection::ping() {
+  const Time needed = last_needed_;
+  net::OutputQueue& out = send(ignore_reply());
+  out.append("*1\r\n");
+  resp::append_bulk(out, ping_for(lane_));
+  last_needed_ = needed;
 }
 
 void Connection::recheck_if_idle() {
@@ -197,9 +201,11 @@ inline void Connection::deliver(const resp::Reply& reply) {
     return;
   if (waiting_.front().replies_to_skip > 0) [[unlikely]] {
     --waiting_.front().replies_to_skip;
+    ++replies_skipped_;
     if (resp::is_error(message) && !queuing_error_) queuing_error_ = reply.keep();
     return;
   }
+  replies_skipped_ = 0;
   --in_flight_;
   if (waiting_.front().sent_at != run_sent_at_) end_run(waiting_.front().sent_at);
   ++run_length_;
@@ -239,8 +245,9 @@ void Connection::on_cut(int error) {
   if (lane_.login() && is_open() && !hanging_up_) peer_.on_login_cut(lane_.login());
   // Servers close idle connections; the next request will tell whether this one is down.
   if (waiting_.empty()) return fail(Failure::of_server("it closed the connection"));
-  if (journal_ && is_open() && !hanging_up_ && (proven_ || journal_->is_replaying()))
-    return rewind();
+  // A server that has answered the handshake is there, and may be closing it for one large reply.
+  proven_ |= is_open() && peer_.target().holds_data;
+  if (journal_ && is_open() && !hanging_up_ && proven_) return rewind();
   on_broken(error == 0 ? "it closed the connection" : stream_.describe(error));
 }
 

@@ -158,7 +158,6 @@ void Connection::close_socket() {
   handshake_ = {};
   prepared_.clear();
   proven_ = false;
-  ++times_closed_;
 }
 
 // The requests in `held_` have not been sent, so they can go on the next socket.
@@ -171,10 +170,15 @@ void Connection::redial() {
 void Connection::rewind() {
   redial();
   discarding_ = false;
+  ++rewinds_;
   fences_.rewind();
+  queuing_error_ = {};
+  waiting_.front().replies_to_skip += replies_skipped_;
+  replies_received_ -= std::exchange(replies_skipped_, 0);
   peer_.on_closed(role_, lane_, run_id_.empty());
   if (!journal_->on_cut(waiting_)) return;
 
+  replies_received_ += waiting_.front().replies_to_skip;
   if (fences_.guards(replies_received_++)) {
     fences_.drop_first();
     peer_.count_scripts(-1);
@@ -199,6 +203,7 @@ void Connection::fail(const Failure& failure) {
   discarding_ = expects_unblocking_ = false;
   stand_in_ = nullptr;
   queuing_error_ = {};
+  replies_skipped_ = 0;
   ahead_of_handshake_ = 0;
   held_.clear();
   if (journal_) *journal_ = {};

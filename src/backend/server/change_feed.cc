@@ -130,9 +130,9 @@ void ChangeFeed::on_group_left(std::string_view channel) {
 
 void ChangeFeed::send_checked(Connection& connection, std::string_view request) {
   const auto check = [this, attempt = attempt_, &connection,
-                      life = connection.times_closed()](const resp::Reply& reply) {
+                      rewinds = connection.rewinds()](const resp::Reply& reply) {
     // A connection that was lost has said so already, even if it has then sent the request again.
-    if (attempt == attempt_ && !reply.unanswered && life == connection.times_closed())
+    if (attempt == attempt_ && !reply.unanswered && rewinds == connection.rewinds())
       on_checked(reply);
   };
   connection.send(check).append(request);

@@ -1,5 +1,6 @@
 #include "heatsink/backend/server/server.h"
 
+#include <map>
 #include <string_view>
 
 #include "heatsink/backend/connection/failure.h"
@@ -67,30 +68,55 @@ void Server::cut_off(const std::string& reason) {
   for (Connection* connection : all) connection->fail(Failure::closed_here(reason));
 }
 
+Connection& Server::make_shared(const resp::Lane& lane) {
+  by_lane_.resize(std::max<size_t>(by_lane_.size(), lane.number() + 1));
+  return *(
+      by_lane_[lane.number()] =
+          shared_.emplace_back(std::make_unique<Connection>(*this, lane, Role::kShared)).get());
+}
+
 [[gnu::noinline]] Connection& Server::add_shared(const resp::Lane& lane) {
-  const bool has_room = !lane.login() || make_room_for_user();
-  Connection& added =
-      *shared_.emplace_back(std::make_unique<Connection>(*this, lane, Role::kShared));
+  using enum resp::Track;
+  const bool has_room = !lane.login() || idle_since(lane) || make_room_for_user();
+  Connection& added = make_shared(lane);
   if (!has_room) {
     added.refuse("max_user_connections are in use by other users' requests");
     observer_.on_overflow(report::Overflow::kUserConnections);
+  } else if (lane.login() && lane.track() != kAside) {
+    // A user's password may be withdrawn at any time, and Redis then serves only what is open.
+    for (const resp::Track track : {kReads, kWrites, kMixed}) {
+      if (find_shared(lane.on(track)) == nullptr) make_shared(lane.on(track)).ping();
+    }
   }
-  by_lane_.resize(std::max<size_t>(by_lane_.size(), lane.number() + 1));
-  return *(by_lane_[lane.number()] = &added);
+  return added;
 }
 
-bool Server::make_room_for_user() {
-  size_t in_use = 0;
-  std::unique_ptr<Connection>* idlest = nullptr;
-  for (auto& connection : shared_) {
-    if (!connection->lane().login() || connection->is_refused()) continue;
-    ++in_use;
-    if (idlest == nullptr || connection->idle_since() < (*idlest)->idle_since())
-      idlest = &connection;
+std::optional<Time> Server::idle_since(const resp::Lane& lane) const {
+  std::optional<Time> latest;
+  for (uint32_t track = 0; track < resp::kTracks; ++track) {
+    const Connection* known = find_shared(lane.on(static_cast<resp::Track>(track)));
+    if (known != nullptr && !known->is_refused())
+      latest = std::max(latest.value_or(Time()), known->idle_since());
   }
-  if (in_use < target_.max_user_connections) return true;
-  if (idlest == nullptr || (*idlest)->in_flight() > 0) return false;
-  end_shared(*idlest);
+  return latest;
+}
+
+// A lane's connections count as one, and are closed together.
+bool Server::make_room_for_user() {
+  std::map<uint32_t, Time> lanes;
+  const auto id_of = [](const Connection& one) {
+    return one.lane().on(resp::Track::kAside).number();
+  };
+  for (const auto& connection : shared_) {
+    if (connection->lane().login() && !connection->is_refused())
+      lanes[id_of(*connection)] = *idle_since(connection->lane());
+  }
+  if (lanes.size() < target_.max_user_connections) return true;
+  const auto idlest = std::ranges::min_element(lanes, {}, &decltype(lanes)::value_type::second);
+  if (idlest == lanes.end() || idlest->second == Time::max()) return false;
+  for (auto& connection : shared_) {
+    if (id_of(*connection) == idlest->first) end_shared(connection);
+  }
   std::erase(shared_, nullptr);
   return true;
 }
@@ -191,11 +217,12 @@ void Server::sweep(bool anything_is_cached, Time last_client_input) {
 
   health_.tick(std::ranges::any_of(shared_, &Connection::is_open));
 
+  count_reads_past_writes();
   for (auto& shared : shared_) {
     const bool is_idle_user =
         shared->lane().login() &&
-        shared->idle_since() <=
-            loop_.now() - (shared->is_refused() ? Duration::zero() : target_.user_idle_time);
+        (shared->is_refused() ? shared->in_flight() == 0
+                              : idle_since(shared->lane()) <= loop_.now() - target_.user_idle_time);
     // While a password is being rotated, a connection that was closed might not open again.
     const auto is_irreplaceable = [&, &login = shared->lane().login()] {
       return shared->is_open() && login->sibling() && observer_.has_clients_of(login);
@@ -207,6 +234,20 @@ void Server::sweep(bool anything_is_cached, Time last_client_input) {
     if (ended->in_flight() == 0) status_.requests += ended->requests();
     return ended->in_flight() == 0;
   });
+}
+
+void Server::count_reads_past_writes() {
+  uint64_t reads = 0;
+  bool is_stuck = false;
+  for (const auto& shared : shared_) {
+    const bool is_for_reads = shared->lane().track() == resp::Track::kReads;
+    reads += is_for_reads ? shared->requests() - shared->in_flight() : 0;
+    is_stuck |= !is_for_reads && shared->silent_since() < last_sweep_;
+  }
+  if (is_stuck && reads > reads_at_last_sweep_)
+    observer_.on_reads_passed_writes(reads - reads_at_last_sweep_);
+  reads_at_last_sweep_ = reads;
+  last_sweep_ = loop_.now();
 }
 
 // A script can forge the error, so the server is asked before anything is concluded.

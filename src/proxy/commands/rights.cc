@@ -15,7 +15,6 @@ namespace {
 
 using Words = std::vector<std::string_view>;
 
-
 // A command with no trial is one that every user may run, one that does nothing, or one that is
 // passed on to Redis as the user.
 const std::unordered_map<std::string_view, Words>& trials() {
@@ -135,8 +134,10 @@ routing::Inquiries::Ask trial_of(const Words& words, const resp::Lane& lane) {
   const std::string request =
       concat({resp::OwnedRequest(words).get().bytes, is_pair ? resp::command({"EXEC"}) : ""});
   return [request, is_pair, lane](const routing::Shard& shard, backend::Completion done) {
-    shard.primary()
-        .connection(lane.on(resp::Track::kAside))
+    backend::Server& server = shard.primary();
+    server
+        .connection(server.is_stuck_in_script() ? lane.with_db(0).on(resp::Track::kAside)
+                                                : lane.on(resp::Track::kReads))
         .send(std::move(done), is_pair ? 1 : 0)
         .append(request);
   };

@@ -38,9 +38,11 @@ struct AdmitStage::Turn final : Request::Place, FairQueue::Waiter {
     return request.caller != nullptr && request.caller->has_hung_up();
   }
   bool is_blocked() const override {
-    return request.links() == nullptr &&
-           requests.backends.silent_since(shard, request.access.lane) <
-               requests.clock.now() - kBlockedAfter;
+    // A private connection is taken to fare as the shared one that it stands in for.
+    const resp::Lane& lane = request.access.lane;
+    return requests.backends.silent_since(
+               shard, request.links() != nullptr ? lane.on(request.need()) : lane) <
+           requests.clock.now() - kBlockedAfter;
   }
 
   Requests& requests;
@@ -164,12 +166,11 @@ bool AdmitStage::would_queue(const Request& request) {
 
 void AdmitStage::open_run(Request& request, Window& window, const Demand& demand,
                           Admission admission) {
-  const resp::Lane& lane = request.access.lane;
   has_lone_run_ = demand.client != taking_from_;
   if (has_lone_run_) open_runs_.close_all();
-  Run& run = window.open(demand, admission, lane.track() != resp::Track::kReads);
+  Run& run = window.open(demand, admission);
   open_runs_.add(run);
-  if (window.wants_timing(run, demand)) open_runs_.time(run, lane, request.links());
+  if (window.wants_timing(run, demand)) open_runs_.time(run, request.access.lane, request.links());
   run.add(is_slow(request), bytes_of(request), demand.first);
   request.run = &run;
 }

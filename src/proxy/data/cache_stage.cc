@@ -54,8 +54,10 @@ bool CacheStage::must_wait(const Request& request) const {
   Caller& caller = *request.caller;
   Backends& backends = requests_.backends;
   // Redis queued a script's invalidations before it answered the script.
-  while (const auto shard = caller.trail.script_writes.take_answered(request.access, backends))
+  while (const auto shard = caller.trail.script_writes.take_answered(request.access, backends)) {
+    requests_.cache.close_untracked_flights();
     backends.catch_up(*shard, caller.replies().hold_all());
+  }
   request.wait_for_replies(Stage::kCache);
 }
 

@@ -124,15 +124,11 @@ bool CombineStage::share(Request& request) {
            shards.size()] = true;
   const uint64_t id = series_id(std::hash<decltype(shards)>()(shards), request.access.lane);
   Series* found = find(id);
-  const routing::Topology& topology = requests_.backends.topology;
   const size_t gathered_keys = found != nullptr && found->keys ? found->keys->size() : 0;
   if (request.access.oldest_unanswered != hot::kNoTicket ||
       requests_.cache.policies().has_limits() || request.is_costly() ||
       requests_.clock.now() < merge_again_at_ || (found != nullptr && !found->merges) ||
-      gathered_keys + call.key_count() > kMostKeysInAnMget || !call.is_cacheable() ||
-      request.can_be_overtaken ||
-      (gathered_keys > 0 &&
-       found->keys->shares_a_group_with(call, request.more().hot_keys, topology)))
+      gathered_keys + call.key_count() > kMostKeysInAnMget || !call.is_cacheable())
     return requests_.forward_if(requests_.is_within_limit(request), request);
 
   request.keep_call();
@@ -141,8 +137,7 @@ bool CombineStage::share(Request& request) {
   extras.spared = series.gathered_count++ > 0 ? 1 : 0;
   extras.mget_key_hits = extras.spared * extras.hot_keys.size();
   if (!series.keys) series.keys = make_pooled<KeyUnion>();
-  series.last_mget =
-      make_pooled<Mget>(Mget{&request, series.keys->add(call, extras.hot_keys, topology)});
+  series.last_mget = make_pooled<Mget>(Mget{&request, series.keys->add(call, extras.hot_keys)});
   series.gathered.push(
       [this, keys = series.keys, mget = series.last_mget](const resp::Reply& reply) {
         if (mget->request == nullptr) return;
@@ -195,7 +190,11 @@ void CombineStage::send_due() {
   const std::optional<resp::OwnedRequest> merged =
       series.merges ? std::optional(series.keys->request()) : std::nullopt;
   const resp::Request words = merged ? merged->get() : series.first.request;
-  const command::Call call(series.first.call.spec(), words);
+  if (merged && !merged_mget_) {
+    merged_mget_ = series.first.call.spec();
+    merged_mget_->flags |= command::kImpatient;
+  }
+  const command::Call call(merged ? *merged_mget_ : series.first.call.spec(), words);
   Request& round = requests_.start_own(call, series.first.lane);
   round.enter(Stage::kCombine);
   round.go_on();  // Its riders were looked up earlier.

@@ -5,7 +5,7 @@ namespace heatsink::proxy {
 DataPath::DataPath(const config::Config& config, Backends& backends, TurnClock& clock,
                    const std::function<void(Time)>& ring_at, report::ProxyCounters& counters,
                    uint64_t seed)
-    : scheduler_(clock, ring_at, counters),
+    : scheduler_(clock, ring_at),
       requests_(config, backends, clock, counters, seed),
       replicas_(config, backends, scheduler_),
       order_(requests_, replicas_,

@@ -7,31 +7,16 @@
 
 namespace heatsink::proxy {
 
-const uint32_t* KeyUnion::find_hot(std::string_view key) const {
-  const auto known = std::ranges::find(hot_, key, [this](uint32_t at) { return keys_[at].view(); });
-  return known != hot_.end() ? &*known : nullptr;
-}
-
-bool KeyUnion::shares_a_group_with(const command::Call& call, std::span<const uint32_t> hot_keys,
-                                   const routing::Topology& topology) const {
-  for (size_t i = 0; i < call.key_count() && !groups_.empty(); ++i) {
-    if (groups_.contains(topology.group_of(call.key(i)).value_or(SIZE_MAX)) &&
-        !(std::ranges::binary_search(hot_keys, i) && find_hot(call.key(i)) != nullptr))
-      return true;
-  }
-  return false;
-}
-
-KeyUnion::Positions KeyUnion::add(const command::Call& call, std::span<const uint32_t> hot_keys,
-                                  const routing::Topology& topology) {
+KeyUnion::Positions KeyUnion::add(const command::Call& call, std::span<const uint32_t> hot_keys) {
   Positions positions(call.key_count());
   for (size_t i = 0; i < positions.size(); ++i) {
     const bool is_hot = !hot_keys.empty() && hot_keys.front() == i;
     if (is_hot) hot_keys = hot_keys.subspan(1);
-    const uint32_t* known = is_hot ? find_hot(call.key(i)) : nullptr;
-    positions[i] = known != nullptr ? *known : keys_.size();
-    if (known != nullptr) continue;
-    if (const std::optional<size_t> group = topology.group_of(call.key(i))) groups_.insert(*group);
+    const auto known = is_hot ? std::ranges::find(hot_, call.key(i),
+                                                  [this](uint32_t at) { return keys_[at].view(); })
+                              : hot_.end();
+    positions[i] = known != hot_.end() ? *known : keys_.size();
+    if (known != hot_.end()) continue;
     if (is_hot) hot_.push_back(keys_.size());
     keys_.push_back(SharedBytes::copy_of(call.key(i)));
   }

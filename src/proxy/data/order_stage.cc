@@ -14,7 +14,7 @@ namespace heatsink::proxy {
 // Returns false if the client's earlier requests must be answered first.
 bool OrderStage::take_track(Request& request) {
   Caller& caller = *request.caller;
-  const resp::Track need = request.spec.track;
+  const resp::Track need = request.need();
   if (carries(caller.lane().track(), need) || caller.links() != nullptr) return true;
   if (request.access.oldest_unanswered != hot::kNoTicket &&
       hot::guard_is_on("a client is on one track at a time")) {

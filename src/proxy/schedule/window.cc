@@ -146,13 +146,12 @@ void Window::let_all_through() {
   if (free_turns_ > 0) ring_at_({});
 }
 
-Run& Window::open(const Demand& demand, Admission admission, bool may_write) {
+Run& Window::open(const Demand& demand, Admission admission) {
   const bool is_light = admission == Admission::kLight;
   Run& run = runs_.emplace_back(*this, shard_, demand, is_light ? kLongestLightRun : kRunLength,
                                 clock_.now());
   run.place_ = std::prev(runs_.end());
   run.is_light_ = is_light;
-  run.may_write_ = may_write;
   if (!is_contended_) {
     if (queue_.has_accounts()) run.account_ = queue_.find(demand.client);
     return run;
@@ -201,7 +200,6 @@ void Window::write_off_overdue() {
       return;
     release(run);
     run.is_overdue_ = true;
-    overdue_writes_ += run.may_write_ ? 1 : 0;
     overdue_.splice(overdue_.end(), runs_, run.place_);
   }
 }
@@ -225,11 +223,8 @@ void Window::end(Run& run) {
     if (run.reply_bytes_ >= std::max<size_t>(hot::kCostlyBytes, kNotableReplyBytes * requests))
       run.account_ = queue_.account_of(run.client_, clock_.now());
     if (run.account_) settle(run, elapsed);
-    if (overdue_writes_ > 0 && !run.may_write_ && !run.is_overdue_)
-      counters_.spare_reads += requests;
   }
   if (!run.is_overdue_) return void(runs_.erase(run.place_));
-  overdue_writes_ -= run.may_write_ ? 1 : 0;
   // Blocked waiters are looked at again once in a tick, or as soon as all is well.
   overdue_.erase(run.place_);
   if (!overdue_.empty()) return;

@@ -186,7 +186,8 @@ SlotRouter::Retry SlotRouter::heed(Trip& trip, std::string_view error) {
   const std::string_view kind = take_until(words, " ");
   trip.asked_shard = nullptr;
   // It may have to wait for the whole slot to move, and others need not wait with it.
-  if (kind == "TRYAGAIN") return trip.parcel.keys.size() > 1 ? Retry::kAside : Retry::kNever;
+  if (kind == "TRYAGAIN")
+    return trip.parcel.keys.size() > 1 && !trip.parcel.is_impatient ? Retry::kAside : Retry::kNever;
   if (parse_integer(take_until(words, " ")) != static_cast<int64_t>(trip.slot()))
     return Retry::kNever;
   const auto [shard, is_ambiguous] = nodes_.find_node(words, *trip.sent_to);

@@ -81,7 +81,7 @@ class StageTest : public ::testing::Test, public routing::Topology::Observer {
   report::ProxyCounters counters;
   routing::FixedTopology topology{loop, config, *this};
   FakeBackends backends{topology};
-  Scheduler scheduler{clock, [](Time /*time*/) {}, counters};
+  Scheduler scheduler{clock, [](Time /*time*/) {}};
   Requests requests{config, backends, clock, counters, 1};
   std::deque<testing::ParsedCommand> commands;
   FakeCaller one{1, loop, counters};

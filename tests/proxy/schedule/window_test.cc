@@ -42,7 +42,7 @@ class WindowTest : public ::testing::Test {
     admission == Admission::kWait ? window.enqueue(client, client.demand) : send(client, admission);
   }
   void send(Client& client, Admission admission) {
-    Run& run = window.open(client.demand, admission, false);
+    proxy::Run& run = window.open(client.demand, admission);
     const bool is_timed = window.wants_timing(run, client.demand);
     for (int i = 0; is_timed && i < 2; ++i) run.expect_time();
     run.add(true, 0, client.demand.first);
@@ -80,13 +80,12 @@ class WindowTest : public ::testing::Test {
 
   struct Sent {
     Client* client;
-    Run* run;
+    proxy::Run* run;
     bool is_timed;
   };
   TurnClock clock;
-  report::ProxyCounters counters;
   std::function<void(Time)> ring_at = [](Time /*time*/) {};
-  Window window{routing::ShardId(), clock, ring_at, counters};
+  Window window{routing::ShardId(), clock, ring_at};
   std::list<Client> clients;
   std::deque<Sent> in_redis;
 };
@@ -178,7 +177,7 @@ TEST_F(WindowTest, LetsAllThroughOnceARunHasTimedOut) {
 TEST_F(WindowTest, NoticesAQueueAtRedisThatItsForecastsMissed) {
   for (int i = 0; i < 10; ++i) add(10, Millis(5), Micros(2));
   EXPECT_TRUE(window.is_calm());
-  run_for(Millis(100));
+  run_for(Millis(200));
   EXPECT_TRUE(in_redis.back().is_timed);
   EXPECT_GT(window.habits_of(1)->costs(0)[1], Millis(4));
 

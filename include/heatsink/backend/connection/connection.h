@@ -68,6 +68,8 @@ class Connection final : private net::Stream::Owner {
   // For a spare connection that Redis may be closing as idle just now. Later requests wait until it
   // has answered a PING, or has been opened again.
   void recheck_if_idle();
+  // Sends a PING that no one waits for, and so connects if need be.
+  void ping();
   // Asks which process the server is, if that was too busy to say during the handshake.
   void identify_if_due();
   // Starts to connect, if requests are waiting for that.
@@ -105,8 +107,8 @@ class Connection final : private net::Stream::Owner {
   // Since when it has owed a reply and said nothing; the latest time of all if it owes none.
   Time silent_since() const { return is_open() && in_flight_ > 0 ? last_heard_ : Time::max(); }
   uint64_t requests() const { return requests_; }
-  // Changes when it closes, and with it all that was set up on it.
-  uint64_t times_closed() const { return times_closed_; }
+  // How often it has been cut and has sent its requests again. What was set up on it was lost.
+  uint64_t rewinds() const { return rewinds_; }
 
  private:
   enum class State : uint8_t { kClosed, kDialing, kHandshaking, kReady };
@@ -169,6 +171,7 @@ class Connection final : private net::Stream::Owner {
   int64_t run_length_ = 0;
   resp::ReplyScanner scanner_;
   Fences fences_;
+  uint32_t replies_skipped_ = 0;  // So far, for the oldest request.
   SharedBytes queuing_error_;
   bool discarding_ = false;  // The reply that is coming in is too large.
   std::unordered_set<uint64_t> prepared_;
@@ -185,7 +188,7 @@ class Connection final : private net::Stream::Owner {
   bool identity_due_ = false;
   bool user_may_echo_ = false;
   int redials_ = 0;
-  uint64_t times_closed_ = 0;
+  uint64_t rewinds_ = 0;
   std::shared_ptr<const resp::Login> stand_in_;  // Its password stands in for the lane's.
   bool hanging_up_ = false;
   bool expects_unblocking_ = false;

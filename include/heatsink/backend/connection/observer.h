@@ -28,6 +28,9 @@ class Observer {
     return false;
   }
   virtual void on_recovered() {}
+  // So many reads were answered while a connection for writes was stuck, as under CLIENT PAUSE
+  // WRITE.
+  virtual void on_reads_passed_writes(uint64_t /*count*/) {}
   virtual void on_overflow(report::Overflow /*which*/) {}
 };
 

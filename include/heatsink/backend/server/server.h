@@ -37,7 +37,7 @@ class Server final : public Peer {
   ~Server() override;
 
   Connection& connection(const resp::Lane& lane) {
-    Connection* known = lane.number() < by_lane_.size() ? by_lane_[lane.number()] : nullptr;
+    Connection* known = find_shared(lane);
     return known != nullptr ? *known : add_shared(lane);
   }
   // For questions of our own. No one may count on which database it has selected.
@@ -52,7 +52,7 @@ class Server final : public Peer {
   bool has_shared_connection() const { return std::ranges::any_of(shared_, &Connection::is_open); }
   // Since when the lane's connection has owed a reply and said nothing, or the latest time of all.
   Time silent_since(const resp::Lane& lane) const {
-    const Connection* known = lane.number() < by_lane_.size() ? by_lane_[lane.number()] : nullptr;
+    const Connection* known = find_shared(lane);
     return known != nullptr ? known->silent_since() : Time::max();
   }
   Duration network_time() const { return health_.network_time(); }
@@ -85,7 +85,14 @@ class Server final : public Peer {
   Connection& lend(const resp::Lane& lane);
   void take_back(Connection& connection, bool may_be_reused);
   void end(std::unique_ptr<Connection> connection);
+  Connection* find_shared(const resp::Lane& lane) const {
+    return lane.number() < by_lane_.size() ? by_lane_[lane.number()] : nullptr;
+  }
+  // Of a user's connections on all the tracks of this lane. Empty if it has none.
+  std::optional<Time> idle_since(const resp::Lane& lane) const;
   Connection& add_shared(const resp::Lane& lane);
+  Connection& make_shared(const resp::Lane& lane);
+  void count_reads_past_writes();
   bool make_room_for_user();
   void end_shared(std::unique_ptr<Connection>& connection);
   template <typename Visit>
@@ -102,6 +109,8 @@ class Server final : public Peer {
   void on_login_refused(const std::shared_ptr<const resp::Login>& login) override;
 
   Time next_probe_;
+  Time last_sweep_;
+  uint64_t reads_at_last_sweep_ = 0;
   // Those that have had a connection closed by the server.
   std::set<std::weak_ptr<const resp::Login>, std::owner_less<>> cut_logins_;
   std::vector<std::unique_ptr<Connection>> shared_;

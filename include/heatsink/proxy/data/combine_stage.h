@@ -76,6 +76,8 @@ class CombineStage {
       all_;
   Series* last_found_ = nullptr;
   Time merge_again_at_;
+  // If one client's keys are in a slot that is migrating, the others must not wait with it.
+  std::optional<command::Spec> merged_mget_;
 };
 
 }  // namespace heatsink::proxy

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <set>
 #include <span>
 #include <string_view>
 
@@ -9,7 +8,6 @@
 #include "heatsink/command/call.h"
 #include "heatsink/resp/owned_request.h"
 #include "heatsink/resp/reply.h"
-#include "heatsink/routing/topology/topology.h"
 
 namespace heatsink::proxy {
 
@@ -21,12 +19,7 @@ class KeyUnion {
 
   // Returns where the call's values will be. Only `hot_keys`, which are positions in the call and
   // in order, are worth a search among those that are here already.
-  Positions add(const command::Call& call, std::span<const uint32_t> hot_keys,
-                const routing::Topology& topology);
-  // Whether the call would add a second key to a group. While a cluster's slot is migrating, a
-  // request for two of its keys may have to wait, and all the MGETs would wait with it.
-  bool shares_a_group_with(const command::Call& call, std::span<const uint32_t> hot_keys,
-                           const routing::Topology& topology) const;
+  Positions add(const command::Call& call, std::span<const uint32_t> hot_keys);
   size_t size() const { return keys_.size(); }
   resp::OwnedRequest request() const;
 
@@ -34,11 +27,7 @@ class KeyUnion {
   SharedBytes pick(const resp::Reply& reply, const Positions& positions, size_t max_bytes);
 
  private:
-  // Null unless the key is one of the hot ones here.
-  const uint32_t* find_hot(std::string_view key) const;
-
   PoolVector<SharedBytes> keys_;
-  std::set<size_t, std::less<>, PoolAllocator<size_t>> groups_;
   Positions hot_;
   PoolVector<std::string_view> values_;
 };

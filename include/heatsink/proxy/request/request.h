@@ -111,7 +111,7 @@ class Request final : public PendingReply {
     more().seen = std::move(whole.more().seen);
   }
 
-  // These five may be used only until it is sent, or rides on another request.
+  // These six may be used only until it is sent, or rides on another request.
   const command::Call& call() const { return access.call; }
   std::span<const command::Call> calls() const {
     return bundle() != nullptr ? std::span(std::as_const(bundle()->calls)) : std::span(&call(), 1);
@@ -121,6 +121,13 @@ class Request final : public PendingReply {
     return {spec, calls(), db, static_cast<uint32_t>(on), access.key_hash};
   }
   routing::Links* links() const { return caller != nullptr ? caller->links() : nullptr; }
+
+  // The track that can carry all its calls.
+  resp::Track need() const {
+    resp::Track all = resp::Track::kAside;
+    for (const command::Call& each : calls()) all = all | each.spec().track;
+    return all;
+  }
 
   Extras& more() { return *(extras ? extras : extras = make_pooled<Extras>()); }
   Observation* seen() const { return extras ? extras->seen.get() : nullptr; }

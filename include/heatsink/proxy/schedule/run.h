@@ -91,7 +91,6 @@ class Run {
   bool is_light_ = false;
   bool is_charged_ = false;
   bool is_measured_ = false;
-  bool may_write_ = false;
   bool holds_room_ = false;
   bool is_overdue_ = false;
 };

@@ -11,11 +11,11 @@ class Scheduler {
  public:
   // `ring_at` asks for the windows' turns to be given at that time or, if it has come, later in
   // this turn of the loop.
-  Scheduler(TurnClock& clock, std::function<void(Time)> ring_at, report::ProxyCounters& counters)
-      : clock_(clock), ring_at_(std::move(ring_at)), counters_(counters) {}
+  Scheduler(TurnClock& clock, std::function<void(Time)> ring_at)
+      : clock_(clock), ring_at_(std::move(ring_at)) {}
 
   Window& window_of(routing::ShardId shard) {
-    return windows_.try_emplace(shard, shard, clock_, ring_at_, counters_).first->second;
+    return windows_.try_emplace(shard, shard, clock_, ring_at_).first->second;
   }
   size_t waiting(routing::ShardId shard) { return window_of(shard).waiting(); }
 
@@ -43,7 +43,6 @@ class Scheduler {
  private:
   TurnClock& clock_;
   std::function<void(Time)> ring_at_;
-  report::ProxyCounters& counters_;
   std::unordered_map<routing::ShardId, Window> windows_;
   size_t ticks_ = 0;
 };

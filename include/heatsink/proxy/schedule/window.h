@@ -13,7 +13,6 @@
 #include <functional>
 
 #include "heatsink/proxy/schedule/run.h"
-#include "heatsink/report/snapshot.h"
 
 namespace heatsink::proxy {
 
@@ -22,9 +21,8 @@ class Window {
   enum class Admission : uint8_t { kWait, kTurn, kLight };
 
   // `ring_at` asks for a call of next() at that time or, if it has come, later in this turn.
-  Window(routing::ShardId shard, TurnClock& clock, const std::function<void(Time)>& ring_at,
-         report::ProxyCounters& counters)
-      : shard_(shard), clock_(clock), ring_at_(ring_at), counters_(counters) {}
+  Window(routing::ShardId shard, TurnClock& clock, const std::function<void(Time)>& ring_at)
+      : shard_(shard), clock_(clock), ring_at_(ring_at) {}
 
   // Whether a request of this cost would go at once, whoever sent it.
   bool has_room(Duration cost) const;
@@ -42,7 +40,7 @@ class Window {
   void let_all_through();
 
   // Only one run may be open at a time.
-  Run& open(const Demand& demand, Admission admission, bool may_write);
+  Run& open(const Demand& demand, Admission admission);
   // For a run that has just been opened: whether to time it, if Redis allows that.
   bool wants_timing(Run& run, const Demand& demand) const;
   void close(Run& run);
@@ -69,7 +67,6 @@ class Window {
   routing::ShardId shard_;
   TurnClock& clock_;
   const std::function<void(Time)>& ring_at_;
-  report::ProxyCounters& counters_;
   FairQueue queue_;
   size_t free_turns_ = 0;
 
@@ -80,7 +77,6 @@ class Window {
   Time busy_until_;  // When Redis should have run them, less the way there.
   Run::List runs_;   // Oldest first.
   Run::List overdue_;
-  size_t overdue_writes_ = 0;
 
   Duration round_trip_{};
   Duration timeout_ = Duration::max();

@@ -44,6 +44,7 @@ struct Parcel {
     runs_script |= call.spec().has(command::kRunsCode);
     writes |= call.spec().changes_keys();
     blocks |= call.blocks();
+    is_impatient |= call.spec().has(command::kImpatient);
     reads_from_now |=
         call.blocks() && std::ranges::count(request.args, "$") > 0 && call.spec().name == "xread";
   }
@@ -60,6 +61,7 @@ struct Parcel {
   bool runs_script = false;
   bool writes = false;
   bool blocks = false;
+  bool is_impatient = false;
   bool reads_from_now = false;  // XREAD with $, which would skip what came while it waited.
   bool watched = false;         // Its WATCH holds on one node only, so it can't be sent to another.
 };
