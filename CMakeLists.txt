@@ -12,6 +12,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
+# Packing neighbouring fields into vectors takes more instructions than it saves on the request path.
+add_compile_options(-fno-tree-slp-vectorize -fno-plt)
 add_compile_definitions(HEATSINK_VERSION="${PROJECT_VERSION}")
 if(HEATSINK_SANITIZE)
   add_compile_options(-fsanitize=${HEATSINK_SANITIZE} -fno-sanitize-recover=all -g1 -UNDEBUG)

@@ -102,6 +102,7 @@ Decision HkcMap::look_up(HotCommand& command, const Access& access, Time now) {
   Flight* flight = cached.flight_on(guard_is_on("no join on another track") ? access.lane.track()
                                                                             : resp::Track::kReads);
   const bool joinable = is_joinable(cached, flight, now) &&
+                        flight->number > cached.on(flight->track).rivalled_through &&
                         (!flight->untracked || flight->number > untracked_closed_through_);
   if (joinable && (flight->ticket >= earliest || !guard_is_on("no join behind a newer read"))) {
     ++counters_.coalesced;
@@ -202,6 +203,7 @@ Ticket HkcMap::earliest_usable(const HotCommand& command, const Access& access) 
   command.watched_from = std::min(command.watched_from, access.ticket);
   Ticket& latest = watched_from_[flight.track == resp::Track::kMixed];
   latest = std::max(latest, command.watched_from);
+  latest_watched_from_ = std::max(latest_watched_from_, latest);
   reply_in(command, flight.protocol).flight_on(flight.track) = &flight;
   all_fetched_.add(command, command.fetched_links);
   for (size_t i = 0; i < command.key_hashes.size(); ++i) {

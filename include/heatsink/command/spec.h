@@ -126,6 +126,7 @@ struct Spec {
     return changes_keys() && (keys.kind == KeySpec::Kind::kNone || has(kHiddenKeys));
   }
   bool splits() const { return route >= Route::kSplitValues && route <= Route::kSplitAllOk; }
+  bool goes_as_it_is() const { return route == Route::kByKeys && !has(kRunsCode); }
   bool is_remote() const { return route < Route::kOwn; }
   // One that is listed in cache_commands stays on the shared connections, which fill the cache.
   bool needs_own_connection() const { return has(kMayUseThread) && effect != Effect::kPureRead; }

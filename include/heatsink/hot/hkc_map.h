@@ -62,11 +62,12 @@ class HkcMap {
                 std::string_view reply, Time now);
 
   // The same for a read that was cold when it was sent, and may have turned hot since.
-  void on_cold_reply(Ticket ticket, uint64_t key_hash, resp::Track track, TurnClock& clock) {
+  void on_cold_reply(Ticket ticket, uint64_t key_hash, resp::Track track, Time now) {
     if (ticket < watched_from_[track != resp::Track::kMixed] &&
-        guard_is_on("a cold read may be the newer")) [[unlikely]]
-      invalidate(key_hash, clock.now());
+        guard_is_on("a cold read may be the newer"))
+      invalidate(key_hash, now);
   }
+  Ticket latest_watched_from() const { return latest_watched_from_; }
 
   bool empty() const { return counters_.entries == 0; }
   // A read of the key is going to Redis, and not as a flight.
@@ -136,6 +137,7 @@ class HkcMap {
   uint64_t untracked_closed_through_ = 0;  // Untracked flights up to this number take no one.
   // The latest `watched_from` of a command with a flight on the track for reads, and on the other.
   std::array<Ticket, 2> watched_from_{};
+  Ticket latest_watched_from_ = 0;  // Of those two.
 };
 
 }  // namespace heatsink::hot

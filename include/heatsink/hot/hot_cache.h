@@ -92,9 +92,11 @@ class HotCache {
   // Redis's reply to a hot command is going to a client. If it was a flight, that has landed.
   void on_reply(uint64_t command_id, resp::Protocol protocol, resp::Track track,
                 std::string_view reply, Time now);
-  void on_cold_reply(Ticket ticket, uint64_t key_hash, resp::Track track, TurnClock& clock) {
-    hkc_map_.on_cold_reply(ticket, key_hash, track, clock);
+  // The same for a read that was cold when it was sent. It matters only if the second says so.
+  void on_cold_reply(Ticket ticket, uint64_t key_hash, resp::Track track, Time now) {
+    hkc_map_.on_cold_reply(ticket, key_hash, track, now);
   }
+  bool may_have_turned_hot(Ticket ticket) const { return ticket < hkc_map_.latest_watched_from(); }
   // For a read that is being sent later than its look_up(). Says kFill or kForward.
   Decision look_again(const Access& access, Time now);
   // The id that the command has, or would have if it were hot.

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 from bench.contenders import Options
 from bench.scenes import GET, SET, SMALL_KEYS, Shard, pool
-from bench.storm_loads import cost_ms
 from bench.storms import verdict
 from harness.streams import Command, Outcome, Stream
 
@@ -63,7 +62,7 @@ def draw_client(dice: random.Random, shard: Shard, name: str, is_light: bool) ->
         stream = replace(stream, pooled=False, early=True,
                          per_second=min(500, round(1000 * LIGHT_SHARE / nominal_ms)))
     title = f"{connections} × {depth:,} {kind.title}" + (f" as `{name}`" if name else "")
-    return Client(title, stream, cost_ms(shard.redis, stream.sample()))
+    return Client(title, stream, shard.cost_ms(stream))
 
 
 def draw_mix(seed: int, shard: Shard) -> list[Client]:
@@ -95,13 +94,14 @@ def print_mix(seed: int, shard: Shard, options: Options) -> bool:
            "errors": not any(pair[1].errors for _, pair in results)}
     heavy = "; ".join(f"{title}: {share:.2f}" for title, share in shares.items())
     print(f"| {seed} | {heavy} | {light.title} | {direct.p99_ms:.1f} | {ours.p99_ms:.1f} "
-          f"| {verdict(met)} |", flush=True)
+          f"| {shard.load_core_busy:.0%} | {verdict(met)} |", flush=True)
     return all(met.values())
 
 
 def report_mixes(options: Options) -> None:
     print("\n| Seed | Heavy clients, and their shares | The light client that fares worst "
-          "| Its p99 direct, ms | Through heatsink | Targets |\n|--:|---|---|--:|--:|---|")
+          "| Its p99 direct, ms | Through heatsink | heatsink's core | Targets |\n"
+          "|--:|---|---|--:|--:|--:|---|")
     with ExitStack() as running:
         shard = Shard(running)
         met = [print_mix(seed, shard, options) for seed in options.seeds]

@@ -1,5 +1,6 @@
 """Runs several kinds of client at once, directly and through heatsink, for fairness.py and mixes.py."""
 
+import random
 import statistics
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -37,11 +38,22 @@ class Shard:
         self.redis = running.enter_context(Redis())
         self.redis.pin(SERVER_CORE)
         self.stored: set[int] = set()
+        # In the last run through heatsink, which shares that core with the load generators.
+        self.load_core_busy = 0.0
         with self.redis.connect() as connection:
             connection.pipeline(("SET", f"key:{number:012}", "x" * VALUE_BYTES)
                                 for number in range(SMALL_KEYS))
         self.sha = self.redis.call("SCRIPT", "LOAD", BUSY_SCRIPT)
         self.steps_per_ms = 10**6 / cost_ms(self.redis, [("EVALSHA", self.sha, 1, "spin", 10**6)])
+
+    def cost_ms(self, stream: Stream) -> float:
+        """Of one pipeline, on keys as varied as the stream's."""
+        batches = [stream.sample(random.Random(number)) for number in range(20)]
+        with self.redis.connect() as connection:
+            before = self.redis.cpu_ns()
+            for batch in batches:
+                connection.pipeline(batch)
+            return (self.redis.cpu_ns() - before) / len(batches) / 1e6
 
     def script(self, ms: float) -> Command:
         return ("EVALSHA", self.sha, 1, f"order:{RANDOM}", round(ms * self.steps_per_ms))
@@ -59,15 +71,20 @@ class Shard:
         """With several instances, the streams take them in turn."""
         with ExitStack() as running:
             backend = at_a_distance(running, self.redis, route.delay_ms)
-            doors: list[Server] = [
+            proxies: list[Server] = [
                 running.enter_context(Heatsink([backend], program=route.program))
                 for _ in range(route.instances)]
-            for proxy in doors:
+            for proxy in proxies:
                 proxy.pin(LOAD_CORE)
-            doors = doors or [backend]
-            return Traffic(running, [(doors[number % len(doors)], stream)
-                                     for number, stream in enumerate(streams)],
-                           WARM_UP_SECONDS, seconds, LOAD_CORE).outcomes()
+            doors = proxies or [backend]
+            outcomes = Traffic(running, [(doors[number % len(doors)], stream)
+                                         for number, stream in enumerate(streams)],
+                               WARM_UP_SECONDS, seconds, LOAD_CORE).outcomes()
+            if proxies:
+                cpu_seconds = (sum(proxy.cpu_ns() for proxy in proxies) / 1e9
+                               + sum(outcome.cpu_seconds for outcome in outcomes))
+                self.load_core_busy = cpu_seconds / (WARM_UP_SECONDS + seconds)
+            return outcomes
 
     def compare(self, streams: Sequence[Stream], options: Options, base: Route = DIRECT,
                 ours: Route = THROUGH) -> list[tuple[Outcome, Outcome]]:

@@ -1,6 +1,7 @@
 """Steady traffic from stream.cc: one process for each kind of client."""
 
 import json
+import random
 import subprocess
 import tempfile
 import time
@@ -28,10 +29,12 @@ class Stream:
     early: bool = False  # It starts as soon as it has connected, before the others.
     name: str = ""  # For CLIENT SETNAME.
 
-    def sample(self) -> list[Command]:
-        """The batch, as it could be sent."""
-        return [tuple(arg.replace(RANDOM, "0" * len(RANDOM)) if isinstance(arg, str) else arg
-                      for arg in command) for command in self.batch]
+    def sample(self, dice: random.Random | None = None) -> list[Command]:
+        """The batch, as it could be sent. Without `dice`, each RANDOM is 0."""
+        def fill_in(text: str) -> str:
+            return text.replace(RANDOM, f"{dice.randrange(self.keyspace) if dice else 0:012}")
+        return [tuple(fill_in(arg) if isinstance(arg, str) else arg for arg in command)
+                for command in self.batch]
 
 
 @dataclass(frozen=True)

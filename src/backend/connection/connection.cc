@@ -85,6 +85,9 @@ size_t Connection::on_input(std::string_view bytes) {
     listener_->intercept(bytes);
     return bytes.size();
   }
+  // Then a string or a number needs none of the checks in on_message().
+  const bool is_usual = role_ == Role::kShared && is_open() && proven_ && !discarding_;
+  const size_t most_usual = is_usual ? peer_.target().max_reply_bytes : 0;
   size_t used = 0;
   while (state_ != State::kClosed) {
     if (fences_.guards(replies_received_) && used < bytes.size() &&
@@ -95,7 +98,7 @@ size_t Connection::on_input(std::string_view bytes) {
       if (replies_received_ == before) break;
       continue;
     }
-    const size_t size = scanner_.scan(bytes.substr(used));
+    const size_t size = scanner_.scan({bytes.data() + used, bytes.size() - used});
     if (size == resp::ReplyScanner::kIncomplete) {
       // A push can't be replaced by an error, and Redis bounds it by the size of an argument.
       discarding_ |= bytes.size() - used > peer_.target().max_reply_bytes && bytes[used] != '>';
@@ -106,7 +109,17 @@ size_t Connection::on_input(std::string_view bytes) {
       on_broken("it sent something that is not the Redis protocol");
       break;
     }
-    on_message(within_limits(bytes.substr(used, size)));
+    const std::string_view message(bytes.data() + used, size);
+    if (size <= most_usual &&
+        (message.front() == '$' || message.front() == '+' || message.front() == ':') &&
+        !waiting_.empty() && (waiting_.front().replies_to_skip | replies_skipped_) == 0)
+        [[likely]] {
+      ++replies_received_;
+      count_answered();
+      waiting_.pop().answer({message});
+    } else {
+      on_message(within_limits(message));
+    }
     used += size;
   }
   end_run(run_sent_at_);
@@ -120,6 +133,7 @@ void Connection::release_held() {
   if (!journal_) return stream_.output().take_from(held_);
   if (journal_->is_replaying()) journal_->replay(waiting_, stream_.output());
   if (!journal_->is_replaying()) journal_->record(held_, stream_.output());
+  journal_end_ = journal_->end();
 }
 
 // Replies that were asked for in one turn and came in one read have one latency.
@@ -190,6 +204,12 @@ inline void Connection::on_message(const resp::Reply& reply) {
   deliver(reply);
 }
 
+inline void Connection::count_answered() {
+  --in_flight_;
+  if (waiting_.front().sent_at != run_sent_at_) end_run(waiting_.front().sent_at);
+  ++run_length_;
+}
+
 inline void Connection::deliver(const resp::Reply& reply) {
   const std::string_view message = reply.bytes;
   ++replies_received_;
@@ -206,9 +226,7 @@ inline void Connection::deliver(const resp::Reply& reply) {
     return;
   }
   replies_skipped_ = 0;
-  --in_flight_;
-  if (waiting_.front().sent_at != run_sent_at_) end_run(waiting_.front().sent_at);
-  ++run_length_;
+  count_answered();
   if (ahead_of_handshake_ > 0 && --ahead_of_handshake_ == 0) [[unlikely]]
     go_on_with_handshake();
   if (queuing_error_) [[unlikely]]

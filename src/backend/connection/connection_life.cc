@@ -104,6 +104,7 @@ void Connection::set_state(State state) {
   if (role_ != Role::kHealth)
     peer_.count_open((state == State::kReady ? 1 : 0) - (is_open() ? 1 : 0));
   state_ = state;
+  output_ = is_open() && !journal_ ? &stream_.output() : &held_;
 }
 
 void Connection::change_lane(const resp::Lane& lane) {
@@ -192,7 +193,7 @@ void Connection::rewind() {
               "client-output-buffer-limit or maxmemory-clients"});
   LOG_EVERY_T(WARNING, 1) << reason;
   Completion culprit = waiting_.pop();
-  if (waiting_.empty()) *journal_ = {};
+  if (waiting_.empty()) journal_->clear();
   std::move(culprit).answer(resp::Reply::failure(resp::error("ERR " + reason)));
 }
 
@@ -206,7 +207,7 @@ void Connection::fail(const Failure& failure) {
   replies_skipped_ = 0;
   ahead_of_handshake_ = 0;
   held_.clear();
-  if (journal_) *journal_ = {};
+  if (journal_) journal_->clear();
   peer_.count_scripts(-static_cast<int>(fences_.size()));
   fences_.clear();
   replies_received_ = replies_expected_;

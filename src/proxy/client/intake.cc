@@ -19,7 +19,9 @@ namespace heatsink::proxy {
 namespace {
 
 constexpr size_t kReadAheadBytes = size_t{64} << 10;
+constexpr size_t kDeepReadsWorthAWait = 128;
 constexpr size_t kMostLookedThrough = 256;
+constexpr Micros kWithinAPipeline{500};
 constexpr size_t kMostUnreadBehindDeepReads = size_t{16} << 20;
 
 bool may_be_a_pipeline(std::string_view input) {
@@ -34,6 +36,7 @@ bool may_be_a_pipeline(std::string_view input) {
 [[gnu::flatten]] size_t Client::on_input(std::string_view bytes) {
   using enum resp::RequestScanner::Status;
   stream_.schedule_flush();
+  if (bytes.size() > input_left_) note_arrival();
   services_.last_input = last_input_ = services_.loop.now();
   resp::ScanSpace& space = services_.scan_space;
   size_t used = 0;
@@ -46,7 +49,8 @@ bool may_be_a_pipeline(std::string_view input) {
     stalled_ = !can_take_request();
     if (stalled_) [[unlikely]]
       break;
-    const auto [status, size] = scanner_.scan(bytes.substr(used), space, !needs_auth());
+    const auto [status, size] =
+        scanner_.scan({bytes.data() + used, bytes.size() - used}, space, !needs_auth());
     if (status == kIncomplete) [[unlikely]]
       break;
     if (status == kMalformed) [[unlikely]] {
@@ -66,7 +70,18 @@ bool may_be_a_pipeline(std::string_view input) {
   }
   services_.data.end_input();
   is_taking_input_ = false;
+  input_left_ = std::min<size_t>(bytes.size() - used, UINT32_MAX);
   return input_allowed_ > 0 ? used : bytes.size();
+}
+
+// The parts of one pipeline arrive together, unless we have held them back.
+void Client::note_arrival() {
+  if (replies_.empty() && input_left_ == 0) {
+    was_pushed_back_ = false;
+    trail.multiplexes -= trail.multiplexes > 0 ? 1 : 0;
+  } else if (!was_pushed_back_ && time_since_input() > kWithinAPipeline) {
+    trail.multiplexes = UINT8_MAX;
+  }
 }
 
 // A pipeline that changed tracks on its way would wait a round trip for that. Looking through it
@@ -154,10 +169,13 @@ inline bool Client::take(const resp::Request& request) {
   if (!replies_.is_deep()) deep_reads_ = 0;
   const command::Spec* spec = find_plain(request);
   const bool can_run_again = replies_.is_deep() && spec != nullptr && spec->only_reads() && !gone_;
-  if (deep_reads_ > 0 && !can_run_again) {
-    hold();  // Once anything else has run behind those reads, they could no longer be run again.
+  // Once anything else has run behind those reads, they can no longer be run again. To keep that
+  // option costs a round trip, which is worth it only for many.
+  if (deep_reads_ >= kDeepReadsWorthAWait && !can_run_again) {
+    hold();
     return false;
   }
+  if (!can_run_again) deep_reads_ = 0;
   const bool taken = take(request);
   if (!can_run_again || !taken) return taken;
   replies_.keep_with_last(request);
@@ -248,8 +266,10 @@ void Client::on_flushed(int error) {
   // While a backend is behind, the client is made to wait. While the client itself is behind, its
   // input is kept: many write a whole pipeline before they read, and would otherwise deadlock.
   // While it blocks, reading is the only way to see it leave.
-  stream_.set_reading(!stalled_ || stream_.blocked() || is_blocked() ||
-                      stream_.input_size() < kReadAheadBytes);
+  const bool reads =
+      !stalled_ || stream_.blocked() || is_blocked() || stream_.input_size() < kReadAheadBytes;
+  was_pushed_back_ |= !reads;
+  stream_.set_reading(reads);
 }
 
 }  // namespace heatsink::proxy

@@ -12,7 +12,9 @@ constexpr Millis kBlockedAfter{10};
 // The health check's last three round trips are from a time without a queue.
 constexpr int kChecksToRenewRoundTrip = 4;
 
-bool is_slow(const Request& request) { return !request.spec.has(command::kQuick); }
+bool is_slow(const Request& request) {
+  return request.bundle() != nullptr || SlowLog::may_be_slow(request.call());
+}
 
 size_t bytes_of(const Request& request) {
   size_t bytes = 0;
@@ -69,13 +71,9 @@ routing::ShardId AdmitStage::choose_server(Request& request) {
                                           request.extras ? request.extras->replica : std::nullopt);
     if (replica || request.extras) request.more().replica = replica;
   }
-  const routing::Topology& topology = requests_.backends.topology;
-  if (request.call().key_count() > 0 && (!request.place || request.is_late()))
-    request.place = topology.place_of(request.call().key(0), request.db);
   const routing::ShardId server = request.extras && request.extras->replica
                                       ? *request.extras->replica
-                                  : request.place ? topology.shard_at(*request.place).id()
-                                                  : requests_.shard_of(request);
+                                      : requests_.shard_of(request);
   if (request.seen() != nullptr) request.seen()->shard = server;
   return server;
 }
@@ -113,11 +111,29 @@ Demand AdmitStage::demand_of(const Request& request, const Window& window) const
   }
   if (!window.is_calm() || !window.has_room(demand.first)) demand.sender = sender_of(request);
   if (request.caller != nullptr) {
+    demand.is_multiplexed = request.caller->trail.multiplexes > 0;
     const size_t input = demand.client == taking_from_ ? input_bytes_ : 0;
     demand.requests =
         std::max(request.caller->replies().size(), input / std::max<size_t>(bytes, 1));
   }
   return demand;
+}
+
+[[gnu::noinline, gnu::flatten]] Run* AdmitStage::open_if_calm(const Request& request,
+                                                              routing::ShardId shard) {
+  constexpr size_t kSmallRequestBytes = 16 << 10;
+  const size_t bytes = request.call().request().bytes.size();
+  if (!requests_.config.slow_lane || request.access.client_id != taking_from_ ||
+      bytes > kSmallRequestBytes)
+    return nullptr;
+  Window& window = scheduler_.window_of(shard);
+  const Demand demand{.client = taking_from_,
+                      .first = Habits::kUsualCost[0],
+                      .requests = std::max(request.caller->replies().size(), input_bytes_ / bytes)};
+  if (!window.is_calm() || !window.has_room(demand.first)) return nullptr;
+  Run& run = window.open(demand, window.admit(demand));
+  open_runs_.add(run);
+  return &run;
 }
 
 bool AdmitStage::would_queue(const Request& request) {
@@ -128,17 +144,16 @@ bool AdmitStage::would_queue(const Request& request) {
 [[gnu::noinline, gnu::flatten]] bool AdmitStage::pass(Request& request) {
   request.enter(Stage::kAdmit);
   const routing::ShardId server = choose_server(request);
-  if (is_exempt(request)) {
+  if (is_exempt(request)) [[unlikely]] {
     open_runs_.close_all();
     return true;
   }
   if (Run* run = open_runs_.find(server)) {
-    if (run->client() == request.access.client_id && request.bundle() == nullptr &&
-        !request.is_costly() && pass_in_open_run(request, request.call(), server))
-      return true;
-    if (const Duration cost = request.is_costly() ? request.seen()->forecast.turn : Duration::max();
-        run->client() == request.access.client_id && run->has_room_for(cost)) {
-      run->add(is_slow(request), bytes_of(request), cost);
+    const size_t bytes = bytes_of(request);
+    const Duration cost =
+        request.is_costly() ? request.seen()->forecast.turn : run->cost_of(is_slow(request), bytes);
+    if (run->client() == request.access.client_id && run->has_room_for(cost)) {
+      run->add(is_slow(request), bytes, cost);
       request.run = run;
       return true;
     }

@@ -15,6 +15,22 @@ namespace heatsink::proxy {
   requests_.cache.begin_write(access.part(call, 0), request.more().written, requests_.clock.now());
 }
 
+[[gnu::noinline, gnu::flatten]] void UpstreamStage::send_usual(Request& request) {
+  const command::Call& call = request.call();
+  const routing::Detour detour{request.links()};
+  request.enter(Stage::kUpstream);
+  if (call.spec().changes_keys()) announce_write(request, call, detour);
+  if (SlowLog::may_be_slow(call)) requests_.slow_log.follow(request);
+  requests_.backends.send(call, request.access.lane, detour, backend::Completion(request));
+}
+
+[[gnu::noinline, gnu::flatten]] void UpstreamStage::send_slow(Request& request,
+                                                              const routing::Shard& shard) {
+  if (!has_real_servers_ || !request.spec.goes_as_it_is()) return send_usual(request);
+  requests_.slow_log.follow(request);
+  send_quick(request, request.call(), shard);
+}
+
 void UpstreamStage::tell_cache(Request& request, routing::Detour detour) {
   hot::HotCache& cache = requests_.cache;
   Request::Extras& extras = *request.extras;

@@ -11,8 +11,8 @@ namespace heatsink::proxy {
 
 [[gnu::flatten]] void Backends::send(const command::Call& call, const resp::Lane& lane,
                                      routing::Detour detour, backend::Completion done) {
-  if (call.spec().route != command::Route::kByKeys || call.spec().has(command::kRunsCode) ||
-      detour.batch != nullptr || detour.links != nullptr || !topology.is_one_server()) [[unlikely]]
+  if (!call.spec().goes_as_it_is() || detour.batch != nullptr || detour.links != nullptr ||
+      !topology.is_one_server()) [[unlikely]]
     return send_by_path(call, lane, detour, std::move(done));
   routing::Topology::send_as_it_is(topology.shards().front(), call, lane, std::move(done));
 }

@@ -44,7 +44,6 @@ struct BehindReplies final : Request::Place {};
   wait(std::make_unique<BehindReplies>());
   stage_ = stage;
   hot_command = 0;
-  place.reset();
   extras->seen.reset();
   extras->replica.reset();
   extras->hot_commands.clear();

@@ -67,6 +67,10 @@ routing::ShardId Requests::shard_of(const Request& request) const {
 }
 
 [[gnu::noinline]] void Requests::finish_unusual(Request& request, const resp::Reply& received) {
+  note_answered(request, received);
+  if (request.departure || SlowLog::is_large(received)) slow_log.on_reply(request, received);
+  if (request.hot_command == 0 && request.stage() == Stage::kUpstream && request.spec.only_reads())
+    cache.on_cold_reply(request.access.ticket, request.access.key_hash, request.track, clock.now());
   if (!request.extras) {
     show_cache(request, received);
     count_hot(request.hot_command, request, received);
@@ -92,9 +96,10 @@ routing::ShardId Requests::shard_of(const Request& request) const {
 }
 
 void Requests::show_cache(const Request& request, const resp::Reply& reply) {
-  if (request.hot_command != 0 && request.stage() == Stage::kUpstream &&
-      !resp::is_error(reply.bytes))
-    cache.on_reply(request.hot_command, request.protocol, request.track, reply.bytes, clock.now());
+  const uint64_t command = request.extras && request.extras->fill ? request.extras->fill->command_id
+                                                                  : request.hot_command;
+  if (command != 0 && request.stage() == Stage::kUpstream && !resp::is_error(reply.bytes))
+    cache.on_reply(command, request.protocol, request.track, reply.bytes, clock.now());
 }
 
 void Requests::count_reply(const Request& request, const resp::Reply& reply) {

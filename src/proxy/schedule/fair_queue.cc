@@ -6,6 +6,7 @@ namespace {
 // Clients that have hung up pay this many times over. They may still be reading, so they must not
 // starve.
 constexpr int kLeaversSurcharge = 8;
+constexpr int kFreePartOfMultiplexed = 20;
 // How far a sender's light runs may be ahead of the turns. A run needs many times its own cost of
 // that to be left, so the larger ones always leave room for the smallest.
 constexpr Millis kMostLightLead{4};
@@ -89,6 +90,12 @@ void FairQueue::take_back_blocked() {
     remove(waiter);
     add(waiter, waiter.account_);
   }
+}
+
+void FairQueue::grant_multiplexed(Account& account, Time now) {
+  const Duration passed =
+      std::min<Duration>(now - std::exchange(account.last_grant, now), Seconds(1));
+  account.sender->connections_waiting.grant(account, passed / kFreePartOfMultiplexed);
 }
 
 void FairQueue::begin_turn(Account& account) {

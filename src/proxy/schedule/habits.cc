@@ -12,6 +12,8 @@ constexpr float kNoiseBytes = 4096;
 // What one kind of slow command costs says little about another, so only this much carries over.
 constexpr float kMostMicrosOfAnotherKind = 20;
 constexpr uint8_t kLongestUntimedGap = 31;
+constexpr Micros kLeastLeap{100};
+constexpr Millis kMostForgiven{20};
 
 // The first sample is believed at once. A later leap needs a second.
 void learn(hot::Estimate& estimate, float sample, float noise) {
@@ -36,6 +38,14 @@ bool Habits::is_due_for_timing(uint64_t kind, Duration forecast) {
   const bool is_new_kind = micros_[1].is_known() && kind != kind_ && untimed_gap_ > 1;
   if (is_new_kind) untimed_left_ /= 2;
   return forecast >= FractionalMicros(hot::kCostlyMicros) || untimed_left_-- == 0;
+}
+
+// Redis may have been descheduled during the run. Its client would then wait that long for each
+// other client in the queue, so a lone leap is forgiven.
+Duration Habits::fair_cost(Duration forecast, Duration measured) {
+  const bool is_leap = measured > 2 * forecast + kLeastLeap;
+  const bool is_lone = std::exchange(leaps_, leaps_ << 1 | (is_leap ? 1 : 0)) == 0;
+  return is_leap && is_lone ? std::max<Duration>(forecast, measured - kMostForgiven) : measured;
 }
 
 void Habits::learn_size(BySlowness<uint32_t> requests, size_t reply_bytes) {

@@ -5,29 +5,27 @@
 namespace heatsink::proxy {
 namespace {
 
-int knob(const char* name, int usual) {
-  const char* v = getenv(name);
-  return v ? atoi(v) : usual;
-}
-const Micros kBeyondRoundTrip{knob("BEYOND", 1000)};
-const Micros kLongRun{1000};
-const Micros kSocketWork{knob("SOCK", 15)};
-const int kTrace = knob("TRACE", 0);
-const Micros kWithoutLight{knob("WIDE", 4000)};
+constexpr Micros kBeyondRoundTrip{1000};
+// A short window costs heatsink system calls, and is of use only to light clients. So cheap
+// requests have a wider one, unless a client has lately asked for next to nothing.
+constexpr Micros kWideBeyondRoundTrip{4000};
 constexpr Micros kTinyDemand{32};
-constexpr Seconds kLightRememberedFor{10};
+constexpr Seconds kTinyRememberedFor{10};
 constexpr Micros kCostly{static_cast<int>(hot::kCostlyMicros)};
 constexpr size_t kMostBytesInFlight = size_t{4} << 20;
-const Micros kRunLength{knob("RUN", 250)};
+constexpr Micros kRunLength{250};
 // A light run needs several times its own cost of their window to be free, so the larger ones
 // always leave room for the smallest.
 constexpr Micros kLongestLightRun{125};
 constexpr int kLightHeadroom = 4;
 
 // A run is sent this long before Redis is expected to be ready for it.
-const Micros kLead{knob("LEAD", 100)};
+constexpr Micros kLead{100};
+// What Redis spends on a run outside its TIMEs, in reading and writing the socket.
+constexpr Micros kSocketWork{15};
 // Redis answers all that arrives together at once. So a long run is held this much longer, or the
 // replies before it would wait for it.
+constexpr Micros kLongRun{1000};
 constexpr Micros kLongRunLag{50};
 constexpr Millis kOverdueAfter{10};
 
@@ -61,11 +59,11 @@ void Run::on_time(std::optional<Micros> time) {
 [[gnu::noinline]] void Run::end() { window_.end(*this); }
 
 bool Window::is_wide_for(Duration cost) const {
-  return cost < kCostly && clock_.now() - last_tiny_ > kLightRememberedFor;
+  return cost < kCostly && clock_.now() - last_tiny_ > kTinyRememberedFor;
 }
 
 Duration Window::length(bool is_wide) const {
-  return std::max(round_trip_ + (is_wide ? kWithoutLight : kBeyondRoundTrip),
+  return std::max(round_trip_ + (is_wide ? kWideBeyondRoundTrip : kBeyondRoundTrip),
                   least_wait_before_ / kLeastShare);
 }
 
@@ -77,7 +75,7 @@ Time Window::room_at(Duration cost) const {
   const bool is_wide = is_wide_for(cost);
   if (in_flight_ >= length(is_wide) || bytes_in_flight_ >= kMostBytesInFlight) return Time::max();
   if (is_wide) return {};
-  return cost >= kLongRun ? busy_until_ + kLongRunLag : busy_until_ - kLead;
+  return cost >= kLongRun ? busy_until_ + kLongRunLag : busy_until_ - kLead - lateness_;
 }
 
 bool Window::has_room(Duration cost) const {
@@ -115,10 +113,6 @@ void Window::enqueue(FairQueue::Waiter& waiter, const Demand& demand) {
   FairQueue::AccountPtr account = queue_.account_of(demand.client, clock_.now());
   queue_.name(*account, demand.sender);
   waiter.forecast = demand.first;
-  if (kTrace)
-    fprintf(stderr, "Q %ld c=%lu f=%ld n=%zu charge=%ld\n",
-            clock_.now().time_since_epoch().count() / 1000 % 100000000, demand.client,
-            demand.first.count() / 1000, demand.requests, account->share.charge.count() / 1000);
   const bool was_empty = queue_.empty();
   queue_.add(waiter, std::move(account));
   if (was_empty || in_flight_ < length(true)) ring_at_({});
@@ -127,10 +121,16 @@ void Window::enqueue(FairQueue::Waiter& waiter, const Demand& demand) {
 FairQueue::Waiter* Window::next() {
   if (queue_.empty()) return nullptr;
   write_off_overdue();
+  // A loop that is too busy to keep its appointments must send more at each.
+  if (turn_due_ <= clock_.now())
+    lateness_ = (3 * lateness_ +
+                 std::min(clock_.now() - std::exchange(turn_due_, Time::max()), length(false))) /
+                4;
   const bool is_free = free_turns_ > 0;
   FairQueue::Waiter* waiter = queue_.first(!is_free && !overdue_.empty());
   if (waiter == nullptr) return nullptr;
   if (const Time room = room_at(waiter->forecast); !is_free && room > clock_.now()) {
+    turn_due_ = room;
     ring_at_(std::min(room, clock_.now() + kOverdueAfter));
     return nullptr;
   }
@@ -159,6 +159,7 @@ Run& Window::open(const Demand& demand, Admission admission) {
   run.is_charged_ = true;
   run.account_ = queue_.account_of(demand.client, clock_.now());
   queue_.name(*run.account_, demand.sender);
+  if (demand.is_multiplexed) queue_.grant_multiplexed(*run.account_, clock_.now());
   if (!is_light) queue_.begin_turn(*run.account_);
   return run;
 }
@@ -207,13 +208,6 @@ void Window::write_off_overdue() {
 void Window::end(Run& run) {
   release(run);
   const Duration elapsed = clock_.now() - run.sent_;
-  if (kTrace)
-    fprintf(stderr, "T %ld c=%lu n=%u f=%ld ahead=%ld el=%ld rt=%ld light=%d q=%zu rtt=%ld\n",
-            run.sent_.time_since_epoch().count() / 1000 % 100000000, run.client_,
-            run.requests_[0] + run.requests_[1], run.forecast_.count() / 1000,
-            run.ahead_.count() / 1000, elapsed.count() / 1000,
-            run.redis_time_.value_or(Duration(-1000)).count() / 1000, run.is_light_, queue_.size(),
-            round_trip_.count() / 1000);
   if (run.is_lost_) {
     // Otherwise each would wait for the one before it to time out.
     if (elapsed >= timeout_ / 2) let_all_through();
@@ -255,8 +249,10 @@ void Window::settle(Run& run, Duration elapsed) {
         to_seconds(run.forecast_) / to_seconds(run.forecast_ + run.ahead_ + Duration(1));
     cost = std::max(std::chrono::ceil<Duration>((elapsed - round_trip_) * share), moving);
   }
-  if (run.is_measured_ && (run.redis_time_ || !run.is_overdue_))
+  if (run.is_measured_ && (run.redis_time_ || !run.is_overdue_)) {
     habits.learn_time(run.kind_, run.requests_, cost - moving);
+    cost = habits.fair_cost(run.forecast_, cost);
+  }
   queue_.charge(*run.account_, run.forecast_, cost);
 }
 

@@ -60,6 +60,7 @@ void Topology::renew_shards() {
     shards_.push_back(old != nullptr && &old->primary() == server.get() ? *old
                                                                         : Shard(id, *server));
   }
+  is_one_server_ = shards_.size() == 1 && !traits_.redirects;
 }
 
 void Topology::adopt_replicas() {

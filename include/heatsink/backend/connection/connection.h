@@ -44,7 +44,7 @@ class Connection final : private net::Stream::Owner {
     Completion::Target& request = waiting_.push(std::move(done));
     request.sent_at = now();
     request.replies_to_skip = replies_to_skip;
-    if (journal_) request.starts_at = journal_->end() + held_.size();
+    request.starts_at = journal_end_ + held_.size();
     ++in_flight_;
     ++requests_;
     replies_expected_ += 1 + replies_to_skip;
@@ -115,9 +115,8 @@ class Connection final : private net::Stream::Owner {
 
   Time now() const { return stream_.loop().now(); }
   net::OutputQueue& output() {
-    if (!is_open()) return held_;
     stream_.schedule_flush();
-    return journal_ ? held_ : stream_.output();
+    return *output_;
   }
   void release_held();
   // Whether it only asks about the server, and carries nothing that anyone depends on.
@@ -132,6 +131,7 @@ class Connection final : private net::Stream::Owner {
   resp::Reply withhold(report::Overflow which);
   void on_message(const resp::Reply& reply);
   void deliver(const resp::Reply& reply);
+  void count_answered();
   bool heed_error(std::string_view error);
   void end_run(Time next_sent_at);
   void deliver_to_transaction(const resp::Reply& reply);
@@ -183,6 +183,8 @@ class Connection final : private net::Stream::Owner {
   net::OutputQueue held_;          // Later ones wait here until the handshake has succeeded.
   // With one, all requests gather in `held_`, and pass through it at the end of a turn.
   std::unique_ptr<Journal> journal_;
+  uint32_t journal_end_ = 0;
+  net::OutputQueue* output_ = &held_;  // Or the stream's.
   Peer::Tie tie_;
   std::string run_id_;
   bool identity_due_ = false;

@@ -22,6 +22,13 @@ class Journal {
   // In all of these, `waiting` has the connection's unanswered requests, sent or not.
   void forget_answered(const CompletionQueue& waiting);
 
+  void clear() {
+    chunks_.clear();
+    begin_ = end_;
+    in_batch_ = 0;
+    is_replaying_ = false;
+  }
+
   // Starts the replay, or narrows it. Returns whether the first request is the culprit.
   bool on_cut(const CompletionQueue& waiting);
   bool is_replaying() const { return is_replaying_; }

@@ -181,6 +181,7 @@ class Client final : private net::Stream::Owner, public Caller {
   bool must_log_in() const;
   bool can_take_request();
   void settle();
+  void note_arrival();
   void choose_track(std::string_view input);
   const command::Spec* find_plain(const resp::Request& request) const;
   bool take(const resp::Request& request);
@@ -210,10 +211,12 @@ class Client final : private net::Stream::Owner, public Caller {
   // client takes. This many of its last requests are such reads. If replies pile up, those that are
   // still owed are given up, and the reads run again when there is room.
   size_t deep_reads_ = 0;
+  uint32_t input_left_ = 0;  // By the last on_input(), up to its largest value.
   bool holds_after_command_ = false;
   bool authenticated_ = false;
   bool stalled_ = false;  // Input is waiting for its turn.
   bool is_taking_input_ = false;
+  bool was_pushed_back_ = false;  // Reading has paused since it last had all its replies.
   bool input_ended_ = false;
   bool gone_ = false;
   bool killed_ = false;

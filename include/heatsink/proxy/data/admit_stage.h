@@ -33,15 +33,17 @@ class AdmitStage {
   }
 
   bool pass(Request& request);
-  // The same, for a request that has no extras, and names one key on that shard. If this returns
-  // false, nothing has been done.
-  bool pass_in_open_run(Request& request, const command::Call& call, routing::ShardId shard) {
-    Run* run = open_runs_.find(shard);
-    if (run == nullptr) return false;
-    const bool is_slow = !call.spec().has(command::kQuick);
+  // The same, for a request in its client's input that has no extras, and names one key on that
+  // shard. If this returns false, nothing has been done.
+  bool pass_usual(Request& request, const command::Call& call, bool is_slow,
+                  routing::ShardId shard) {
     const size_t bytes = call.request().bytes.size();
+    Run* run = open_runs_.find(shard);
+    if (run == nullptr && (run = open_if_calm(request, shard)) == nullptr) [[unlikely]]
+      return false;
     const Duration cost = run->cost_of(is_slow, bytes);
-    if (!run->has_room_for(cost)) return false;
+    if (!run->has_room_for(cost)) [[unlikely]]
+      return false;
     run->add(is_slow, bytes, cost);
     request.run = run;
     return true;
@@ -61,6 +63,7 @@ class AdmitStage {
   static constexpr uint64_t kNoOne = UINT64_MAX;
   struct Turn;
 
+  Run* open_if_calm(const Request& request, routing::ShardId shard);
   routing::ShardId choose_server(Request& request);
   bool is_exempt(const Request& request) const;
   uint64_t client_of(const Request& request) const;

@@ -49,11 +49,14 @@ class DataPath {
     // The stages between would have nothing to do.
     Request& request = requests_.start(caller, access, call.request().bytes.size(), false);
     const routing::Topology& topology = requests_.backends.topology;
-    const routing::ShardId shard =
-        topology.is_one_server() ? topology.shards().front().id() : place(request, call);
-    if (!admit_.pass_in_open_run(request, call, shard)) [[unlikely]]
+    const routing::Shard& shard = topology.is_one_server()
+                                      ? topology.shards().front()
+                                      : topology.shard_of(call.key(0), request.db);
+    const bool is_quick = !SlowLog::may_be_slow(call);
+    if (access.via != hot::Via::kShared || !admit_.pass_usual(request, call, !is_quick, shard.id()))
+        [[unlikely]]
       return run(Stage::kAdmit, request);
-    upstream_.send_usual(request, call, caller.links());
+    is_quick ? upstream_.send_quick(request, call, shard) : upstream_.send_slow(request, shard);
   }
   // The same for a transaction, whose calls hold so many `bytes`.
   void serve(Caller& caller, const command::Call& exec, std::unique_ptr<Bundle> bundle,
@@ -76,11 +79,6 @@ class DataPath {
  private:
   void serve_unusual(Caller& caller, const hot::Access& access, bool is_observed);
   void go_on_from_look_up(Caller& caller, const hot::Access& access, hot::Decision decision);
-  routing::ShardId place(Request& request, const command::Call& call) const {
-    const routing::Topology& topology = requests_.backends.topology;
-    return topology.shard_at(request.place.emplace(topology.place_of(call.key(0), request.db)))
-        .id();
-  }
   void run(Stage from, Request& request);
 
   Scheduler scheduler_;

@@ -5,6 +5,8 @@
 // - A read that is sent later than it was looked up is shown to the cache again.
 #pragma once
 
+#include <typeinfo>
+
 #include "heatsink/proxy/request/requests.h"
 
 namespace heatsink::proxy {
@@ -18,20 +20,22 @@ class UpstreamStage {
     request.track = request.access.lane.track();
     const bool is_usual =
         !request.extras && request.decision.action != hot::Decision::Action::kFill;
-    is_usual ? send_usual(request, request.call(), request.links()) : send_unusual(request);
+    is_usual ? send_usual(request) : send_unusual(request);
   }
-  // For a request that is neither late, nor observed, nor a flight.
-  void send_usual(Request& request, const command::Call& call, routing::Links* links) {
+  // These two are for a request that is neither late, nor observed, nor a flight. It names one key,
+  // on this shard, takes a shared connection, and no server redirects.
+  void send_quick(Request& request, const command::Call& call, const routing::Shard& shard) {
+    if (!has_real_servers_ || !call.spec().goes_as_it_is()) [[unlikely]]
+      return send_usual(request);
     request.enter(Stage::kUpstream);
-    if (call.spec().changes_keys()) announce_write(request, call, {links});
-    if (SlowLog::may_be_slow(call)) [[unlikely]]
-      requests_.slow_log.follow(request);
-    requests_.backends.send(call, request.access.lane,
-                            {links, nullptr, request.place ? &*request.place : nullptr},
-                            backend::Completion(request));
+    if (call.spec().changes_keys()) announce_write(request, call, {});
+    routing::Topology::send_as_it_is(shard, call, request.access.lane,
+                                     backend::Completion(request));
   }
+  void send_slow(Request& request, const routing::Shard& shard);
 
  private:
+  void send_usual(Request& request);
   void announce_write(Request& request, const command::Call& call, routing::Detour detour) {
     Trail& trail = request.caller->trail;
     trail.last_write = request.access.ticket;
@@ -47,6 +51,8 @@ class UpstreamStage {
   void tell_cache(Request& request, routing::Detour detour);
 
   Requests& requests_;
+  // Then the usual request is spared a virtual call.
+  const bool has_real_servers_ = typeid(requests_.backends) == typeid(Backends);
 };
 
 }  // namespace heatsink::proxy

@@ -20,6 +20,8 @@ struct Trail {
   // So many more of its pipelines are looked through, to see if they mix reads and writes.
   static constexpr uint8_t kLooksAhead = 16;
   uint8_t looks_ahead = kLooksAhead;
+  // Not 0 if it has lately sent a request without waiting for the replies to its earlier ones.
+  uint8_t multiplexes = 0;
   hot::Ticket last_write = 0;
   // Its latest run of reads that a later request could overtake: in one series, or at replicas.
   struct {

@@ -141,15 +141,14 @@ class Request final : public PendingReply {
   const command::Spec& spec;
   hot::Decision decision;    // Its pointers are of no use once it has waited.
   uint64_t hot_command = 0;  // Its id, if the reply is to be counted for it.
+  Run* run = nullptr;        // That it was sent in.
   // Shared, so that whoever goes on using the call after the request may have ended can hold it.
   std::shared_ptr<Extras> extras;
-  std::optional<Departure> departure;   // If the slow log follows it.
-  Run* run = nullptr;                   // That it was sent in.
-  std::optional<routing::Place> place;  // Of its first key, from when it is admitted.
+  std::optional<Departure> departure;  // If the slow log follows it.
   int db;
   // Of its lane, which it may outlast.
   resp::Track track;
-  resp::Protocol protocol = resp::Protocol::kResp2;  // Set only if it is hot.
+  resp::Protocol protocol{};  // Set only if it is hot.
   Outcome outcome = Outcome::kFromRedis;
   bool can_be_overtaken = false;
   bool writes_its_key = false;  // The cache has been told so, by `access.key_hash`.

@@ -24,7 +24,7 @@ class RequestBytes {
   // The moves may overlap. They take less time than a call would.
   template <size_t kMove>
   bool copy_in_two_moves(std::string_view bytes) {
-    if (bytes.size() < kMove || bytes.size() > 2 * kMove) return false;
+    if (bytes.size() - kMove > kMove) return false;
     std::memcpy(short_.data(), bytes.data(), kMove);
     std::memcpy(short_.data() + bytes.size() - kMove, bytes.end() - kMove, kMove);
     return true;

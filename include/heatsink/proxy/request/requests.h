@@ -51,16 +51,10 @@ class Requests {
   // The cache hears that a write is over before any client does.
   void finish(Request& request, const resp::Reply& reply) {
     assert(!request.is_waiting());
-    if (request.run != nullptr) request.run->on_reply(reply.bytes.size(), reply.unanswered);
-    if (request.writes_its_key) {
-      cache.end_write(request.access.key_hash);
-    } else if (request.hot_command == 0) {
-      cache.on_cold_reply(request.access.ticket, request.access.key_hash, request.track, clock);
-    }
-    if (request.departure || SlowLog::is_large(reply)) [[unlikely]]
-      slow_log.on_reply(request, reply);
-    if (request.extras || request.hot_command != 0) [[unlikely]]
+    if (request.extras || request.hot_command != 0 || request.departure ||
+        SlowLog::is_large(reply) || cache.may_have_turned_hot(request.access.ticket)) [[unlikely]]
       return finish_unusual(request, reply);
+    note_answered(request, reply);
     request.PendingReply::complete(reply);
   }
 
@@ -77,6 +71,10 @@ class Requests {
   Meter meter;
 
  private:
+  void note_answered(Request& request, const resp::Reply& reply) {
+    if (request.writes_its_key) cache.end_write(request.access.key_hash);
+    if (request.run != nullptr) request.run->on_reply(reply.bytes.size(), reply.unanswered);
+  }
   void finish_unusual(Request& request, const resp::Reply& received);
   void show_cache(const Request& request, const resp::Reply& reply);
   void count_reply(const Request& request, const resp::Reply& reply);

@@ -25,6 +25,7 @@ class FairQueue {
   struct Account {
     Habits habits;
     Time last_needed;
+    Time last_grant;
     Turns<Account>::Share share;
     std::shared_ptr<Sender> sender;  // Null until it has been named.
     Waiters waiters;
@@ -74,7 +75,11 @@ class FairQueue {
   Waiter* first(bool spares_blocked);
   void take_back_blocked();
 
-  // These four need an account that has been named.
+  // These five need an account that has been named.
+  // A connection that carries many callers' requests doesn't slow down when it is made to wait, and
+  // beside a large pool an even share would leave it ever further behind. So among its sender's
+  // connections, it has a small part of the shard's time for nothing.
+  void grant_multiplexed(Account& account, Time now);
   void begin_turn(Account& account);
   // For one run, whose cost was taken to be `from`.
   void charge(Account& account, Duration from, Duration to);

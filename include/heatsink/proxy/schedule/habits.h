@@ -32,6 +32,8 @@ class Habits {
   // Call it once for each run that could be timed. Runs that keep proving cheap are timed ever
   // less often.
   bool is_due_for_timing(uint64_t kind, Duration forecast);
+  // What to charge for a run that has been timed.
+  Duration fair_cost(Duration forecast, Duration measured);
   void learn_size(BySlowness<uint32_t> requests, size_t reply_bytes);
   void learn_time(uint64_t kind, BySlowness<uint32_t> requests, Duration time);
 
@@ -39,6 +41,8 @@ class Habits {
   BySlowness<hot::Estimate> micros_;
   BySlowness<hot::Estimate> bytes_;
   uint64_t kind_ = 0;  // That opened the last timed run to hold a slow command.
+  uint8_t leaps_ =
+      0;  // A bit for each of the last timed runs, set if it cost far more than forecast.
   uint8_t untimed_gap_ = 0;
   uint8_t untimed_left_ = 0;
 };

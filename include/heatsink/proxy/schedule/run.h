@@ -18,7 +18,8 @@ struct Demand {
   Duration first{};     // What that request should cost.
   BySlowness<Duration> each = Habits::kUsualCost;  // And those that follow it.
   size_t reply_bytes = 0;                          // Of each.
-  size_t requests = 1;  // About how many it has in flight or in its input, with that one.
+  size_t requests = 1;          // About how many it has in flight or in its input, with that one.
+  bool is_multiplexed = false;  // Its client sends more without waiting for replies.
 };
 
 // Requests that one client sends one shard together. They are admitted and charged for as one.

@@ -18,6 +18,7 @@ class Turns {
  public:
   struct Share {
     Duration charge{};
+    Duration granted{};                              // It pays for the next charges.
     std::optional<typename Order::iterator> place;  // While it waits.
   };
 
@@ -43,11 +44,18 @@ class Turns {
     const bool waits = member.share.place.has_value();
     leave(member);
     if (amount > Duration::zero()) catch_up(member);
-    member.share.charge += amount;
+    const Duration prepaid = std::clamp(amount, Duration::zero(), member.share.granted);
+    member.share.granted -= prepaid;
+    member.share.charge += amount - prepaid;
     if (waits) enter(member);
   }
 
+  void grant(Member& member, Duration amount) {
+    member.share.granted = std::min<Duration>(member.share.granted + amount, kMostGranted);
+  }
+
  private:
+  static constexpr Millis kMostGranted{5};
   // So much can be saved up by being idle. It lets a newcomer go ahead of a round of heavy members.
   static constexpr Micros kMostCredit{500};
 

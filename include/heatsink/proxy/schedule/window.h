@@ -78,6 +78,9 @@ class Window {
   Run::List runs_;   // Oldest first.
   Run::List overdue_;
 
+  Time turn_due_ = Time::max();  // When the next turn was to be given.
+  Duration lateness_{};          // By which the loop came to the last.
+
   Duration round_trip_{};
   Duration timeout_ = Duration::max();
   // The least that a run has waited for Redis, in this second and in the one before.

@@ -20,8 +20,7 @@ namespace heatsink::routing {
 // What a request takes in place of its lane's shared connections, if anything.
 struct Detour {
   Links* links = nullptr;
-  Batch* batch = nullptr;        // The request is part of a transaction, which is sent later.
-  const Place* place = nullptr;  // Of the request's first key, if that has been worked out.
+  Batch* batch = nullptr;  // The request is part of a transaction, which is sent later.
 };
 
 // How one client's requests reach the shards. All routing goes through it, so a command is split
@@ -55,7 +54,6 @@ struct Path {
   }
   // The place of a call whose keys are all in one.
   Place place_of(const command::Call& call) const {
-    if (detour.place != nullptr) return *detour.place;
     return call.key_count() > 0 ? topology.place_of(call.key(0), lane.db())
                                 : any_place(topology.home_of(lane.db()));
   }

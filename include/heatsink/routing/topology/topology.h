@@ -69,7 +69,7 @@ class Topology {
   // False while the first answer from the cluster or the sentinels is awaited. Requests must wait.
   bool is_located() const { return located_; }
   // Whether any command can go to one server as it is.
-  bool is_one_server() const { return shards_.size() == 1 && !traits_.redirects; }
+  bool is_one_server() const { return is_one_server_; }
 
   std::span<const Shard> shards() const { return shards_; }
   bool has(const backend::Server& server) const;
@@ -189,6 +189,7 @@ class Topology {
 
   Traits traits_;
   uint64_t generation_ = 0;
+  bool is_one_server_ = false;
   bool is_shut_down_ = false;
   ScriptCache scripts_;
   net::Event replace_moved_;
