@@ -45,6 +45,8 @@ Policies::Policies(const config::Config& config)
     if (min_qps < default_.min_qps) early.push_back(rule);
     if (rule.limit_qps) limited.push_back(rule);
   }
+  has_early_ = !early.empty();
+  has_limits_ = !limited.empty();
   early_ = config::RuleSet(std::move(early));
   limited_ = config::RuleSet(std::move(limited));
 }

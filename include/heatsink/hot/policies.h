@@ -50,10 +50,10 @@ class Policies {
 
   // These two are asked about cold keys too, and cost nothing unless some rule could say yes.
   bool turns_hot_early(std::string_view key, int db, const command::Spec& spec) const {
-    const config::Rule* rule = early_.empty() ? nullptr : governing(early_, key, db, spec);
+    const config::Rule* rule = !has_early_ ? nullptr : governing(early_, key, db, spec);
     return rule != nullptr && rule->min_qps.value_or(default_.min_qps) < default_.min_qps;
   }
-  bool has_limits() const { return !limited_.empty(); }
+  bool has_limits() const { return has_limits_; }
   // The rule whose limit_qps applies, or null.
   const config::Rule* limiting(std::string_view key, int db, const command::Spec& spec) const {
     const config::Rule* rule = governing(limited_, key, db, spec);
@@ -78,6 +78,8 @@ class Policies {
   config::RuleSet all_;
   config::RuleSet early_;
   config::RuleSet limited_;
+  bool has_early_ = false;
+  bool has_limits_ = false;
 };
 
 }  // namespace heatsink::hot

@@ -140,7 +140,7 @@ void Connection::release_held() {
 [[gnu::noinline]] void Connection::end_run(Time next_sent_at) {
   if (role_ == Role::kShared) peer_.status().latency.add(last_heard_ - run_sent_at_, run_length_);
   if (run_length_ > 0) peer_.note_round_trip(last_heard_ - run_sent_at_);
-  run_length_ = 0;
+  ended_ += std::exchange(run_length_, 0);
   run_sent_at_ = next_sent_at;
 }
 

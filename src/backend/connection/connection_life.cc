@@ -186,6 +186,7 @@ void Connection::rewind() {
     ++replies_received_;
   }
   --in_flight_;
+  ++ended_;
   ++peer_.status().unanswered;
   const std::string reason =
       concat({"backend ", peer_.description(),
@@ -216,7 +217,7 @@ void Connection::fail(const Failure& failure) {
   if (listener_ != nullptr) listener_->on_lost(failure, !waiting_.empty());
 
   if (!only_tests()) peer_.status().unanswered += in_flight_;
-  in_flight_ = 0;
+  ended_ += std::exchange(in_flight_, 0);
   if (waiting_.empty()) return;
   if (failure.kind == Failure::Kind::kLoginRefused)
     return waiting_.answer_all(resp::Reply::failure(resp::error(failure.server_error)));

@@ -43,6 +43,11 @@ DataPath::DataPath(const config::Config& config, Backends& backends, TurnClock& 
   run(is_observed ? Stage::kCache : Stage::kOrder, request);
 }
 
+[[gnu::noinline]] void DataPath::serve_several_keys(Caller& caller, const command::Call& call) {
+  const uint64_t key_hash = call.key_count() > 0 ? cache().hash_key(call.key(0)) : 0;
+  serve_unusual(caller, requests_.access_of(caller, call, key_hash), false);
+}
+
 void DataPath::serve(Caller& caller, const command::Call& exec, std::unique_ptr<Bundle> bundle,
                      size_t bytes) {
   const auto keyed = std::ranges::find_if(bundle->calls, &command::Call::key_count);

@@ -46,7 +46,6 @@ class Connection final : private net::Stream::Owner {
     request.replies_to_skip = replies_to_skip;
     request.starts_at = journal_end_ + held_.size();
     ++in_flight_;
-    ++requests_;
     replies_expected_ += 1 + replies_to_skip;
     return output();
   }
@@ -106,7 +105,7 @@ class Connection final : private net::Stream::Owner {
   size_t in_flight() const { return in_flight_; }
   // Since when it has owed a reply and said nothing; the latest time of all if it owes none.
   Time silent_since() const { return is_open() && in_flight_ > 0 ? last_heard_ : Time::max(); }
-  uint64_t requests() const { return requests_; }
+  uint64_t requests() const { return ended_ + in_flight_; }
   // How often it has been cut and has sent its requests again. What was set up on it was lost.
   uint64_t rewinds() const { return rewinds_; }
 
@@ -164,7 +163,7 @@ class Connection final : private net::Stream::Owner {
 
   CompletionQueue waiting_;
   size_t in_flight_ = 0;
-  uint64_t requests_ = 0;
+  uint64_t ended_ = 0;  // Requests that are no longer in flight, as of the last input.
   uint64_t replies_expected_ = 0;
   uint64_t replies_received_ = 0;
   Time run_sent_at_;

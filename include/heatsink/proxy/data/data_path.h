@@ -35,8 +35,9 @@ class DataPath {
   void end_input() { admit_.end_input(); }
   // The client's next reply will be the call's. A plain hit needs no Request.
   void serve(Caller& caller, const command::Call& call) {
-    const hot::Access access =
-        requests_.access_of(caller, call, call.key_count() > 0 ? cache().hash_key(call.key(0)) : 0);
+    if (!call.names_just_one_key()) [[unlikely]]
+      return serve_several_keys(caller, call);
+    const hot::Access access = requests_.access_of(caller, call, cache().hash_key(call.key(0)));
     const bool is_plain = order_.is_plain(caller, access);
     if (!is_plain || requests_.meter.wants(access.key_hash, call.spec())) [[unlikely]]
       return serve_unusual(caller, access, is_plain);
@@ -77,6 +78,7 @@ class DataPath {
   size_t waiting_for(routing::ShardId shard) { return scheduler_.waiting(shard); }
 
  private:
+  void serve_several_keys(Caller& caller, const command::Call& call);  // Or none.
   void serve_unusual(Caller& caller, const hot::Access& access, bool is_observed);
   void go_on_from_look_up(Caller& caller, const hot::Access& access, hot::Decision decision);
   void run(Stage from, Request& request);

@@ -22,10 +22,10 @@ class OrderStage {
     review();
   }
 
-  // Whether its client's earlier requests have no bearing on it, in this stage or the next.
+  // For a call with one key: whether its client's earlier requests have no bearing on it, in this
+  // stage or the next.
   bool is_plain(Caller& caller, const hot::Access& access) const {
-    return access.call.names_just_one_key() && caller.take_track(access.call.spec().track) &&
-           caller.trail.script_writes.empty() &&
+    return caller.take_track(access.call.spec().track) && caller.trail.script_writes.empty() &&
            caller.trail.loose_reads.last < access.oldest_unanswered &&
            (!needs_care_ || is_plain_after_all(caller, access));
   }
