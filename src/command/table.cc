@@ -84,11 +84,11 @@ constexpr Spec kCommands[]{
     {"hvals", 2, kByKeys, kPureRead, kOneKey},
 
     // Lists
-    {"blmove", 6, kByKeys, kWrite, kTwoKeys, kMayBlock},
-    {"blmpop", -5, kByKeys, kWrite, counted(2), kMayBlock},
-    {"blpop", -3, kByKeys, kWrite, range(1, -2), kMayBlock},
-    {"brpop", -3, kByKeys, kWrite, range(1, -2), kMayBlock},
-    {"brpoplpush", 4, kByKeys, kWrite, kTwoKeys, kMayBlock},
+    {"blmove", 6, kByKeys, kWrite, kTwoKeys, kMayBlock | kGivesData},
+    {"blmpop", -5, kByKeys, kWrite, counted(2), kMayBlock | kGivesData},
+    {"blpop", -3, kByKeys, kWrite, range(1, -2), kMayBlock | kGivesData},
+    {"brpop", -3, kByKeys, kWrite, range(1, -2), kMayBlock | kGivesData},
+    {"brpoplpush", 4, kByKeys, kWrite, kTwoKeys, kMayBlock | kGivesData},
     {"lindex", 3, kByKeys, kPureRead, kOneKey},
     {"linsert", 5, kByKeys, kWrite, kOneKey},
     {"llen", 2, kByKeys, kPureRead, kOneKey, kQuick},
@@ -127,9 +127,9 @@ constexpr Spec kCommands[]{
     {"sunionstore", -3, kByKeys, kWrite, kAllKeys},
 
     // Sorted sets
-    {"bzmpop", -5, kByKeys, kWrite, counted(2), kMayBlock},
-    {"bzpopmax", -3, kByKeys, kWrite, range(1, -2), kMayBlock | kQuick},
-    {"bzpopmin", -3, kByKeys, kWrite, range(1, -2), kMayBlock | kQuick},
+    {"bzmpop", -5, kByKeys, kWrite, counted(2), kMayBlock | kGivesData},
+    {"bzpopmax", -3, kByKeys, kWrite, range(1, -2), kMayBlock | kQuick | kGivesData},
+    {"bzpopmin", -3, kByKeys, kWrite, range(1, -2), kMayBlock | kQuick | kGivesData},
     {"zadd", -4, kByKeys, kWrite, kOneKey, kQuick},
     {"zcard", 2, kByKeys, kPureRead, kOneKey, kQuick},
     {"zcount", 4, kByKeys, kPureRead, kOneKey, kQuick},

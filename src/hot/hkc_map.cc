@@ -135,11 +135,10 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
                        });
   if ((looping || (forced && access.may_catch_up)) && access.may_wait) return {Action::kWait};
   // A fill that must queue can't be launched yet, so its readers gather for it as a shared read.
-  const bool gathers = access.would_queue &&
-                       (!command.policy.is_limited || command.policy.stale == Duration::zero());
   // So do those of a key that is being written.
-  const bool launches = may_launch(command, access.lane, now);
-  if (access.may_wait && (gathers || (!launches && !command.policy.is_limited))) {
+  const bool gathers = (access.would_queue || !can_launch(command, access.lane)) &&
+                       (!command.policy.is_limited || command.policy.stale == Duration::zero());
+  if (access.may_wait && (gathers || (command.churn.paused(now) && !command.policy.is_limited))) {
     note_waiting(command, access, access.ticket, false);
     return {Action::kShare, false, &command};
   }
@@ -154,7 +153,7 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
   }
   note_waiting(command, access, access.ticket, forced);
   // The write that keeps it from launching has ended the stored reply already.
-  if (!launches) return {Action::kForward, false, &command};
+  if (!may_launch(command, access.lane, now)) return {Action::kForward, false, &command};
   ++counters_.fills;
   return {.action = Action::kFill, .command = &command, .then_wait = looping};
 }

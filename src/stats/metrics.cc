@@ -63,7 +63,7 @@ void write_proxy(const Board& board, Exposition& out) {
   out.family("protocol_errors_total", "Malformed requests.").sample(now.proxy.protocol_errors);
   out.family("throttled_total", "Refusals under limit_qps.").sample(now.proxy.throttled);
   out.family("ready", "Whether /readyz says so.").sample(why_not_ready(now).empty());
-  out.family("slow_lane_waits_total", "Times that a costly request waited for its turn.")
+  out.family("slow_lane_waits_total", "Times that a request waited for its turn.")
       .sample(now.proxy.slow_lane_waits);
   out.family("timed_requests_total", "Requests sent between TIME commands.")
       .sample(now.proxy.timed_requests);
@@ -163,7 +163,7 @@ void write_backends(const report::Snapshot& now, Exposition& out) {
        &Backend::lacks_tracking);
   each("backend_requests_total", "Requests sent to it.", &Backend::requests);
   each("backend_in_flight", "Requests that it has yet to answer.", &Backend::in_flight);
-  each("backend_slow_lane_waiting", "Costly requests that wait in heatsink for it.",
+  each("backend_slow_lane_waiting", "Requests that wait in heatsink for their turn.",
        &Backend::slow_lane_waiting);
   each("backend_unanswered_total", "Requests that failed for want of its reply.",
        &Backend::unanswered);

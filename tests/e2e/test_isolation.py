@@ -249,3 +249,51 @@ def test_a_read_never_sees_its_clients_later_write_on_another_connection(keep, s
     wait_for(lambda: proxy.stats()["requests"] >= 4)
     redis.thaw()
     assert [client.read() for _ in range(3)] == [b"0", 1, b"1"]
+
+
+def test_a_burst_of_threaded_commands_leaves_redis_connections_for_others(keep, start):
+    server = keep(Redis("--maxclients", "100"))
+    if server.call("COMMAND", "INFO", "VSIM") == [None]:
+        pytest.skip("this server has no vector sets")
+    keep(server.connect()).pipeline(("VADD", "v", "VALUES", 2, n, 1, n) for n in range(100))
+    proxy, search = start([server]), ("VSIM", "v", "ELE", 7, "COUNT", 1)
+    pool, nearest = Pool(keep, proxy, 300), server.call(*search)
+    for _ in range(3):
+        pool.send_at_once(lambda n: [search, ("GET", "k"), search])
+        assert pool.read() == [[nearest, None, nearest]] * 300
+    pool.send_at_once(lambda n: [search])
+    for client in pool.clients:
+        client.close()
+    assert proxy.call("SET", "k", 1) == "OK" and proxy.call(*search) == nearest
+
+
+@pytest.mark.parametrize("culprit", [
+    [("SET", "big", "small", "GET")],
+    [("MULTI",), ("BLMPOP", 0, 1, "huge", "LEFT", "COUNT", 20), ("EXEC",)]], ids=["set", "pop"])
+def test_a_write_that_gives_a_huge_value_fails_no_plain_write(keep, start, redis, culprit):
+    make_huge_list(redis)
+    redis.call("SET", "big", MEGABYTE * 20)
+    redis.call("CONFIG", "SET", *LIMITS["output limit"])
+    pool = Pool(keep, start([redis], slow_lane=False), 6, ("INCR", "n"))
+    pool.send_at_once(lambda n: [("INCR", "n")] if n else culprit)
+    failed, *others = pool.read()
+    assert errors_in([failed]) and not errors_in(others)
+
+
+def test_a_write_to_a_capped_key_throttles_none_of_its_cached_readers(keep, start, redis):
+    proxy = start([redis], rules=[{"match": "hot", "limit_qps": 100}], **EAGER)
+    pool = Pool(keep, proxy, 200)
+    cached(pool.clients[0], redis, "GET", "hot")
+    for version in range(5):
+        pool.send_at_once(lambda n: [("GET", f"cold{n}"), ("GET", "hot")][n % 2:] if n
+                          else [("SET", "hot", version)])
+        assert not errors_in(pool.read())
+
+
+def test_a_first_write_or_script_works_though_redis_has_filled_up_since(keep, start, redis):
+    proxy, admin = start([redis]), keep(redis.connect())
+    client = keep(proxy.connect())
+    client.call("GET", "k")
+    wait_for(lambda: proxy.stats()["backends"][0]["connections"] == 4)
+    admin.call("CONFIG", "SET", "maxclients", 1)
+    assert client.call("SET", "k", 1) == "OK" and client.call("EVAL", "return 1", 0) == 1

@@ -189,3 +189,19 @@ def test_a_scripts_reply_beyond_the_limit_is_withheld_and_the_next_is_right(keep
     client = keep(start([redis], client_output_buffer_limit=1 << 20).connect())
     error, count = client.pipeline([("EVAL", "return string.rep('x', 5000000)", 0), ("INCR", "n")])
     assert "larger than client_output_buffer_limit" in error and count == 1
+
+
+def test_a_script_that_is_sent_again_while_redis_is_busy_holds_up_no_read(keep, start):
+    server = keep(Redis("--busy-reply-threshold", "10"))
+    proxy, admin = start([server], timeout_ms=600_000), keep(server.connect())
+    client = keep(proxy.connect())
+    assert client.call("EVAL_RO", "return 1", 0) == 1 and admin.call("PING") == "PONG"
+    server.freeze()
+    admin.write(encode("CLIENT", "KILL", "TYPE", "normal") + encode("EVAL", "while true do end", 0))
+    proxy.stats()
+    client.write(encode("EVAL_RO", "return 1", 0) + encode("GET", "k"))
+    proxy.stats()
+    server.thaw()
+    assert [client.read()[:4] for _ in range(2)] == ["BUSY"] * 2
+    server.call("SCRIPT", "KILL")
+    wait_for(lambda: client.call("GET", "k") is None)

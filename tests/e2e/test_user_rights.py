@@ -159,3 +159,16 @@ def test_a_rotation_is_not_noticed_whichever_logged_in_first_and_however_idle(ke
     wait_for(lambda: b"cmd=get user=brief" not in estate.servers[0].call("CLIENT", "LIST"))
     assert old.pipeline([("GET", "cart:k"), ("BLPOP", "cart:q", 0.01), ("SELECT", 1)]) == [
         b"v", None, "OK"]
+
+
+def test_clients_are_closed_if_one_of_their_connections_is_lost_for_good(keep, begin):
+    estate, proxy = begin()
+    client, server = log_in(keep, proxy, "cart"), estate.servers[0]
+    assert client.call("SET", "cart:k", "v") == "OK" and client.call("STRLEN", "cart:k") == 1
+    estate.acl("cart", ">new", "<cart-pw")
+    reads, = (line for line in server.call("CLIENT", "LIST").decode().splitlines()
+              if "cmd=strlen" in line)
+    server.call("CLIENT", "KILL", "ID", reads.split()[0].removeprefix("id="))
+    with pytest.raises(ConnectionError):
+        for _ in range(100):
+            client.call("GET", "cart:k")

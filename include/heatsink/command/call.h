@@ -42,6 +42,11 @@ class Call {
   bool is_cacheable() const {
     return spec_.effect == Effect::kPureRead && request_.bytes.size() <= kMaxCachedBytes;
   }
+  // The track that it needs.
+  resp::Track track() const {
+    const bool may_give_data = spec_.track == resp::Track::kWrites && request_.args.size() > 3;
+    return may_give_data && is_set_with_get() ? resp::Track::kMixed : spec_.track;
+  }
   // Whether any sharding can run it as it is. Most calls are of this kind.
   bool names_just_one_key() const { return count_ == 1 && !spec_.has(kReachesFurther); }
 
@@ -68,6 +73,7 @@ class Call {
   std::optional<int> destination_db() const;
 
  private:
+  bool is_set_with_get() const;
   bool has_splittable_options() const;
   void find_keys();
   void add_keys(size_t first, size_t count, size_t step = 1);

@@ -152,6 +152,8 @@ void Connection::release_held() {
   if (reading.status == kNeedsBackstop) {
     const uint64_t reply_number = replies_expected_;
     fences_.write_backstop(reply_number, send(ignore_reply()));
+    if (journal_)
+      journal_->hurry(stream_.output());  // No reply is passed on before the backstop's.
   }
   if (reading.status != kPassed && reading.status != kTooLarge) return reading.used;
 
@@ -265,7 +267,7 @@ void Connection::on_cut(int error) {
   if (waiting_.empty()) return fail(Failure::of_server("it closed the connection"));
   // A server that has answered the handshake is there, and may be closing it for one large reply.
   proven_ |= is_open() && peer_.target().holds_data;
-  if (journal_ && is_open() && !hanging_up_ && proven_) return rewind();
+  if (journal_ && is_open() && !hanging_up_ && proven_ && !fences_.has_backstop()) return rewind();
   on_broken(error == 0 ? "it closed the connection" : stream_.describe(error));
 }
 

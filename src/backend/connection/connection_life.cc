@@ -145,7 +145,7 @@ void Connection::on_broken(const Failure& failure) {
   retry_at_ = now() + back_off_;
   last_failure_ = failure;
   peer_.on_failure(role_, failure);
-  if (failure.kind == Failure::Kind::kLoginRefused) peer_.on_login_refused(lane_.login());
+  if (failure.kind == Failure::Kind::kLoginRefused) peer_.on_login_refused(lane_.login(), role_);
   fail(failure);
 }
 
@@ -195,7 +195,7 @@ void Connection::rewind() {
   LOG_EVERY_T(WARNING, 1) << reason;
   Completion culprit = waiting_.pop();
   if (waiting_.empty()) journal_->clear();
-  std::move(culprit).answer(resp::Reply::failure(resp::error("ERR " + reason)));
+  std::move(culprit).answer({resp::error("ERR " + reason)});
 }
 
 void Connection::fail(const Failure& failure) {

@@ -51,15 +51,22 @@ void Journal::replay(const CompletionQueue& waiting, net::OutputQueue& out) {
   const bool is_careful = count_before(waiting, one_by_one_until_, 1).first > 0;
   std::tie(in_batch_, batch_end_) = count_before(waiting, end_, is_careful ? 1 : batch_size_);
   is_replaying_ = in_batch_ > 0;
-  if (!is_replaying_) return;
+  if (is_replaying_) copy(waiting.front().starts_at, batch_end_, out);
+}
 
-  size_t skipped = waiting.front().starts_at - begin_;
-  size_t left = batch_end_ - waiting.front().starts_at;
+void Journal::hurry(net::OutputQueue& out) {
+  if (std::exchange(is_replaying_, false) && std::exchange(in_batch_, 0) > 0)
+    copy(batch_end_, end_, out);
+}
+
+void Journal::copy(uint32_t from, uint32_t to, net::OutputQueue& out) const {
+  size_t skipped = from - begin_;
+  size_t left = to - from;
   for (auto chunk = chunks_.begin(); left > 0; ++chunk) {
-    const size_t from = std::min(skipped, chunk->size());
-    const std::string_view part = chunk->view().substr(from, left);
+    const size_t start = std::min(skipped, chunk->size());
+    const std::string_view part = chunk->view().substr(start, left);
     if (!part.empty()) out.append(part);
-    skipped -= from;
+    skipped -= start;
     left -= part.size();
   }
 }

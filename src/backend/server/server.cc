@@ -76,19 +76,23 @@ Connection& Server::make_shared(const resp::Lane& lane) {
 }
 
 [[gnu::noinline]] Connection& Server::add_shared(const resp::Lane& lane) {
-  using enum resp::Track;
   const bool has_room = !lane.login() || idle_since(lane) || make_room_for_user();
   Connection& added = make_shared(lane);
   if (!has_room) {
     added.refuse("max_user_connections are in use by other users' requests");
     observer_.on_overflow(report::Overflow::kUserConnections);
-  } else if (lane.login() && lane.track() != kAside) {
-    // A user's password may be withdrawn at any time, and Redis then serves only what is open.
-    for (const resp::Track track : {kReads, kWrites, kMixed}) {
-      if (find_shared(lane.on(track)) == nullptr) make_shared(lane.on(track)).ping();
-    }
+  } else if (lane.track() != resp::Track::kAside) {
+    lane.login() ? open_all_tracks(lane) : new_lanes_.push_back(lane);
   }
   return added;
+}
+
+// Redis may fill up or withdraw a password at any time, and it then serves only what is open.
+void Server::open_all_tracks(const resp::Lane& lane) {
+  using enum resp::Track;
+  for (const resp::Track track : {kReads, kWrites, kMixed}) {
+    if (find_shared(lane.on(track)) == nullptr) make_shared(lane.on(track)).ping();
+  }
 }
 
 std::optional<Time> Server::idle_since(const resp::Lane& lane) const {
@@ -186,8 +190,18 @@ std::shared_ptr<const resp::Login> Server::stand_in_for(
   return sibling && is_logged_in(login) ? sibling : nullptr;
 }
 
-void Server::on_login_refused(const std::shared_ptr<const resp::Login>& login) {
-  if (cut_logins_.contains(login) && !is_logged_in(login)) observer_.on_login_ended(login);
+// Without one of its shared connections, a login's clients would be half served for ever.
+void Server::on_login_refused(const std::shared_ptr<const resp::Login>& login, Role role) {
+  const auto has_open = [&](resp::Track track) {
+    return std::ranges::any_of(shared_, [&](const auto& one) {
+      return one->is_open() && one->lane().login() == login && one->lane().track() == track;
+    });
+  };
+  using enum resp::Track;
+  const bool lacks_track =
+      role == Role::kShared && !std::ranges::all_of(std::array{kReads, kWrites, kMixed}, has_open);
+  if (cut_logins_.contains(login) && (lacks_track || !is_logged_in(login)))
+    observer_.on_login_ended(login);
 }
 
 void Server::retire() {
@@ -195,6 +209,13 @@ void Server::retire() {
 }
 
 void Server::sweep(bool anything_is_cached, Time last_client_input) {
+  std::erase_if(new_lanes_, [this](const resp::Lane& lane) {
+    const Connection* first = find_shared(lane);
+    const bool works =
+        first != nullptr && first->is_open() && first->requests() > first->in_flight();
+    if (works) open_all_tracks(lane);
+    return works || first == nullptr;
+  });
   for (const auto& lane : shared_) {
     lane->identify_if_due();
     lane->keep_alive(last_client_input);

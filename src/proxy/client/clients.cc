@@ -85,7 +85,7 @@ std::vector<Client*> Clients::all() const {
 }
 
 void Clients::destroy(Client& client) {
-  by_id_.erase(client.id());
+  by_id_.extract(client.id());
   services_.counters.clients = by_id_.size();
   if (services_.draining && by_id_.empty()) services_.loop.stop();
 }

@@ -19,7 +19,7 @@ namespace heatsink::proxy {
 namespace {
 
 constexpr size_t kReadAheadBytes = size_t{64} << 10;
-constexpr size_t kDeepReadsWorthAWait = 128;
+constexpr size_t kMostKeptDeepReads = 32;
 constexpr size_t kMostLookedThrough = 256;
 constexpr Micros kWithinAPipeline{500};
 constexpr size_t kMostUnreadBehindDeepReads = size_t{16} << 20;
@@ -42,6 +42,7 @@ bool may_be_a_pipeline(std::string_view input) {
   size_t used = 0;
   stalled_ = false;
   is_taking_input_ = true;
+  if (!replies_.is_deep()) kept_deep_reads_ = 0;
   if (replies_.empty() && (trail.looks_ahead > 0 || lane_.track() == resp::Track::kMixed))
     choose_track(bytes);
   services_.data.begin_input(*this, bytes.size());
@@ -97,9 +98,10 @@ void Client::note_arrival() {
     if (status != resp::RequestScanner::Status::kComplete) break;
     input.remove_prefix(size);
     ++requests;
-    if (const command::Spec* spec =
-            space.request.args.empty() ? nullptr : services_.catalog.find(space.request.args))
-      need = need | spec->track;
+    const auto args = space.request.args;
+    const command::Spec* spec = args.empty() ? nullptr : services_.catalog.find(args);
+    if (spec != nullptr && spec->accepts(args.size()))
+      need = need | command::Call(*spec, space.request).track();
   }
   if (looks)
     trail.looks_ahead = need == resp::Track::kMixed ? Trail::kLooksAhead : trail.looks_ahead - 1;
@@ -166,16 +168,17 @@ inline bool Client::take(const resp::Request& request) {
 }
 
 [[gnu::noinline, gnu::flatten]] bool Client::take_deep(const resp::Request& request) {
-  if (!replies_.is_deep()) deep_reads_ = 0;
+  if (!replies_.is_deep()) deep_reads_ = kept_deep_reads_ = 0;
   const command::Spec* spec = find_plain(request);
   const bool can_run_again = replies_.is_deep() && spec != nullptr && spec->only_reads() && !gone_;
-  // Once anything else has run behind those reads, they can no longer be run again. To keep that
-  // option costs a round trip, which is worth it only for many.
-  if (deep_reads_ >= kDeepReadsWorthAWait && !can_run_again) {
-    hold();
-    return false;
+  // Once anything else has run behind those reads, they can no longer be run again.
+  if (!can_run_again) {
+    if (kept_deep_reads_ + deep_reads_ > kMostKeptDeepReads) {
+      hold();
+      return false;
+    }
+    kept_deep_reads_ += std::exchange(deep_reads_, 0);
   }
-  if (!can_run_again) deep_reads_ = 0;
   const bool taken = take(request);
   if (!can_run_again || !taken) return taken;
   replies_.keep_with_last(request);

@@ -28,15 +28,8 @@ bool is_worth_asking_about(const command::Spec* spec, const resp::Request& reque
   return spec->route == Route::kByKeys && spec->arity > 0 && std::ssize(request.args) > spec->arity;
 }
 
-// The rest of the client's pipeline follows it there.
-OwnCommand on_own_connection() {
-  return {.run =
-              [](Client& client, const command::Call& call) {
-                client.use_private_links();
-                client.serve_data(call);
-              },
-          .drains_before = [](const Client& client,
-                              const command::Call& /*call*/) { return client.links() == nullptr; }};
+bool uses_shared_connections(const Client& client, const command::Call& /*call*/) {
+  return client.links() == nullptr;
 }
 
 }  // namespace
@@ -46,7 +39,8 @@ Dispatcher::Dispatcher(const CommandServices& services, command::Catalog& catalo
       catalog_(catalog),
       own_commands_(make_own_commands(services)),
       blocking_(alone(serve_blocking)),
-      threaded_(on_own_connection()) {
+      threaded_{.run = std::bind_front(&ThreadedCommands::serve, &threaded_commands_),
+                .drains_before = uses_shared_connections} {
   for (const auto& [name, own] : own_commands_) catalog.claim(name, own.arity);
 }
 

@@ -46,8 +46,11 @@ bool CacheStage::must_wait(const Request& request) const {
   if (request.access.oldest_unanswered == hot::kNoTicket) return false;
   if (request.access.via == hot::Via::kSharedRead)
     return decision.action != Action::kShare || !ahead_.may_share(request);
-  // A cheap read behind other requests goes by itself. A costly one is worth the wait for those.
-  return decision.action == Action::kShare && request.is_costly();
+  // A cheap read behind other requests goes by itself. One that is costly, or would count
+  // against limit_qps, is worth the wait for those.
+  return decision.action == Action::kShare &&
+         (request.is_costly() ||
+          (decision.command != nullptr && decision.command->policy.is_limited));
 }
 
 [[gnu::noinline]] void CacheStage::wait(Request& request) {

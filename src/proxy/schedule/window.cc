@@ -27,6 +27,8 @@ constexpr Micros kSocketWork{15};
 // replies before it would wait for it.
 constexpr Micros kLongRun{1000};
 constexpr Micros kLongRunLag{50};
+constexpr Micros kSequelDelay{150};
+constexpr int kWorthAPause = 10;
 constexpr Millis kOverdueAfter{10};
 
 // Where others keep Redis waiting too, the window is at least this fraction of that wait. So our
@@ -71,6 +73,12 @@ Duration Window::length(bool is_wide) const {
 // must come first. Runs are spaced by what they cost: if a whole window arrived together, Redis
 // would answer it together, and then stand idle for a round trip.
 Time Window::room_at(Duration cost) const {
+  // A client may be unable to send the rest of its pipeline until it has some replies. It would
+  // wait out a whole long request each time, so that one gives it a moment to ask for its turn.
+  if (cost >= std::max<Duration>(kLongRun, kWorthAPause * (round_trip_ + kSequelDelay))) {
+    if (runs_with_sequels_ > 0) return Time::max();
+    if (sequel_due_ > clock_.now()) return sequel_due_;
+  }
   if (in_flight_ == light_in_flight_) return {};
   const bool is_wide = is_wide_for(cost);
   if (in_flight_ >= length(is_wide) || bytes_in_flight_ >= kMostBytesInFlight) return Time::max();
@@ -79,7 +87,7 @@ Time Window::room_at(Duration cost) const {
 }
 
 bool Window::has_room(Duration cost) const {
-  if (!queue_.empty()) return false;
+  if (waiting() > 0) return false;
   const Time room = room_at(cost);
   // With no queue, cheap requests are not worth spacing.
   return cost < kCostly ? room != Time::max() : room <= clock_.now();
@@ -174,6 +182,8 @@ void Window::close(Run& run) {
   run.expected_reply_bytes_ *= run.requests_[0] + run.requests_[1];
   run.ahead_ = in_flight_;
   run.holds_room_ = true;
+  run.has_sequel_ = !run.is_light_ && run.demanded_ > run.requests_[0] + run.requests_[1];
+  runs_with_sequels_ += run.has_sequel_ ? 1 : 0;
   in_flight_ += run.forecast_;
   bytes_in_flight_ += run.request_bytes_ + run.expected_reply_bytes_;
   if (run.is_light_) light_in_flight_ += run.forecast_;
@@ -190,6 +200,10 @@ void Window::release(Run& run) {
   in_flight_ -= run.forecast_;
   bytes_in_flight_ -= run.request_bytes_ + run.expected_reply_bytes_;
   if (run.is_light_) light_in_flight_ -= run.forecast_;
+  if (run.has_sequel_) {
+    --runs_with_sequels_;
+    sequel_due_ = clock_.now() + kSequelDelay;
+  }
   busy_until_ = std::min(busy_until_, clock_.now() + in_flight_);
   if (!queue_.empty()) ring_at_({});
 }

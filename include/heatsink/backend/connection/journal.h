@@ -35,7 +35,11 @@ class Journal {
   // Sends the next batch, once the last has been answered.
   void replay(const CompletionQueue& waiting, net::OutputQueue& out);
 
+  // Ends the replay, and sends at once all that is behind the batch that is out.
+  void hurry(net::OutputQueue& out);
+
  private:
+  void copy(uint32_t from, uint32_t to, net::OutputQueue& out) const;
   // How many requests, up to `most`, start before `position`, and where the last of them ends.
   std::pair<size_t, uint32_t> count_before(const CompletionQueue& waiting, uint32_t position,
                                            size_t most) const;

@@ -85,7 +85,8 @@ class Peer {
   virtual void on_replica_error(Connection& /*connection*/) {}
   // The server has closed a connection of this login, or has refused to open one.
   virtual void on_login_cut(const std::shared_ptr<const resp::Login>& /*login*/) {}
-  virtual void on_login_refused(const std::shared_ptr<const resp::Login>& /*login*/) {}
+  virtual void on_login_refused(const std::shared_ptr<const resp::Login>& /*login*/,
+                                Role /*role*/) {}
   // For a login that is refused: the same user with a newer password, if that may be used instead.
   virtual std::shared_ptr<const resp::Login> stand_in_for(
       const std::shared_ptr<const resp::Login>& /*login*/) {

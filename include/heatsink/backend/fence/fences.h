@@ -48,6 +48,7 @@ class Fences {
   Reading read(std::string_view input, size_t max_reply_bytes, Time now);
   // Whether read() has dropped the start of the reply.
   bool is_discarding() const { return search_.discarding; }
+  bool has_backstop() const { return search_.backstop.has_value(); }
   size_t size() const { return fences_.size(); }
   void clear();
   // These two are for a connection that sends its requests again, or all of them but the first.

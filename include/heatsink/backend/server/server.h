@@ -92,6 +92,7 @@ class Server final : public Peer {
   std::optional<Time> idle_since(const resp::Lane& lane) const;
   Connection& add_shared(const resp::Lane& lane);
   Connection& make_shared(const resp::Lane& lane);
+  void open_all_tracks(const resp::Lane& lane);
   void count_reads_past_writes();
   bool make_room_for_user();
   void end_shared(std::unique_ptr<Connection>& connection);
@@ -106,9 +107,10 @@ class Server final : public Peer {
   void on_login_cut(const std::shared_ptr<const resp::Login>& login) override {
     cut_logins_.insert(login);
   }
-  void on_login_refused(const std::shared_ptr<const resp::Login>& login) override;
+  void on_login_refused(const std::shared_ptr<const resp::Login>& login, Role role) override;
 
   Time next_probe_;
+  std::vector<resp::Lane> new_lanes_;  // heatsink's own, whose other tracks are yet to be opened.
   Time last_sweep_;
   uint64_t reads_at_last_sweep_ = 0;
   // Those that have had a connection closed by the server.

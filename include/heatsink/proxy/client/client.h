@@ -211,7 +211,8 @@ class Client final : private net::Stream::Owner, public Caller {
   // client takes. This many of its last requests are such reads. If replies pile up, those that are
   // still owed are given up, and the reads run again when there is room.
   size_t deep_reads_ = 0;
-  uint32_t input_left_ = 0;  // By the last on_input(), up to its largest value.
+  uint8_t kept_deep_reads_ = 0;  // Those that have had something else sent behind them.
+  uint32_t input_left_ = 0;      // By the last on_input(), up to its largest value.
   bool holds_after_command_ = false;
   bool authenticated_ = false;
   bool stalled_ = false;  // Input is waiting for its turn.

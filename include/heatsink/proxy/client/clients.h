@@ -30,7 +30,8 @@ class Clients {
   // Each client closes once the requests that have arrived are answered. The loop ends with the
   // last.
   void drain();
-  void close_all() { by_id_.clear(); }
+  // No client finds another as it goes.
+  void close_all() { std::exchange(by_id_, {}); }
 
   // Null if there is no such client, or it is being closed.
   Client* find(uint64_t id) const;

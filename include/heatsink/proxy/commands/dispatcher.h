@@ -8,6 +8,7 @@
 #include "heatsink/proxy/client/client.h"
 #include "heatsink/proxy/commands/own_command.h"
 #include "heatsink/proxy/commands/own_commands.h"
+#include "heatsink/proxy/commands/threaded_commands.h"
 #include "heatsink/resp/reply.h"
 #include "heatsink/resp/request.h"
 
@@ -39,6 +40,7 @@ class Dispatcher final : public Commands {
   command::Catalog& catalog_;
   OwnCommands own_commands_;
   OwnCommand blocking_;  // For Redis's commands that may take any time.
+  ThreadedCommands threaded_commands_{services_.clients};
   OwnCommand threaded_;  // For modules' commands that may block their connection for a while.
   Time last_walk_;       // When a command that walks all clients or hot keys last ran.
 };

@@ -42,6 +42,7 @@ class Caller {
     kTopology = 2,  // The first word from the cluster or the sentinels.
     kStage = 4,     // A stage is keeping its last request.
     kGreeting = 8,  // Word of whether it needs a password.
+    kThread = 16,   // A connection for a command that may use a module's thread.
   };
   void park(Wait wait) { parked_ |= wait; }
   void wake(Wait wait) {

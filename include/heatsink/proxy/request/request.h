@@ -125,7 +125,7 @@ class Request final : public PendingReply {
   // The track that can carry all its calls.
   resp::Track need() const {
     resp::Track all = resp::Track::kAside;
-    for (const command::Call& each : calls()) all = all | each.spec().track;
+    for (const command::Call& each : calls()) all = all | each.track();
     return all;
   }
 

@@ -32,6 +32,7 @@ class Run {
         shard_(shard),
         client_(demand.client),
         kind_(demand.kind),
+        demanded_(demand.requests),
         expected_reply_bytes_(demand.reply_bytes),
         forecast_(budget),
         sent_(now) {}
@@ -80,6 +81,7 @@ class Run {
   routing::ShardId shard_;
   uint64_t client_;
   uint64_t kind_;
+  size_t demanded_;
   size_t expected_reply_bytes_;  // Of each request while it is open, and then of all.
   Duration forecast_;            // Its budget, while it is open.
   Duration ahead_{};             // What was in flight when it was sent.
@@ -92,6 +94,7 @@ class Run {
   bool is_light_ = false;
   bool is_charged_ = false;
   bool is_measured_ = false;
+  bool has_sequel_ = false;  // Its client has more to send.
   bool holds_room_ = false;
   bool is_overdue_ = false;
 };

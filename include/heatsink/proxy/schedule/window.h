@@ -75,7 +75,9 @@ class Window {
   Duration light_in_flight_{};
   size_t bytes_in_flight_ = 0;
   Time busy_until_;  // When Redis should have run them, less the way there.
-  Run::List runs_;   // Oldest first.
+  size_t runs_with_sequels_ = 0;
+  Time sequel_due_;
+  Run::List runs_;  // Oldest first.
   Run::List overdue_;
 
   Time turn_due_ = Time::max();  // When the next turn was to be given.
