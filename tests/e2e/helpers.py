@@ -139,19 +139,26 @@ class FakeBackend:
 
     def __init__(self):
         self.listener = socket.create_server(("127.0.0.1", 0))
-        self.listener.settimeout(30)
+        self.unused = []
         self.address = f"127.0.0.1:{self.listener.getsockname()[1]}"
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self.listener.close()
+        for each in [self.listener, *self.unused]:
+            each.close()
 
     def accept_request(self):
-        connection = self.listener.accept()[0]
-        handshake = connection.recv(65536)
-        assert b"INFO" in handshake
-        connection.sendall(b"$0\r\n\r\n" * (1 + handshake.count(b"ECHO")))
-        assert connection.recv(65536)
-        return connection
+        """The next connection to bring a request. Those that heatsink opens ahead bring none."""
+        while True:
+            ready = select.select([self.listener, *self.unused], [], [], 30)[0][0]
+            if ready is not self.listener:
+                self.unused.remove(ready)
+                assert ready.recv(65536)
+                return ready
+            connection = self.listener.accept()[0]
+            handshake = connection.recv(65536)
+            assert b"INFO" in handshake
+            connection.sendall(b"$0\r\n\r\n" * (1 + handshake.count(b"ECHO")))
+            self.unused.append(connection)

@@ -10,7 +10,7 @@ def test_a_backend_is_left_alone_until_it_is_needed(keep, start, redis):
     assert proxy.stats()["backends"][0]["connects"] == 0
     for _ in range(20):
         proxy.call("GET", "k")
-    assert proxy.stats()["backends"][0]["connects"] == 1
+    wait_for(lambda: proxy.stats()["backends"][0]["connects"] == 3, "one for each track")
 
 
 def test_a_dead_shard_fails_its_own_keys_by_name_and_comes_back(keep, start, shards):
@@ -118,7 +118,7 @@ def test_a_backend_that_is_full_is_down_and_leaves_no_one_in_the_wrong_database(
     assert client.call("SELECT", 3) == "OK"
     for _ in range(1000):
         assert "unavailable" in client.call("SET", "k", "three")
-    assert proxy.call("SET", "k", "again", "GET") == b"zero"
+    assert proxy.call("APPEND", "k", "") == len("zero")
     assert proxy.stats()["backends"][0]["connects"] < 100
 
 
@@ -145,7 +145,7 @@ def test_a_broken_reply_fails_all_in_flight_and_nothing_is_sent_again(keep, star
         connection.sendall(sent)
     for reply in [client.read(), client.read()]:
         assert isinstance(reply, ReplyError) and reason in reply and "may have run" in reply
-    assert proxy.stats()["backends"][0]["connects"] == 1
+    assert proxy.stats()["backends"][0]["connects"] <= 3  # One for each track.
 
 
 def test_a_reply_that_nothing_asked_for_is_given_to_no_one(keep, start):

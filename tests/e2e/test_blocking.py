@@ -61,8 +61,7 @@ def test_a_blocked_move_is_a_write_for_as_long_as_it_blocks(keep, start, redis):
         assert heat(pusher, "LLEN", "dst") == count - 1
         assert pusher.pipeline([("LPUSH", "src", "x"), ("LLEN", "dst")]) == [1, count]
         assert mover.read() == b"x"
-    # For the mover, for reads, and for pipelines that mix.
-    assert proxy.stats()["backends"][0]["connects"] == 3
+    assert proxy.stats()["backends"][0]["connects"] == 4  # The mover's, and one for each track.
 
 
 def test_client_unblock_and_kill_end_a_block(keep, start, shards):

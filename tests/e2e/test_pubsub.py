@@ -52,7 +52,7 @@ def test_no_message_comes_outside_its_subscription(keep, start, shards):
             assert set(words[6:-7]) <= {b"message"}
             messages += len(words) - 13
     wait_all_returned(proxy)
-    assert proxy.stats()["backends"][0]["connects"] < 5
+    assert proxy.stats()["backends"][0]["connects"] < 7
 
 
 def test_a_shard_that_was_down_is_subscribed_to_when_it_returns(keep, start, shards):

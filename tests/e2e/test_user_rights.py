@@ -170,5 +170,4 @@ def test_clients_are_closed_if_one_of_their_connections_is_lost_for_good(keep, b
               if "cmd=strlen" in line)
     server.call("CLIENT", "KILL", "ID", reads.split()[0].removeprefix("id="))
     with pytest.raises(ConnectionError):
-        for _ in range(100):
-            client.call("GET", "cart:k")
+        wait_for(lambda: not client.call("GET", "cart:k"), "the client to be closed")

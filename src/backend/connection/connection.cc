@@ -48,17 +48,13 @@ void Connection::fence(InnerFences inner) {
 
 void Connection::keep_alive(Time last_active) {
   if (is_open() && waiting_.empty() && !hanging_up_ && last_active > last_heard_ &&
-      now() - last_heard_ > kIdleAfter)
-    ping();
-}
-
-// It doesn't count as a need of the connection.
-void Connection::ping() {
-  const Time needed = last_needed_;
-  net::OutputQueue& out = send(ignore_reply());
-  out.append("*1\r\n");
-  resp::append_bulk(out, ping_for(lane_));
-  last_needed_ = needed;
+      now() - last_heard_ > kIdleAfter) {
+    const Time needed = last_needed_;
+    net::OutputQueue& out = send(ignore_reply());
+    out.append("*1\r\n");
+    resp::append_bulk(out, ping_for(lane_));
+    last_needed_ = needed;
+  }
 }
 
 void Connection::recheck_if_idle() {

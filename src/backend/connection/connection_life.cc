@@ -30,7 +30,7 @@ constexpr Duration kLongestBackOff = Millis(500);
 }  // namespace
 
 void Connection::connect() {
-  if (state_ != State::kClosed || waiting_.empty()) return;
+  if (state_ != State::kClosed || is_closed()) return;
   const Target& target = peer_.target();
   if (!target.obstacle.empty()) return fail(Failure::of_server(target.obstacle));
   if (now() < retry_at_) return fail(Failure(last_failure_));
@@ -96,6 +96,7 @@ void Connection::identify_if_due() {
 void Connection::become_ready() {
   set_state(State::kReady);
   stand_in_ = nullptr;
+  opens_ahead_ = false;
   redials_ = 0;
   release_held();
 }
@@ -139,6 +140,7 @@ void Connection::on_broken(const Failure& failure) {
       handshake_.is_at(Handshake::Step::kPing) && now() - last_heard_ < peer_.timeout();
   if (was_closed_as_idle) return redial();
   if (hanging_up_) return fail(Failure::closed_here("heatsink closed the connection"));
+  if (opens_ahead_ && waiting_.empty()) return fail(failure);
   // A connection that was working gets one attempt at once.
   back_off_ =
       proven_ ? Duration::zero() : std::clamp(2 * back_off_, kShortestBackOff, kLongestBackOff);
@@ -202,7 +204,7 @@ void Connection::fail(const Failure& failure) {
   const bool was_open = is_open() && stream_.was_established();
   close_socket();
   redials_ = 0;
-  discarding_ = expects_unblocking_ = false;
+  discarding_ = expects_unblocking_ = opens_ahead_ = false;
   stand_in_ = nullptr;
   queuing_error_ = {};
   replies_skipped_ = 0;

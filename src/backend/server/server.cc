@@ -82,7 +82,8 @@ Connection& Server::make_shared(const resp::Lane& lane) {
     added.refuse("max_user_connections are in use by other users' requests");
     observer_.on_overflow(report::Overflow::kUserConnections);
   } else if (lane.track() != resp::Track::kAside) {
-    lane.login() ? open_all_tracks(lane) : new_lanes_.push_back(lane);
+    if (lane.login()) open_all_tracks(lane);
+    if (!lane.login() && std::ranges::count(new_lanes_, lane) == 0) new_lanes_.push_back(lane);
   }
   return added;
 }
@@ -91,7 +92,7 @@ Connection& Server::make_shared(const resp::Lane& lane) {
 void Server::open_all_tracks(const resp::Lane& lane) {
   using enum resp::Track;
   for (const resp::Track track : {kReads, kWrites, kMixed}) {
-    if (find_shared(lane.on(track)) == nullptr) make_shared(lane.on(track)).ping();
+    if (find_shared(lane.on(track)) == nullptr) make_shared(lane.on(track)).open_ahead();
   }
 }
 
@@ -209,13 +210,6 @@ void Server::retire() {
 }
 
 void Server::sweep(bool anything_is_cached, Time last_client_input) {
-  std::erase_if(new_lanes_, [this](const resp::Lane& lane) {
-    const Connection* first = find_shared(lane);
-    const bool works =
-        first != nullptr && first->is_open() && first->requests() > first->in_flight();
-    if (works) open_all_tracks(lane);
-    return works || first == nullptr;
-  });
   for (const auto& lane : shared_) {
     lane->identify_if_due();
     lane->keep_alive(last_client_input);
@@ -325,6 +319,11 @@ void Server::read_status(report::BackendStatus& status) {
 
 void Server::on_working() {
   Peer::on_working();
+  std::erase_if(new_lanes_, [this](const resp::Lane& lane) {
+    const Connection* first = find_shared(lane);
+    if (first != nullptr && first->is_open()) open_all_tracks(lane);
+    return first == nullptr || first->is_open();
+  });
   if (!shared_.empty()) changes_.start();
 }
 

@@ -67,8 +67,11 @@ class Connection final : private net::Stream::Owner {
   // For a spare connection that Redis may be closing as idle just now. Later requests wait until it
   // has answered a PING, or has been opened again.
   void recheck_if_idle();
-  // Sends a PING that no one waits for, and so connects if need be.
-  void ping();
+  // Connects, though no request is waiting for that. If it fails, that says nothing of the server.
+  void open_ahead() {
+    opens_ahead_ = true;
+    connect_soon();
+  }
   // Asks which process the server is, if that was too busy to say during the handshake.
   void identify_if_due();
   // Starts to connect, if requests are waiting for that.
@@ -120,7 +123,7 @@ class Connection final : private net::Stream::Owner {
   void release_held();
   // Whether it only asks about the server, and carries nothing that anyone depends on.
   bool only_tests() const { return role_ == Role::kProbe || role_ == Role::kHealth; }
-  bool is_closed() const { return state_ == State::kClosed && waiting_.empty(); }
+  bool is_closed() const { return state_ == State::kClosed && waiting_.empty() && !opens_ahead_; }
 
   // Its traffic, in connection.cc.
   void start_waiting();
@@ -191,6 +194,7 @@ class Connection final : private net::Stream::Owner {
   int redials_ = 0;
   uint64_t rewinds_ = 0;
   std::shared_ptr<const resp::Login> stand_in_;  // Its password stands in for the lane's.
+  bool opens_ahead_ = false;
   bool hanging_up_ = false;
   bool expects_unblocking_ = false;
   net::Event end_later_;
