@@ -15,7 +15,7 @@ from harness.servers import Heatsink, Redis
 
 DEPTH = 64
 MGET_KEYS = 20
-ATTEMPTS = 3
+ATTEMPTS = 6
 
 
 class CountedHeatsink(Heatsink):
