@@ -1,4 +1,4 @@
-"""One client's trouble with Redis reaches no other, and a flood doesn't stand before a light client."""
+"""One client's trouble with Redis reaches no other, and a light client passes a flood."""
 
 import itertools
 import socket
@@ -125,7 +125,8 @@ def test_a_command_in_a_modules_thread_holds_up_no_one(keep, start, redis):
 def test_a_live_client_goes_before_those_that_have_hung_up(keep, start, redis):
     proxy, incr = start([redis], **PATIENT), ("EVAL", SLOW_INCR, 1, "n")
     Pool(keep, proxy, 8).run_until_counted("slow_lane_waits", incr, more=50)
-    before, leavers, live = int(redis.call("GET", "n")), Pool(keep, proxy, 200), Pool(keep, proxy, 1)
+    before = int(redis.call("GET", "n"))
+    leavers, live = Pool(keep, proxy, 200), Pool(keep, proxy, 1)
     redis.freeze()
     leavers.send(incr)
     for client in leavers.clients:
@@ -173,7 +174,8 @@ def test_senders_share_evenly_however_many_connections_they_have(keep, start, re
 
 def test_a_script_that_is_costly_only_for_some_clients_cannot_hide(keep, start, redis):
     proxy = start([redis], **PATIENT)
-    script = ("EVAL", "for i = 1, tonumber(ARGV[1]) do end return redis.call('INCR', KEYS[1])", 1, "n")
+    body = "for i = 1, tonumber(ARGV[1]) do end return redis.call('INCR', KEYS[1])"
+    script = ("EVAL", body, 1, "n")
     storm, cheap = Pool(keep, proxy, 20), Pool(keep, proxy, 5)
 
     def storm_waits():

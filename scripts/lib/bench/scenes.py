@@ -1,4 +1,4 @@
-"""Runs several kinds of client at once, directly and through heatsink, for fairness.py and mixes.py."""
+"""Runs several kinds of client at once, directly and through heatsink."""
 
 import random
 import statistics
@@ -84,7 +84,7 @@ class Shard:
                 cpu_seconds = (sum(proxy.cpu_ns() for proxy in proxies) / 1e9
                                + sum(outcome.cpu_seconds for outcome in outcomes))
                 self.load_core_busy = cpu_seconds / (WARM_UP_SECONDS + seconds)
-            return outcomes
+        return outcomes
 
     def compare(self, streams: Sequence[Stream], options: Options, base: Route = DIRECT,
                 ours: Route = THROUGH) -> list[tuple[Outcome, Outcome]]:

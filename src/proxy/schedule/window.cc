@@ -23,10 +23,12 @@ constexpr int kLightHeadroom = 4;
 constexpr Micros kLead{100};
 // What Redis spends on a run outside its TIMEs, in reading and writing the socket.
 constexpr Micros kSocketWork{15};
+constexpr Micros kLongRun{1000};
 // Redis answers all that arrives together at once. So a long run is held this much longer, or the
 // replies before it would wait for it.
-constexpr Micros kLongRun{1000};
 constexpr Micros kLongRunLag{50};
+// How long a client takes to send more once it has replies. Redis stands idle meanwhile, so only a
+// request that is many times as long waits for that.
 constexpr Micros kSequelDelay{150};
 constexpr int kWorthAPause = 10;
 constexpr Millis kOverdueAfter{10};
@@ -130,10 +132,10 @@ FairQueue::Waiter* Window::next() {
   if (queue_.empty()) return nullptr;
   write_off_overdue();
   // A loop that is too busy to keep its appointments must send more at each.
-  if (turn_due_ <= clock_.now())
-    lateness_ = (3 * lateness_ +
-                 std::min(clock_.now() - std::exchange(turn_due_, Time::max()), length(false))) /
-                4;
+  if (turn_due_ <= clock_.now()) {
+    const Duration late = clock_.now() - std::exchange(turn_due_, Time::max());
+    lateness_ += (std::min(late, length(false)) - lateness_) / 4;
+  }
   const bool is_free = free_turns_ > 0;
   FairQueue::Waiter* waiter = queue_.first(!is_free && !overdue_.empty());
   if (waiter == nullptr) return nullptr;

@@ -18,7 +18,7 @@ class Turns {
  public:
   struct Share {
     Duration charge{};
-    Duration granted{};                              // It pays for the next charges.
+    Duration granted{};                             // It pays for the next charges.
     std::optional<typename Order::iterator> place;  // While it waits.
   };
 
