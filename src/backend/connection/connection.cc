@@ -81,7 +81,6 @@ size_t Connection::on_input(std::string_view bytes) {
     listener_->intercept(bytes);
     return bytes.size();
   }
-  // Then a string or a number needs none of the checks in on_message().
   const bool is_usual = role_ == Role::kShared && is_open() && proven_ && !discarding_;
   const size_t most_usual = is_usual ? peer_.target().max_reply_bytes : 0;
   size_t used = 0;
@@ -105,17 +104,7 @@ size_t Connection::on_input(std::string_view bytes) {
       on_broken("it sent something that is not the Redis protocol");
       break;
     }
-    const std::string_view message(bytes.data() + used, size);
-    if (size <= most_usual &&
-        (message.front() == '$' || message.front() == '+' || message.front() == ':') &&
-        !waiting_.empty() && (waiting_.front().replies_to_skip | replies_skipped_) == 0)
-        [[likely]] {
-      ++replies_received_;
-      count_answered();
-      waiting_.pop().answer({message});
-    } else {
-      on_message(within_limits(message));
-    }
+    on_scanned({bytes.data() + used, size}, most_usual);
     used += size;
   }
   end_run(run_sent_at_);
@@ -189,6 +178,18 @@ inline resp::Reply Connection::within_limits(std::string_view message) {
                        : "-ERR the command has run, but its reply is nested deeper than "
                          "max_reply_nesting\r\n",
           .withheld = true};
+}
+
+// A string or a number of up to `most_usual` bytes needs none of the checks in on_message().
+[[gnu::always_inline]] inline void Connection::on_scanned(std::string_view message,
+                                                          size_t most_usual) {
+  const char type = message.front();
+  if (message.size() > most_usual || (type != '$' && type != '+' && type != ':') ||
+      waiting_.empty() || (waiting_.front().replies_to_skip | replies_skipped_) != 0) [[unlikely]]
+    return on_message(within_limits(message));
+  ++replies_received_;
+  count_answered();
+  waiting_.pop().answer({message});
 }
 
 inline void Connection::on_message(const resp::Reply& reply) {

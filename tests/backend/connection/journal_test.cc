@@ -8,7 +8,21 @@ namespace heatsink::backend {
 namespace {
 
 // Each request is a line. The server closes the connection, with nothing answered, if a batch holds
-// one that begins with "!".
+// one that begins with "!". Returns whether it did.
+bool serve(net::OutputQueue& wire, Journal& journal, CompletionQueue& waiting) {
+  const SharedBytes batch = wire.empty() ? SharedBytes::copy_of("") : wire.take_bytes();
+  if (batch.view().find('!') != std::string_view::npos) {
+    if (journal.on_cut(waiting)) waiting.pop().answer({"failed\n"});
+    return true;
+  }
+  for (std::string_view rest = batch.view(); !rest.empty();) {
+    const std::string_view line = rest.substr(0, rest.find('\n') + 1);
+    waiting.pop().answer({line});
+    rest.remove_prefix(line.size());
+  }
+  return false;
+}
+
 TEST(Journal, ReplaysEachReadOnceInOrderAndFailsOnlyTheCulprits) {
   for (uint32_t seed = 0; seed < 200; ++seed) {
     std::mt19937 random(seed);
@@ -27,24 +41,14 @@ TEST(Journal, ReplaysEachReadOnceInOrderAndFailsOnlyTheCulprits) {
           journal.end() + unsent.size();
       unsent.append(line);
       expected += is_culprit ? "failed\n" : line;
-      culprits += is_culprit ? 1 : 0;
+      culprits += static_cast<size_t>(is_culprit);
       if (random() % 50 == 0) journal.record(unsent, wire);
     }
 
     size_t cuts = 0;
     for (size_t round_trips = 0; !waiting.empty(); ++round_trips) {
       ASSERT_LT(round_trips, 40 + 110 * culprits) << seed;
-      const SharedBytes batch = wire.empty() ? SharedBytes::copy_of("") : wire.take_bytes();
-      if (batch.view().find('!') != std::string_view::npos) {
-        ++cuts;
-        if (journal.on_cut(waiting)) waiting.pop().answer({"failed\n"});
-      } else {
-        for (std::string_view rest = batch.view(); !rest.empty();) {
-          const std::string_view line = rest.substr(0, rest.find('\n') + 1);
-          waiting.pop().answer({line});
-          rest.remove_prefix(line.size());
-        }
-      }
+      cuts += static_cast<size_t>(serve(wire, journal, waiting));
       journal.forget_answered(waiting);
       if (journal.is_replaying()) journal.replay(waiting, wire);
       if (!journal.is_replaying()) journal.record(unsent, wire);

@@ -131,6 +131,7 @@ class Connection final : private net::Stream::Owner {
   size_t read_fenced(std::string_view input);
   resp::Reply within_limits(std::string_view message);
   resp::Reply withhold(report::Overflow which);
+  void on_scanned(std::string_view message, size_t most_usual);
   void on_message(const resp::Reply& reply);
   void deliver(const resp::Reply& reply);
   void count_answered();

@@ -82,7 +82,7 @@ class Server final : public Peer {
     Time since;
   };
 
-  Connection& lend(const resp::Lane& lane);
+  Connection& lend(const resp::Lane& of_client);
   void take_back(Connection& connection, bool may_be_reused);
   void end(std::unique_ptr<Connection> connection);
   Connection* find_shared(const resp::Lane& lane) const {
