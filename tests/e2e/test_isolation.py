@@ -278,8 +278,8 @@ def test_a_write_that_gives_a_huge_value_fails_no_plain_write(keep, start, redis
     redis.call("CONFIG", "SET", *LIMITS["output limit"])
     pool = Pool(keep, start([redis], slow_lane=False), 6, ("INCR", "n"))
     pool.send_at_once(lambda n: [("INCR", "n")] if n else culprit)
-    failed, *others = pool.read()
-    assert errors_in([failed]) and not errors_in(others)
+    others = pool.read()[1:]
+    assert sorted(others) == [[count] for count in range(7, 12)]
 
 
 def test_a_write_to_a_capped_key_throttles_none_of_its_cached_readers(keep, start, redis):

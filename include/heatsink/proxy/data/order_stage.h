@@ -25,7 +25,7 @@ class OrderStage {
   // For a call with one key: whether its client's earlier requests have no bearing on it, in this
   // stage or the next.
   bool is_plain(Caller& caller, const hot::Access& access) const {
-    return caller.take_track(access.call.track()) && caller.trail.script_writes.empty() &&
+    return caller.take_track(access.call) && caller.trail.script_writes.empty() &&
            caller.trail.loose_reads.last < access.oldest_unanswered &&
            (!needs_care_ || is_plain_after_all(caller, access));
   }

@@ -53,10 +53,13 @@ class Caller {
 
   uint64_t id() const { return id_; }
   const resp::Lane& lane() const { return lane_; }
-  // Whether a request with this need can follow those in flight. If none is, it changes tracks.
-  bool take_track(resp::Track need) {
-    if (carries(lane_.track(), need)) [[likely]]
+  // Whether the call can follow those in flight. If none is, it changes tracks.
+  bool take_track(const command::Call& call) {
+    const resp::Track usual = call.spec().track;
+    if (usual == resp::Track::kReads && carries(lane_.track(), usual)) [[likely]]
       return true;
+    const resp::Track need = call.track();
+    if (carries(lane_.track(), need)) return true;
     if (!replies_.empty()) return false;
     lane_.set_track(need);
     return true;
