@@ -37,7 +37,7 @@ bool may_be_a_pipeline(std::string_view input) {
   using enum resp::RequestScanner::Status;
   stream_.schedule_flush();
   if (bytes.size() > input_left_) note_arrival();
-  services_.last_input = last_input_ = services_.loop.now();
+  services_.last_input = last_input_ = services_.data.requests().clock.now();
   resp::ScanSpace& space = services_.scan_space;
   size_t used = 0;
   stalled_ = false;
@@ -80,7 +80,8 @@ void Client::note_arrival() {
   if (replies_.empty() && input_left_ == 0) {
     was_pushed_back_ = false;
     trail.multiplexes -= trail.multiplexes > 0 ? 1 : 0;
-  } else if (!was_pushed_back_ && time_since_input() > kWithinAPipeline) {
+  } else if (!was_pushed_back_ &&
+             services_.data.requests().clock.now() - last_input_ > kWithinAPipeline) {
     trail.multiplexes = UINT8_MAX;
   }
 }

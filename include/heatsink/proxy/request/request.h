@@ -132,6 +132,8 @@ class Request final : public PendingReply {
   Extras& more() { return *(extras ? extras : extras = make_pooled<Extras>()); }
   Observation* seen() const { return extras ? extras->seen.get() : nullptr; }
   Bundle* bundle() const { return extras ? extras->bundle.get() : nullptr; }
+  // See stand_in_for(). Its keys are to be as fresh as the whole's, so the cache has no part in it.
+  bool stands_in() const { return caller != nullptr && extras && extras->then; }
   bool is_costly() const { return seen() != nullptr && seen()->is_costly(); }
   void complete(const resp::Reply& reply) override;
   void give_up();
