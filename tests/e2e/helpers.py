@@ -12,6 +12,10 @@ from harness.servers import BUILD, wait_for
 
 # Hot after a few requests, and cached for longer than any test lasts.
 EAGER = {"min_qps": 3, "expire_ms": 600_000}
+# A high min_qps is not enough: a read also turns hot by its time, which a busy machine stretches.
+NEVER_HOT = {"min_qps": 1_000_000, "min_busy_percent": 100, "min_bytes_per_second": 1 << 40}
+# For a test that freezes Redis, or gives it so much work that a busy machine may take seconds.
+PATIENT = {"timeout_ms": 600_000}
 
 SANITIZED = bool(os.environ.get("HEATSINK_SANITIZE"))
 not_sanitized = pytest.mark.skipif(SANITIZED, reason="a sanitizer would get in the way")

@@ -7,10 +7,9 @@ import pytest
 from harness.resp import encode
 from harness.servers import Redis, wait_for
 from harness.topologies import Cluster
-from helpers import EAGER, Workers, cached
+from helpers import EAGER, PATIENT, Workers, cached
 from storms import MEGABYTE, MODES, SLOW_INCR, SPIN, Pool, errors_in, start_in_mode
 
-PATIENT = {"timeout_ms": 600_000}
 LIMITS = {"output limit": ("client-output-buffer-limit", "normal 8mb 0 0"),
           "maxmemory-clients": ("maxmemory-clients", "10mb")}
 READ_SCRIPT = ("EVAL_RO", "return redis.call('GET', KEYS[1])", 1)

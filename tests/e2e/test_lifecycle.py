@@ -7,7 +7,7 @@ import re
 import pytest
 from harness.resp import Connection, encode
 from harness.servers import ROOT, Redis, wait_for
-from helpers import EAGER, Workers, heat, hot_row, wait_in_flight
+from helpers import EAGER, NEVER_HOT, Workers, heat, hot_row, wait_in_flight
 from helpers import run_heatsink as run
 
 
@@ -59,7 +59,7 @@ def test_listens_on_a_unix_socket_and_takes_over_an_abandoned_one(keep, start, r
 
 
 def test_reloading_tunes_the_cache(keep, start, redis):
-    proxy = start([redis], min_qps=1_000_000)
+    proxy = start([redis], **NEVER_HOT)
     client = keep(proxy.connect())
     client.pipeline([("GET", "k")] * 1000)
     assert redis.calls("get") == 1000

@@ -6,7 +6,7 @@ import pytest
 from harness.resp import encode
 from harness.servers import BUILD, Redis, wait_for
 from harness.topologies import Cluster
-from helpers import not_sanitized, wait_in_flight
+from helpers import NEVER_HOT, PATIENT, is_silent, not_sanitized, wait_in_flight
 
 MB = 1_000_000
 
@@ -67,12 +67,12 @@ def test_writes_sent_just_before_closing_are_all_run(start, redis):
 @pytest.mark.parametrize("between", [[], [("INCR", "n")]])
 def test_large_replies_after_many_small_ones_are_bounded_too(keep, start, redis, between):
     keep(redis.connect()).pipeline(("SET", n, bytes([n]) * (2 << 20)) for n in range(4))
-    proxy = start([redis], min_qps=1_000_000)
+    proxy = start([redis], **NEVER_HOT, **PATIENT)
     client = keep(proxy.connect())
     client.pipeline([("GET", "small")] * 6000)
     commands = [command for n in range(400) for command in [("GET", n % 4), *between]]
     client.write(b"".join(encode(*command) for command in commands))
-    wait_for(lambda: redis.calls("get") > 6020)
+    assert not is_silent(client, 60)
     wait_in_flight(proxy, 0)
     assert proxy.memory_bytes("VmHWM") < 200 << 20
     for n in range(400):

@@ -7,11 +7,11 @@ import time
 
 import pytest
 from harness.servers import wait_for
-from helpers import EAGER, cached, heat, hot_row
+from helpers import EAGER, NEVER_HOT, cached, heat, hot_row
 
 
 def test_the_first_rule_that_matches_sets_how_a_key_is_cached(keep, start, redis):
-    proxy = start([redis], min_qps=1_000_000, expire_ms=600_000, rules=[
+    proxy = start([redis], **NEVER_HOT, expire_ms=600_000, rules=[
         {"match": "eager:private", "cache": False, "min_qps": 3},
         {"match": "eager:*", "min_qps": 3},
         {"match": "*:feed", "min_qps": 3, "consistency": "eventual"},

@@ -6,10 +6,9 @@ import struct
 import pytest
 from harness.resp import ReplyError, encode
 from harness.servers import Redis, wait_for
-from helpers import EAGER, Workers, cached, is_silent, keys_on, wait_in_flight
+from helpers import EAGER, PATIENT, Workers, cached, is_silent, keys_on, wait_in_flight
 from storms import MEGABYTE, MODES, SLOW_INCR, SLOW_READ, Pool, errors_in, start_in_mode
 
-PATIENT = {"timeout_ms": 600_000}
 INCR = ("EVAL", SLOW_INCR, 1, "n")
 TRANSACTION = [("MULTI",), INCR, ("GET", "n"), ("EXEC",)]
 OUTPUT_LIMIT = ("--client-output-buffer-limit", "normal 16mb 0 0")
