@@ -67,6 +67,10 @@ class Call {
 
   // Whether, with these arguments, Redis may hold the reply back until something happens.
   bool blocks() const { return blocks_; }
+  // Whether its reply may wait for something other than Redis's work on the requests in its queue.
+  bool may_take_any_time() const {
+    return blocks_ || spec_.has(kAdmin) || spec_.needs_own_connection();
+  }
   // The patterns after SORT's BY and GET that stand for keys: '*' is replaced by each element.
   PoolVector<std::string_view> key_patterns() const;
   // The database that MOVE or COPY puts its last key in, if it names one.

@@ -17,8 +17,9 @@ constexpr Ticket kNoTicket = UINT64_MAX;
 enum class Via : uint8_t {
   kShared,       // Its lane's connection. It may use the cache.
   kSharedRead,   // The same, but it may at most share a request that has yet to be sent.
-  kTransaction,  // The same, as part of a transaction or of an MGET, and past the cache.
-  kReplica,      // A replica, whose primary is lost and so can't fill the cache.
+  kTransaction,  // The same, as part of a transaction, and past the cache.
+  kColdPart,  // The same, as the cold keys of an MGET. They must be fresh, so past the cache too.
+  kReplica,   // A replica, whose primary is lost and so can't fill the cache.
   kPrivate,
 };
 

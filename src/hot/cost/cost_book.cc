@@ -10,8 +10,6 @@ namespace {
 
 constexpr float kNoiseMicros = 20;
 constexpr float kNoiseBytes = 32 << 10;
-// About what a megabyte of replies delays the replies behind it by: half a millisecond.
-constexpr float kBytesPerMicro = 2000;
 
 constexpr float kLongestSuspectedMicros = 2000;
 constexpr float kTrialMicros = 250;

@@ -147,10 +147,9 @@ void Dispatcher::queue_or_order(Client& client, const resp::Request& request,
   if (client.features().find<Transaction>() != nullptr &&
       (own == nullptr || !own->has(OwnCommand::kNeverQueued)))
     return services_.transactions.enqueue(client, call, own);
-  const bool may_take_any_time = call.blocks() || call.spec().has(command::kAdmin);
-  if (own == nullptr && !may_take_any_time && !call.spec().needs_own_connection())
-    return client.serve_data(call);
-  const OwnCommand& row = own != nullptr ? *own : may_take_any_time ? blocking_ : threaded_;
+  if (own == nullptr && !call.may_take_any_time()) return client.serve_data(call);
+  const bool blocks = call.blocks() || call.spec().has(command::kAdmin);
+  const OwnCommand& row = own != nullptr ? *own : blocks ? blocking_ : threaded_;
   if (row.holds_after && row.holds_after(client, call)) client.hold_after_command();
   if (client.replies().empty() || !row.drains_before || !row.drains_before(client, call))
     return carry_out(client, request, row);

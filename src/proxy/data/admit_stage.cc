@@ -16,12 +16,6 @@ bool is_slow(const Request& request) {
   return request.bundle() != nullptr || SlowLog::may_be_slow(request.call());
 }
 
-size_t bytes_of(const Request& request) {
-  size_t bytes = 0;
-  for (const command::Call& call : request.calls()) bytes += call.request().bytes.size();
-  return bytes;
-}
-
 // A user and a client name, or a host. What heatsink sends for several clients has none.
 uint64_t sender_of(const Request& request) {
   if (request.caller == nullptr) return 0;
@@ -79,8 +73,7 @@ routing::ShardId AdmitStage::choose_server(Request& request) {
 }
 
 bool AdmitStage::is_exempt(const Request& request) const {
-  return !requests_.config.slow_lane || request.call().blocks() ||
-         request.spec.has(command::kAdmin) || request.spec.needs_own_connection();
+  return !requests_.config.slow_lane || request.call().may_take_any_time();
 }
 
 // Each of heatsink's own commands stands for a client.
@@ -91,7 +84,7 @@ uint64_t AdmitStage::client_of(const Request& request) const {
 
 Demand AdmitStage::demand_of(const Request& request, const Window& window) const {
   Demand demand{client_of(request)};
-  const size_t bytes = bytes_of(request);
+  const size_t bytes = request.size();
   const Habits* habits = window.is_calm() ? nullptr : window.habits_of(demand.client);
   if (!window.is_calm()) demand.kind = request.job(routing::ShardId()).kind();
   if (habits != nullptr) {
@@ -149,7 +142,7 @@ bool AdmitStage::would_queue(const Request& request) {
     return true;
   }
   if (Run* run = open_runs_.find(server)) {
-    const size_t bytes = bytes_of(request);
+    const size_t bytes = request.size();
     const Duration cost =
         request.is_costly() ? request.seen()->forecast.turn : run->cost_of(is_slow(request), bytes);
     if (run->client() == request.access.client_id && run->has_room_for(cost)) {
@@ -186,7 +179,7 @@ void AdmitStage::open_run(Request& request, Window& window, const Demand& demand
   Run& run = window.open(demand, admission);
   open_runs_.add(run);
   if (window.wants_timing(run, demand)) open_runs_.time(run, request.access.lane, request.links());
-  run.add(is_slow(request), bytes_of(request), demand.first);
+  run.add(is_slow(request), request.size(), demand.first);
   request.run = &run;
 }
 

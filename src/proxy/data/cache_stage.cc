@@ -20,7 +20,6 @@ bool CacheStage::pass(Request& request) {
   request.decision = {};
   if (request.bundle() != nullptr) return pass_bundle(request);
   if (access.call.key_count() == 0) return follow_decision(request);
-  if (request.stands_in()) access.via = hot::Via::kTransaction;
 
   if (access.call.is_cacheable() && hot::guard_is_on("a client sees its own script's writes"))
     request.caller->trail.script_writes.restrict(access, requests_.backends);

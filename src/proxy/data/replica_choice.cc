@@ -49,7 +49,8 @@ bool ReplicaChoice::stands_in_for_primary(const hot::Access& access) const {
 
 [[gnu::noinline]] std::optional<routing::ShardId> ReplicaChoice::choose(
     const hot::Access& access, hot::Ticket last_write, std::optional<routing::ShardId> preferred) {
-  if ((access.via != hot::Via::kShared && access.via != hot::Via::kReplica) ||
+  using enum hot::Via;
+  if ((access.via != kShared && access.via != kColdPart && access.via != kReplica) ||
       last_write >= access.oldest_unanswered || !is_for_replicas(access.call, access.lane.db()))
     return std::nullopt;
   const std::span<routing::Replica* const> replicas =

@@ -40,7 +40,7 @@ void UpstreamStage::tell_cache(Request& request, routing::Detour detour) {
     } else if (request.is_late() && call.key_count() > 0 &&
                hot::guard_is_on("a late read is seen again")) {
       hot::Access access = request.access.part(call, cache.hash_key(call.key(0)));
-      if (extras.bundle || request.stands_in()) access.via = hot::Via::kTransaction;
+      if (extras.bundle) access.via = hot::Via::kTransaction;
       if (extras.replica) access.via = hot::Via::kReplica;
       request.decision = cache.look_again(access, requests_.clock.now());
       if (request.decision.command != nullptr && !extras.bundle)

@@ -40,6 +40,7 @@ struct BehindReplies final : Request::Place {};
 
 [[gnu::noinline]] void Request::wait_for_replies(Stage stage) {
   std::construct_at(&access, all_.access_of(*caller, call(), access.key_hash));
+  if (more().then) access.via = hot::Via::kColdPart;  // See stand_in_for().
   keep_call(&caller->lane());
   wait(std::make_unique<BehindReplies>());
   stage_ = stage;

@@ -52,10 +52,7 @@ routing::ShardId Requests::shard_of(const Request& request) const {
 [[gnu::noinline]] void Requests::count(Request& request, bool sent) {
   Observation& seen = *request.seen();
   meter.count(seen, request.job(), sent, request.caller->sender());
-  // What may block takes time that isn't Redis's.
-  if (request.call().blocks() || request.spec.has(command::kAdmin) ||
-      request.spec.needs_own_connection())
-    request.extras->seen.reset();
+  if (request.call().may_take_any_time()) request.extras->seen.reset();  // It can't be measured.
 }
 
 [[gnu::noinline]] void Requests::throttle(Request& request, const command::Call& call) {

@@ -1,5 +1,6 @@
 #include "heatsink/proxy/schedule/window.h"
 
+#include "heatsink/hot/hks_map.h"
 #include "heatsink/hot/request_cost.h"
 
 namespace heatsink::proxy {
@@ -36,7 +37,6 @@ constexpr Millis kOverdueAfter{10};
 // Where others keep Redis waiting too, the window is at least this fraction of that wait. So our
 // clients aren't starved by those who go around us, and several instances don't outbid each other.
 constexpr int kLeastShare = 8;
-constexpr uint64_t kTicksPerSecond = 10;
 
 // Redis has a queue if runs were late for this much of a slice.
 constexpr Millis kLateForContention{20};
@@ -108,9 +108,13 @@ Window::Admission Window::admit(const Demand& demand) {
                                       kLightHeadroom * kLongestLightRun + round_trip_ / 2)
     return Admission::kWait;
   if (queue_.empty()) return Admission::kLight;
-  const FairQueue::AccountPtr account = queue_.account_of(demand.client, clock_.now());
+  return queue_.may_skip_turn(*account_for(demand), total) ? Admission::kLight : Admission::kWait;
+}
+
+FairQueue::AccountPtr Window::account_for(const Demand& demand) {
+  FairQueue::AccountPtr account = queue_.account_of(demand.client, clock_.now());
   queue_.name(*account, demand.sender);
-  return queue_.may_skip_turn(*account, total) ? Admission::kLight : Admission::kWait;
+  return account;
 }
 
 void Window::note_contention() {
@@ -120,11 +124,9 @@ void Window::note_contention() {
 
 void Window::enqueue(FairQueue::Waiter& waiter, const Demand& demand) {
   note_contention();
-  FairQueue::AccountPtr account = queue_.account_of(demand.client, clock_.now());
-  queue_.name(*account, demand.sender);
   waiter.forecast = demand.first;
   const bool was_empty = queue_.empty();
-  queue_.add(waiter, std::move(account));
+  queue_.add(waiter, account_for(demand));
   if (was_empty || in_flight_ < length(true)) ring_at_({});
 }
 
@@ -167,8 +169,7 @@ Run& Window::open(const Demand& demand, Admission admission) {
     return run;
   }
   run.is_charged_ = true;
-  run.account_ = queue_.account_of(demand.client, clock_.now());
-  queue_.name(*run.account_, demand.sender);
+  run.account_ = account_for(demand);
   if (demand.is_multiplexed) queue_.grant_multiplexed(*run.account_, clock_.now());
   if (!is_light) queue_.begin_turn(*run.account_);
   return run;
@@ -277,7 +278,7 @@ void Window::tick(Duration round_trip, Duration timeout) {
   timeout_ = timeout;
   late_in_slice_ = {};
   is_contended_ = is_contended_ && clock_.now() - last_contended_ < kContendedFor;
-  if (++ticks_ % kTicksPerSecond == 0) {
+  if (++ticks_ % hot::kSlices == 0) {
     least_wait_before_ = least_wait_ == Duration::max() ? Duration::zero() : least_wait_;
     least_wait_ = Duration::max();
   }

@@ -103,19 +103,21 @@ class Request final : public PendingReply {
 
   // For a call that has been kept: the same call, on another track of its lane.
   void set_track(resp::Track on) const { extras->kept->lane.set_track(on); }
-  // Makes it the part of `whole` that its client waits for, and that is measured.
+  // Makes it the cold part of the MGET `whole`. Its client waits for it, and it is measured.
   void stand_in_for(Request& whole) {
     caller = whole.caller;
+    access.via = hot::Via::kColdPart;
     access.may_wait = true;
     set_ticket(whole.ticket());
     more().seen = std::move(whole.more().seen);
   }
 
-  // These six may be used only until it is sent, or rides on another request.
+  // These seven may be used only until it is sent, or rides on another request.
   const command::Call& call() const { return access.call; }
   std::span<const command::Call> calls() const {
     return bundle() != nullptr ? std::span(std::as_const(bundle()->calls)) : std::span(&call(), 1);
   }
+  size_t size() const { return job(routing::ShardId()).request_bytes(); }
   hot::Job job() const { return job(seen()->shard); }
   hot::Job job(routing::ShardId on) const {
     return {spec, calls(), db, static_cast<uint32_t>(on), access.key_hash};
@@ -132,8 +134,6 @@ class Request final : public PendingReply {
   Extras& more() { return *(extras ? extras : extras = make_pooled<Extras>()); }
   Observation* seen() const { return extras ? extras->seen.get() : nullptr; }
   Bundle* bundle() const { return extras ? extras->bundle.get() : nullptr; }
-  // See stand_in_for(). Its keys are to be as fresh as the whole's, so the cache has no part in it.
-  bool stands_in() const { return caller != nullptr && extras && extras->then; }
   bool is_costly() const { return seen() != nullptr && seen()->is_costly(); }
   void complete(const resp::Reply& reply) override;
   void give_up();

@@ -5,6 +5,7 @@
 
 #include "heatsink/base/time.h"
 #include "heatsink/hot/cost/estimate.h"
+#include "heatsink/hot/request_cost.h"
 
 namespace heatsink::proxy {
 
@@ -12,8 +13,11 @@ namespace heatsink::proxy {
 template <typename T>
 using BySlowness = std::array<T, 2>;
 
-// About what Redis takes to move so many bytes through a socket: half a millisecond a megabyte.
-constexpr Duration time_to_move(size_t bytes) { return std::chrono::nanoseconds(bytes / 2); }
+// About what Redis takes to move so many bytes through a socket.
+constexpr Duration time_to_move(size_t bytes) {
+  static_assert(hot::kBytesPerMicro % 1000 == 0);
+  return std::chrono::nanoseconds(bytes / (hot::kBytesPerMicro / 1000));
+}
 
 // What one connection's requests have lately cost one shard. It only forecasts: a run is charged
 // for what it turns out to cost.
@@ -41,8 +45,8 @@ class Habits {
   BySlowness<hot::Estimate> micros_;
   BySlowness<hot::Estimate> bytes_;
   uint64_t kind_ = 0;  // That opened the last timed run to hold a slow command.
-  uint8_t leaps_ =
-      0;  // A bit for each of the last timed runs, set if it cost far more than forecast.
+  // A bit for each of the last timed runs, set if it cost far more than forecast.
+  uint8_t leaps_ = 0;
   uint8_t untimed_gap_ = 0;
   uint8_t untimed_left_ = 0;
 };

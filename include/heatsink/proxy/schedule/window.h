@@ -3,10 +3,9 @@
 //
 // - About one round trip plus 1 ms of the shard's time is in flight, and always one request. The
 //   rest waits in the FairQueue, and goes in runs of about 250 µs.
-// - A client that asks for little needs no turn. Such light runs have a smaller window of their
-// own.
+// - A client that asks for little needs no turn. Such light runs have their own small window.
 // - While the shard is *contended*, runs are measured, and charged for what they really cost. While
-//   it isn't, no client has an account, and Redis is sent nothing extra.
+//   it isn't, Redis is sent nothing extra, and only a client with large replies gets an account.
 // - A run that is overdue waits for something other than its turn at Redis, so it takes no room.
 #pragma once
 
@@ -57,6 +56,7 @@ class Window {
   bool is_wide_for(Duration cost) const;
   Duration length(bool is_wide) const;
   Time room_at(Duration cost) const;
+  FairQueue::AccountPtr account_for(const Demand& demand);
   void note_contention();
   void write_off_overdue();
   void release(Run& run);
