@@ -14,6 +14,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
 # Packing neighbouring fields into vectors takes more instructions than it saves on the request path.
 add_compile_options(-fno-tree-slp-vectorize -fno-plt)
+# The request path is one long function. GCC would guess that its far end is rarely reached, and
+# compile that for size.
+add_link_options($<$<CXX_COMPILER_ID:GNU>:--param=hot-bb-frequency-fraction=100000>)
 add_compile_definitions(HEATSINK_VERSION="${PROJECT_VERSION}")
 if(HEATSINK_SANITIZE)
   add_compile_options(-fsanitize=${HEATSINK_SANITIZE} -fno-sanitize-recover=all -g1 -UNDEBUG)
