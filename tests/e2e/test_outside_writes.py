@@ -104,13 +104,15 @@ def test_a_backend_without_resp3_still_works(keep, start):
 def test_flash_sale_stock_spares_redis_and_churn_costs_it_little(keep, start, redis):
     proxy = start([redis], min_qps=100)
     client = keep(proxy.connect())
-    for reads, most in [(100, 0.08), (1, 1.1)]:
+    for reads, most in [(100, 0.05), (1, 1.02)]:
         cached(client, redis, "GET", "stock")
-        before, sent = redis.calls(), 0
+        before, sent, began = redis.calls(), 0, time.monotonic()
         while sent < 30_000:
             stock = client.call("DECR", "stock")
             for size in [reads] if reads == 1 else [10] * 10:
                 assert set(client.pipeline([("GET", "stock")] * size)) == {b"%d" % stock}
             sent += 1 + reads
-        assert redis.calls() - before < most * sent
+        # TIMEs, renewals and trials of caching go by the clock, so a slower run has more of them.
+        by_the_clock = 300 * (time.monotonic() - began)
+        assert redis.calls() - before < most * sent + by_the_clock
     assert {row["state"] for row in proxy.get("/hotkeys")["hotkeys"]} == {"write", "churning"}
