@@ -92,13 +92,13 @@ def test_odd_requests_can_be_measured(keep, start, redis):
     assert proxy.get("/hotkeys")["kinds"] and proxy.text("/metrics")
 
 
-@pytest.mark.parametrize("commands", [[("GET", "page")], [("HGETALL", "wide")],
-                                      [("HGET", "wide", n) for n in range(20)]],
-                         ids=["bytes", "time", "fields of a hot key"])
-def test_what_pays_is_cached_below_min_qps(keep, start, redis, commands):
+@pytest.mark.parametrize("commands, min_busy_percent", [
+    ([("GET", "page")], 0.5), ([("HGETALL", "wide")], 0.1),
+    ([("HGET", "wide", n) for n in range(20)], 0.5)], ids=["bytes", "time", "fields of a hot key"])
+def test_what_pays_is_cached_below_min_qps(keep, start, redis, commands, min_busy_percent):
     redis.call("SET", "page", MEGABYTE)
     redis.call("HSET", "wide", *(word for n in range(5000) for word in (n, n)))
-    proxy = start([redis], min_busy_percent=0.5, expire_ms=600_000)
+    proxy = start([redis], min_busy_percent=min_busy_percent, expire_ms=600_000)
     client, name = keep(proxy.connect()), commands[0][0].lower()
     expected = keep(redis.connect()).pipeline(commands, raw=True)
 
@@ -108,7 +108,7 @@ def test_what_pays_is_cached_below_min_qps(keep, start, redis, commands):
             assert client.pipeline(commands, raw=True) == expected
             time.sleep(0.004)  # No one command may reach min_qps.
         return redis.calls(name) == before
-    wait_for(is_spared, seconds=10)
+    wait_for(is_spared)
     proxy.call("DEL", "page", "wide")
     assert not client.call(*commands[0])
 

@@ -78,10 +78,15 @@ def test_eighty_reads_a_second_on_each_of_a_hundred_members(keep, join, hub):
 def test_commands_that_are_hot_anyway_leave_room_for_one_that_is_hot_in_sum(keep, join):
     members = [join(min_qps=60) for _ in range(2)]
     clients = [keep(proxy.connect()) for proxy in members]
+    began, sent = time.monotonic(), 0
 
     def step():
+        # Each member gets 45 reads of "k" a second, however long a step takes.
+        nonlocal sent
+        due = int(45 * (time.monotonic() - began)) - sent
+        sent += due
         for client in clients:
-            client.pipeline([("GET", n) for n in range(70)] * 20 + [("GET", "k")] * 5)
+            client.pipeline([("GET", n) for n in range(70)] * 20 + [("GET", "k")] * due)
         time.sleep(0.1)
 
     with Workers(step):

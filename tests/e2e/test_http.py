@@ -8,7 +8,7 @@ from helpers import EAGER, heat, hot_row
 
 
 def test_hotkeys_describes_a_hot_command(keep, start, redis):
-    proxy = start([redis], min_qps=100)
+    proxy = start([redis], min_qps=100, expire_ms=600_000)
     assert proxy.get("/hotkeys")["hotkeys"] == []
     client = keep(proxy.connect())
     client.pipeline([("SELECT", 2), ("SET", "stock:42", 100)])

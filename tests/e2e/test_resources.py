@@ -1,10 +1,9 @@
 """What a request costs."""
 
-import struct
-
 import pytest
+from allocations import Allocations
 from harness.resp import encode
-from harness.servers import BUILD, Redis, wait_for
+from harness.servers import Redis, wait_for
 from harness.topologies import Cluster
 from helpers import NEVER_HOT, PATIENT, is_silent, not_sanitized, wait_in_flight
 
@@ -23,28 +22,18 @@ MB = 1_000_000
 @pytest.mark.parametrize("mode", ["ketama", "cluster"])
 def test_a_request_allocates_nothing_in_steady_state(keep, start, tmp_path, mode, commands):
     shards = keep(Cluster(1)).nodes if mode == "cluster" else [keep(Redis()) for _ in range(3)]
-    count = tmp_path / "count"
-    count.write_bytes(bytes(8))
-    proxy = start(shards, environment={"LD_PRELOAD": str(BUILD / "tests/libcount_allocations.so"),
-                                       "ALLOCATION_COUNT": str(count)}, min_qps=200, mode=mode)
+    allocations = Allocations(tmp_path)
+    proxy = start(shards, environment=allocations.environment, min_qps=200, mode=mode)
     client = keep(proxy.connect())
     client.call("MSET", "hot", "value", "big", "x" * 10_000)
     numbers = iter(range(10**9))
 
-    def allocations():
-        return struct.unpack("Q", count.read_bytes())[0]
-
-    def allocations_in_twenty_thousand_requests():
-        before = allocations()
+    def twenty_thousand_requests():
         for _ in range(20_000 // len(commands)):
             client.pipeline([str(word).format(n=next(numbers)) for word in command]
                             for command in commands)
-        return allocations() - before
 
-    assert allocations() > 0, "the counter is not in place"
-    # Hot keys are reported ten times a second, and a cluster's nodes are listed twice a second.
-    for_upkeep = 500 if mode == "cluster" else 50
-    assert any(allocations_in_twenty_thousand_requests() <= for_upkeep for _ in range(8))
+    allocations.assert_none_in_steady_state(mode, twenty_thousand_requests)
 
 
 @not_sanitized

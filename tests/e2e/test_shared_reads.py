@@ -1,11 +1,11 @@
 """Reads of a hot command share a request to Redis, and no client can tell."""
 
 import itertools
-import struct
 
 import pytest
+from allocations import Allocations
 from harness.resp import encode
-from harness.servers import BUILD, Heatsink, Redis, wait_for
+from harness.servers import Heatsink, Redis, wait_for
 from harness.topologies import Cluster
 from helpers import Workers, cached, hot_row, is_silent, keys_on, not_sanitized
 from storms import MEGABYTE, MODES, Pool, errors_in, listed, start_in_mode
@@ -268,24 +268,15 @@ def test_several_coherent_instances_are_told_once_of_the_setting(start, redis):
     ("ketama", ("GET", "hot")), ("ketama", ("GET", "big")), ("ketama", ("MGET", "hot", "{n}")),
     ("cluster", ("GET", "hot"))], ids=["small", "large", "merged", "cluster"])
 def test_a_shared_read_allocates_nothing(keep, start, tmp_path, mode, command):
-    count = tmp_path / "count"
-    count.write_bytes(bytes(8))
-    proxy, _ = start_in_mode(keep, start, mode, **SHARED, environment={
-        "LD_PRELOAD": str(BUILD / "tests/libcount_allocations.so"), "ALLOCATION_COUNT": str(count)})
+    allocations = Allocations(tmp_path)
+    proxy, _ = start_in_mode(keep, start, mode, **SHARED, environment=allocations.environment)
     pool = Pool(keep, proxy, 10, ("MSET", "hot", "value", "big", "x" * 10_000))
     numbers = itertools.count()
 
-    def allocations_in_many_rounds():
-        before, = struct.unpack("Q", count.read_bytes())
+    def five_thousand_requests():
         for _ in range(500):
             pool.run_each(lambda _: [[word.format(n=next(numbers)) for word in command]])
-        return struct.unpack("Q", count.read_bytes())[0] - before
 
-    # Hot keys are reported a few times a second, and a cluster's nodes are listed twice a second.
-    for_upkeep = 250 if mode == "cluster" else 25
-    counts = []
-    while len(counts) < 8 and not (counts and counts[-1] <= for_upkeep):
-        counts.append(allocations_in_many_rounds())
-    assert counts[-1] <= for_upkeep, counts
+    allocations.assert_none_in_steady_state(mode, five_thousand_requests)
     stats = proxy.stats()
     assert stats["hits"] + stats["mget_key_hits"] > 0

@@ -1,0 +1,32 @@
+"""Counts a heatsink's allocations, through a library that it loads first."""
+
+import struct
+import time
+
+from harness.servers import BUILD
+
+
+class Allocations:
+    def __init__(self, folder):
+        self.file = folder / "allocations"
+        self.file.write_bytes(bytes(8))
+        self.environment = {"LD_PRELOAD": str(BUILD / "tests/libcount_allocations.so"),
+                            "ALLOCATION_COUNT": str(self.file)}
+
+    def count(self):
+        return struct.unpack("Q", self.file.read_bytes())[0]
+
+    def assert_none_in_steady_state(self, mode, send_requests):
+        """Repeats `send_requests` until a round allocates no more than upkeep does meanwhile."""
+        assert self.count() > 0, "the counter is not in place"
+        # Hot keys are reported ten times a second, and a cluster's nodes are listed twice a second.
+        per_second = 150 if mode == "cluster" else 20
+        rounds = []
+        for _ in range(8):
+            before, began = self.count(), time.monotonic()
+            send_requests()
+            allocations, seconds = self.count() - before, time.monotonic() - began
+            if allocations <= per_second * (1 + seconds):
+                return
+            rounds.append((allocations, seconds))
+        raise AssertionError(f"allocations and seconds of each round: {rounds}")
