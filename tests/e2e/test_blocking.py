@@ -147,15 +147,6 @@ def test_a_rehash_ends_a_block_and_a_new_password_does_not(keep, start, shards):
     assert "unavailable" in client.read()
 
 
-def test_wait_doubts_a_write_once_no_connection_would_notice_a_restart(keep, start, redis):
-    proxy = start([redis], health_check_ms=0)
-    client = keep(proxy.connect())
-    client.pipeline([("CLIENT", "TRACKING", "on"), ("SET", "k", 1), ("CLIENT", "TRACKING", "off")])
-    wait_for(lambda: proxy.stats()["backends"][0]["connections"] == 0)
-    proxy.stats()
-    assert "cannot vouch" in client.call("WAIT", 0, 0)
-
-
 def test_thousands_of_blocked_keys_keep_no_other_key_from_the_cache(keep, start, redis):
     proxy = start([redis], **EAGER)
     keep(proxy.connect()).send("BLPOP", *(f"q{n}" for n in range(10_000)), 0)

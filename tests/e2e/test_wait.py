@@ -94,3 +94,43 @@ def test_a_client_that_tracks_every_key_hears_nothing_of_the_mark(keep, start):
     tracker.pipeline([("HELLO", 3), ("CLIENT", "TRACKING", "ON", "BCAST")])
     assert writer.pipeline([("WAIT", 0, 0), ("SET", "k", 1)]) == [0, "OK"]
     assert list(tracker.read()) == [b"invalidate", [b"k"]]
+
+
+def test_wait_outlasts_the_private_connection_of_a_write_but_not_a_restart(keep, start, redis):
+    proxy = start([redis], health_check_ms=0)
+    client = keep(proxy.connect())
+
+    def write_and_close_its_connection():
+        client.pipeline([("CLIENT", "TRACKING", "on"), ("SET", "k", 1)])
+        wait_for(lambda: proxy.stats()["backends"][0]["connections"] > 1)
+        client.call("CLIENT", "TRACKING", "off")
+        wait_for(lambda: b"flags=t" not in redis.call("CLIENT", "LIST"))
+        proxy.stats()
+
+    write_and_close_its_connection()
+    assert client.call("WAIT", 0, 0) == 0
+    write_and_close_its_connection()
+    redis.kill()
+    redis.start()
+    assert "cannot vouch" in client.call("WAIT", 0, 0)
+
+
+def test_wait_outlasts_a_users_idle_connections(keep, start, shards):
+    for shard in shards:
+        shard.call("ACL", "SETUSER", "app", "on", ">pw", "~*", "+@all")
+    proxy = start(shards, auth="backend", user_idle_ms=1000, cache_count=0)
+    client = keep(proxy.connect())
+    client.pipeline([("AUTH", "app", "pw"), *(("SET", number, 1) for number in range(30))])
+    wait_for(lambda: b"user=app" not in shards[-1].call("CLIENT", "LIST"))
+    proxy.stats()
+    assert client.call("WAIT", 0, 0) == 0
+
+
+def test_a_shard_that_only_wait_has_used_raises_no_doubt_when_it_is_idle(keep, start, shards):
+    proxy = start(shards)
+    client = keep(proxy.connect())
+    assert client.pipeline([("SET", "k", 1), ("WAIT", 0, 0)]) == ["OK", 0]
+    wait_for(lambda: not any(b"cmd=wait" in shard.call("CLIENT", "LIST") for shard in shards),
+             "the private connections to be closed")
+    proxy.stats()
+    assert client.pipeline([("SET", "k", 2), ("WAIT", 0, 0)]) == ["OK", 0]

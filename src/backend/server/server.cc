@@ -216,6 +216,7 @@ void Server::sweep(bool anything_is_cached, Time last_client_input) {
   }
   changes_.connection().keep_alive(last_client_input);
   logins_.connection().keep_alive(last_client_input);
+  if (!has_lasting_connection()) control().keep_alive(last_client_input);
   for (const auto& [address, connection] : lent_)
     connection->keep_alive(connection->listener()->last_active());
 
@@ -325,6 +326,15 @@ void Server::on_working() {
     return first == nullptr || first->is_open();
   });
   if (!shared_.empty()) changes_.start();
+  // heatsink closes private connections, and those of users, when they are idle. If none were left,
+  // a restart could pass unnoticed, and WAIT would have to doubt every client's writes.
+  const bool serves_clients = target_.holds_data && !(lent_.empty() && shared_.empty());
+  if (serves_clients && !has_lasting_connection() && !control().is_open()) control().open_ahead();
+}
+
+bool Server::has_lasting_connection() const {
+  return std::ranges::any_of(
+      shared_, [](const auto& one) { return one->is_open() && !one->lane().login(); });
 }
 
 Servers keep_or_replace(Servers& servers, const std::vector<Target>& targets, net::Loop& loop,

@@ -101,6 +101,8 @@ class Server final : public Peer {
 
   void probe_address();
   void on_working() override;
+  // Whether a shared connection is open that heatsink won't close for being idle.
+  bool has_lasting_connection() const;
   void on_replica_error(Connection& connection) override;
   void on_address_moved() override;
   bool is_logged_in(const std::shared_ptr<const resp::Login>& login);
