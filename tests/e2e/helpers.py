@@ -8,6 +8,7 @@ import threading
 import time
 
 import pytest
+from harness.resp import encode
 from harness.servers import BUILD, wait_for
 
 # Hot after a few requests, and cached for longer than any test lasts.
@@ -158,8 +159,12 @@ class FakeBackend:
         while True:
             ready = select.select([self.listener, *self.unused], [], [], 30)[0][0]
             if ready is not self.listener:
+                request = ready.recv(65536)
+                assert request
+                if request == encode("PING"):  # heatsink is keeping an idle connection alive.
+                    ready.sendall(b"+PONG\r\n")
+                    continue
                 self.unused.remove(ready)
-                assert ready.recv(65536)
                 return ready
             connection = self.listener.accept()[0]
             handshake = connection.recv(65536)

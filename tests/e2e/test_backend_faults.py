@@ -155,6 +155,6 @@ def test_a_reply_that_nothing_asked_for_is_given_to_no_one(keep, start):
     client.send("GET", "a")
     keep(backend.accept_request()).sendall(b"+a\r\n+extra\r\n")
     assert client.read() == "a"
-    client.send("GET", "b")
+    client.send("TYPE", "b")  # A second GET might be timed, and the fake can't answer TIME.
     keep(backend.accept_request()).sendall(b"+b\r\n")
     assert client.read() == "b"
