@@ -4,6 +4,7 @@
 
 #include <glog/logging.h>
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -110,7 +111,7 @@ ChangeFeed::Coverage ChangeFeed::track_next(Connection& shared) {
 }
 
 void ChangeFeed::follow_group(size_t group, const std::string& channel) {
-  if (!is_on() || refuses_channels_ || !groups_.emplace(channel, group).second) return;
+  channels_.emplace(group, channel);
   const auto on_reply = [this, channel](const resp::Reply& reply) {
     if (!resp::is_error(reply.bytes)) return;
     // Without the right, a move shows only when the cluster is next asked about its slots.
@@ -121,11 +122,12 @@ void ChangeFeed::follow_group(size_t group, const std::string& channel) {
 }
 
 void ChangeFeed::on_group_left(std::string_view channel) {
-  const auto known = groups_.find(channel);
-  if (known == groups_.end()) return;
+  const auto known =
+      std::ranges::find_if(channels_, [&](const auto& each) { return each.second == channel; });
+  if (known == channels_.end()) return;
   // Redis no longer tracks them here, even if the slot comes back.
   tracked_.forget(std::nullopt);
-  peer_.observer().on_group_left(groups_.extract(known).mapped());
+  peer_.observer().on_group_left(channels_.extract(known).key());
 }
 
 void ChangeFeed::send_checked(Connection& connection, std::string_view request) {
@@ -163,7 +165,7 @@ void ChangeFeed::stop(std::string_view error) {
   const bool was_on = std::exchange(state_, State::kOff) == State::kOn;
   ++attempt_;
   tracked_.forget(std::nullopt);
-  groups_.clear();
+  channels_.clear();
   refuses_channels_ = false;
   selected_db_ = -1;
   const bool refused = is_refusal(error);

@@ -52,7 +52,8 @@ Time Backends::silent_since(routing::ShardId shard, const resp::Lane& lane) cons
 bool Backends::track(std::string_view key, const resp::Lane& lane) {
   backend::Server& server = primary(shard_of(key, lane.db()));
   backend::ChangeFeed& changes = server.changes();
-  if (const std::optional<size_t> group = topology.group_of(key))
+  const std::optional<size_t> group = topology.group_of(key);
+  if (group && changes.has_yet_to_follow(*group))
     changes.follow_group(*group, topology.channel_of(*group));
   return (lane.login() ? changes.track_ahead(key, lane.db())
                        : changes.track_next(server.connection(lane))) !=

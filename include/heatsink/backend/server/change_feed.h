@@ -48,6 +48,9 @@ class ChangeFeed final : private Listener {
   // Redis sends no invalidation when a cluster's slot moves, but it does end the subscriptions to
   // that slot's channels. So this subscribes to one, and tells the observer when that ends.
   void follow_group(size_t group, const std::string& channel);
+  bool has_yet_to_follow(size_t group) const {
+    return is_on() && !refuses_channels_ && !channels_.contains(group);
+  }
   // Answers `done` once all that Redis has said so far has been passed on. The feed must be on.
   void catch_up(Completion done) { inbox_.send(std::move(done)).append("*1\r\n$4\r\nPING\r\n"); }
 
@@ -77,7 +80,7 @@ class ChangeFeed final : private Listener {
   int checks_due_ = 0;  // While it is connecting.
   std::string refusal_;
   TrackedKeys tracked_;
-  std::map<std::string, size_t, std::less<>> groups_;  // By the channels that are subscribed.
+  std::map<size_t, std::string> channels_;  // Of the groups that it follows.
   bool refuses_channels_ = false;
   int selected_db_ = -1;
   Time retry_at_;
