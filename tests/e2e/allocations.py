@@ -21,12 +21,13 @@ class Allocations:
         assert self.count() > 0, "the counter is not in place"
         # Hot keys are reported ten times a second, and a cluster's nodes are listed twice a second.
         per_second = 150 if mode == "cluster" else 20
-        rounds = []
-        for _ in range(8):
+        # The pools may grow for some seconds, as the slow lane keeps its accounts for two.
+        rounds, deadline = [], time.monotonic() + 15
+        while len(rounds) < 8 or time.monotonic() < deadline:
             before, began = self.count(), time.monotonic()
             send_requests()
             allocations, seconds = self.count() - before, time.monotonic() - began
             if allocations <= per_second * (1 + seconds):
                 return
             rounds.append((allocations, seconds))
-        raise AssertionError(f"allocations and seconds of each round: {rounds}")
+        raise AssertionError(f"allocations and seconds of the last rounds: {rounds[-8:]}")
