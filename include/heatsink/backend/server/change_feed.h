@@ -47,6 +47,7 @@ class ChangeFeed final : private Listener {
 
   // Redis sends no invalidation when a cluster's slot moves, but it does end the subscriptions to
   // that slot's channels. So this subscribes to one, and tells the observer when that ends.
+  // Call it only if has_yet_to_follow(group), which spares the caller from building a channel name.
   void follow_group(size_t group, const std::string& channel);
   bool has_yet_to_follow(size_t group) const {
     return is_on() && !refuses_channels_ && !channels_.contains(group);
