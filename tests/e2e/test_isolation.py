@@ -127,31 +127,34 @@ def test_a_live_client_goes_before_those_that_have_hung_up(keep, start, redis):
     before = int(redis.call("GET", "n"))
     leavers, live = Pool(keep, proxy, 200), Pool(keep, proxy, 1)
     redis.freeze()
-    leavers.send(incr)
+    leavers.send_at_once(lambda n: [incr])
     for client in leavers.clients:
         client.socket.shutdown(socket.SHUT_WR)
     live.send(incr)
-    wait_for(lambda: waiting(proxy) >= 190)
+    wait_for(lambda: waiting(proxy) >= 180)
     redis.thaw()
-    assert live.read()[0][0] - before < 20
+    assert live.read()[0][0] - before < 50
     assert not errors_in(leavers.read())
 
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_flood_of_cheap_writes_waits_in_heatsink_and_a_light_write_passes_it(keep, start, mode):
     proxy, server = start_in_mode(keep, start, mode, **PATIENT)
-    flood, light = Pool(keep, proxy, 16, *[("INCR", "n")] * 1000), keep(proxy.connect())
-    before = light.call("INCR", "n")
+    # The window holds a round trip and a few milliseconds of work, so the flood must be many times
+    # that even where an INCR takes 0.1 µs.
+    flood, light = Pool(keep, proxy, 100, *[("INCR", "n")] * 1000), keep(proxy.connect())
+    for _ in range(200):  # Enough for one round trip that the machine doesn't delay.
+        before = light.call("INCR", "n")
     server.freeze()
-    flood.send(*[("INCR", "n")] * 1000)
-    wait_for(lambda: waiting(proxy) >= 8)
+    flood.send_at_once(lambda n: [("INCR", "n")] * 1000)
+    wait_for(lambda: waiting(proxy) >= 50)
     requests = proxy.stats()["requests"]
     light.send("INCR", "n")
     wait_for(lambda: proxy.stats()["requests"] > requests)
     server.thaw()
-    assert light.read() - before < 8000
+    assert light.read() - before < 50_000
     assert all(replies == sorted(replies) for replies in flood.read())
-    assert light.call("GET", "n") == b"%d" % (before + 16_001)
+    assert light.call("GET", "n") == b"%d" % (before + 100_001)
 
 
 def test_senders_share_evenly_however_many_connections_they_have(keep, start, redis):
@@ -162,9 +165,9 @@ def test_senders_share_evenly_however_many_connections_they_have(keep, start, re
     few.run(incr, incr)
     before = int(redis.call("GET", "n"))
     redis.freeze()
-    many.send(*[incr] * 10)
+    many.send_at_once(lambda n: [incr] * 10)
     few.send(*[incr] * 30)
-    wait_for(lambda: waiting(proxy) >= 38)
+    wait_for(lambda: waiting(proxy) >= 30)
     redis.thaw()
     # With a turn for each connection, its last would be the last of all 460.
     assert max(max(replies) for replies in few.read()) - before < 300

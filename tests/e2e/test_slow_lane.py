@@ -29,7 +29,7 @@ def taking_turns(keep, proxy, *commands, size=12):
 def queue_up(pool, server, *commands):
     """Freezes the server, and leaves most of the pool waiting in the lane."""
     server.freeze()
-    pool.send(*commands)
+    pool.send_at_once(lambda n: commands)
     wait_for(lambda: waiting(pool.proxy) >= len(pool.clients) // 2, "a queue", 10)
 
 
