@@ -1,4 +1,5 @@
 import shutil
+import socket
 
 from harness.resp import Connection
 from harness.servers import Server
@@ -16,7 +17,8 @@ class Haproxy(Server):
         self.start()
 
     def is_ready(self):
-        return super().is_ready() and (self.folder / "stats").exists()
+        with socket.socket(socket.AF_UNIX) as probe:
+            return super().is_ready() and probe.connect_ex(str(self.folder / "stats")) == 0
 
     def last_check(self):
         with Connection(str(self.folder / "stats")) as stats:

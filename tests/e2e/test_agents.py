@@ -3,7 +3,6 @@
 import pytest
 from harness.resp import ReplyError
 from harness.servers import Redis
-from helpers import spin
 from users import log_in
 
 FREE = ["SLOWLOG LEN", "SLOWLOG HELP", "LATENCY LATEST", "LATENCY HISTORY command",
@@ -27,13 +26,16 @@ def test_slowlog_get_needs_a_users_own_right(keep, begin):
 
 
 def test_the_reports_of_several_shards_read_as_one_even_with_one_down(keep, start):
-    shards = [keep(Redis("--latency-monitor-threshold", "5")) for _ in range(3)]
+    shards = [keep(Redis("--latency-monitor-threshold", "5", "--enable-debug-command", "yes"))
+              for _ in range(3)]
     proxy = start(shards, admin_commands=["SLOWLOG GET"])
-    for shard, milliseconds in zip(shards, (60, 15)):
-        shard.call("EVAL", spin(milliseconds), 0)
+    for shard, seconds in zip(shards, (0.06, 0.015)):
+        shard.call("DEBUG", "SLEEP", seconds)
+        # On a busy machine, any later command could add to the reports.
+        shard.call("CONFIG", "SET", "latency-monitor-threshold", 0, "slowlog-log-slower-than", -1)
     shards[2].kill()
     worst = max(event[3] for shard in shards[:2] for event in shard.call("LATENCY", "LATEST")
                 if event[0] == b"command")
     assert [event[3] for event in proxy.call("LATENCY", "LATEST") if event[0] == b"command"] == [
         worst]
-    assert proxy.call("SLOWLOG", "LEN") == len(proxy.call("SLOWLOG", "GET")) >= 2
+    assert proxy.call("SLOWLOG", "LEN") == len(proxy.call("SLOWLOG", "GET", -1)) >= 2
