@@ -42,7 +42,7 @@ HotCommand::HotCommand(uint64_t command_id, const Access& access, const Policy& 
       cacheable(access.call.is_cacheable()),
       policy(its_policy),
       min_qps_here(policy.min_qps),
-      is_part(!access.may_wait),
+      is_part(!access.may_wait && access.via != Via::kTransaction),
       arguments(cacheable ? access.call.request().encoded_arguments() : ""),
       keys(keys_to_keep(access.call)),
       label(std::make_shared<report::Label>(

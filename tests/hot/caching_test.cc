@@ -195,5 +195,21 @@ TEST_F(Caching, BacksOffWhileFillsYieldNoHitsAndTriesAgainLater) {
   EXPECT_EQ(rows()["GET k"].state, CacheState::kCached);
 }
 
+TEST_F(Caching, AReadThatTurnedHotInTransactionsPaysAtTheSameRateAsAnyOther) {
+  const testing::ParsedCommand read("GET k");
+  const resp::Lane lane;
+  for (int i = 0; i <= settings.min_qps; ++i) {
+    const Access exec{read.call(), lane, ++ticket, 1, kNoTicket, 0, Via::kTransaction};
+    cache.look_up(exec.part(read.call(), cache.hash_key("k")), now);
+  }
+  ASSERT_EQ(cache.counters().hot_commands, 1);
+  // 200 a second pays for a GET's renewals, but not for those of one key in an MGET.
+  for (int i = 0; i < 600; ++i, now += Millis(5)) {
+    request("GET k");
+    if (!flights.empty()) land_oldest("+v\r\n");
+  }
+  EXPECT_EQ(hit, "+v\r\n");
+}
+
 }  // namespace
 }  // namespace heatsink::hot
