@@ -24,7 +24,7 @@ def test_a_dead_shard_fails_its_own_keys_by_name_and_comes_back(keep, start, sha
         assert client.call(*command).startswith(f"ERR backend s0 ({shards[0].address}) is unavail")
     assert client.pipeline([("SELECT", 3), ("SET", alive, 1)]) == ["OK", "OK"]
     assert [backend["state"] for backend in proxy.stats()["backends"]] == ["down", "up", "up"]
-    assert proxy.log().count("is down") == 1
+    assert proxy.log().count(f"({shards[0].address}) is down") == 1
 
     shards[0].start()
     wait_for(lambda: client.call("SET", dead, 1) == "OK")

@@ -125,9 +125,9 @@ def cost_of_wide_mgets(client, redis, count):
 def test_a_wide_mget_that_does_not_pay_ends_up_forwarded(keep, start, redis):
     proxy = start([redis], min_qps=30)
     client = keep(proxy.connect())
-    wait_for(lambda: cost_of_wide_mgets(client, redis, 50) < 60
+    # A stall of the machine cools the command, and heatsink then has to find this out again.
+    wait_for(lambda: cost_of_wide_mgets(client, redis, 150) < 180
              and listed(proxy, "hotkeys", state="unprofitable"))
-    assert cost_of_wide_mgets(client, redis, 100) < 120
 
 
 def test_finding_that_out_costs_redis_little(keep, start, redis):

@@ -249,7 +249,8 @@ def test_what_is_known_of_a_shard_stays_with_it_when_another_is_removed(keep, st
     assert proxy.reload(backends=[named[0], named[2]]) and is_silent(client, 0.05)
     servers[1].thaw()
     assert client.read() == [b"x"]
-    [entry] = wait_for(lambda: proxy.get("/slowlog")["slow"])
+    [entry] = wait_for(lambda: [entry for entry in proxy.get("/slowlog")["slow"]
+                                if entry["command"] == "LRANGE"])
     assert entry["backend"] != "shard2"
     keys = {key_on(proxy, server, f"{n}:") for n, server in enumerate(servers[::2])}
     assert client.call("MSET", *(part for key in keys for part in (key, 1))) == "OK"

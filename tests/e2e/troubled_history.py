@@ -223,7 +223,10 @@ class Client:
             assert any(str(error).startswith(("MOVED", "ASK", "TRYAGAIN", "CROSSSLOT"))
                        for error in replies), replies
         else:
-            assert " is unavailable: " in reply or reply.startswith("TRYAGAIN"), replies
+            # A link may be cut again while heatsink sends its reads for the second time.
+            was_cut_twice = not request.is_write and "closed the connection twice" in reply
+            assert (" is unavailable: " in reply or reply.startswith("TRYAGAIN")
+                    or was_cut_twice), replies
             if request.is_write and reply.endswith("may have run"):
                 history.lost_writes.append(LostWrite(request.key, sent))
 
