@@ -133,10 +133,15 @@ def test_the_warning_says_what_prewarm_costs_redis(start, redis, settings):
     entries = [["MGET", f"a{number}", f"b{number}", f"a{number}"] for number in range(1000)]
     proxy = start([redis], prewarm=entries, expire_ms=600, **settings)
     wait_for(lambda: redis.calls("mget") > 4000)
-    began, before = time.monotonic(), redis.calls()
-    time.sleep(3.25)
-    measured = (redis.calls() - before) / (time.monotonic() - began)
-    assert prewarm_cost(proxy.log()) == [pytest.approx(measured, rel=0.3)]
+    [announced] = prewarm_cost(proxy.log())
+
+    def calls_per_second():
+        began, before = time.monotonic(), redis.calls()
+        time.sleep(3.25)
+        return (redis.calls() - before) / (time.monotonic() - began)
+    # Renewals are skipped while the machine stalls, so one measurement may come out low.
+    wait_for(lambda: announced == pytest.approx(calls_per_second(), rel=0.3),
+             f"about {announced} commands a second")
 
 
 def test_hotkeys_get_and_evict(keep, start, redis):

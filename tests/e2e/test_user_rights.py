@@ -138,11 +138,16 @@ def test_the_metrics_add_up_the_users_of_a_hot_command(keep, begin):
                   if name.startswith("hot_command_requests_per_second")]
         return len(rows) == 2 and series == [pytest.approx(sum(r["qps"] for r in rows), rel=0.05)]
 
+    def mostly_hits():
+        ratios = [value for name, value in metrics(proxy).items()
+                  if name.startswith("hot_command_hit_ratio")]
+        assert all(ratio <= 1 for ratio in ratios)
+        return ratios and min(ratios) > 0.5
+
     with repeating(clients[0], [("GET", "cart:k")] * 10), \
             repeating(clients[1], [("GET", "cart:k")] * 10):
         wait_for(is_the_sum)
-        assert all(0 < value <= 1 for name, value in metrics(proxy).items()
-                   if name.startswith("hot_command_hit_ratio"))
+        wait_for(mostly_hits)
 
 
 def test_a_rotation_is_not_noticed_whichever_logged_in_first_and_however_idle(keep, begin):
