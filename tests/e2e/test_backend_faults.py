@@ -75,6 +75,7 @@ def test_time_that_heatsink_itself_stood_still_is_no_timeout(keep, start, redis)
     proxy.freeze()
     redis.thaw()
     redis.call("DEBUG", "SLEEP", 2.1)
+    redis.call("PING")  # Redis may have answered the sleep before it answered heatsink.
     proxy.thaw()
     assert client.read() == 1
 
