@@ -58,7 +58,8 @@ add_module(hot report)
 add_module(backend report)
 add_module(routing backend PkgConfig::zlib ${hashkit})
 add_module(fleet hot backend)
-add_module(proxy fleet routing)
+add_module(lease backend)
+add_module(proxy fleet lease routing)
 
 include(src/stats/page/embed.cmake)
 

@@ -91,6 +91,13 @@ groups:
         annotations:
           summary: '{{ $labels.backend }} is not reporting outside writes to {{ $labels.instance }}'
 
+      - alert: HeatsinkBackendWithoutLeases
+        expr: heatsink_alerts{kind="backend_without_leases"} > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} caches nothing of a backend at which it cannot meet the other instances'
+
       - alert: HeatsinkFleetDown
         expr: heatsink_fleet_up == 0
         for: 1m

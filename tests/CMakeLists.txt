@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 # Unit tests: one program for each module's folder. They are built without optimisation, for speed.
-foreach(module base net resp command config report stats hot backend routing fleet proxy)
+foreach(module base net resp command config report stats hot backend routing fleet lease proxy)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${module}/*.cc)
   add_executable(${module}_test ${sources})
   target_include_directories(${module}_test PRIVATE .)
@@ -14,8 +14,8 @@ endforeach()
 target_compile_options(hot_test PRIVATE -O1)  # It simulates millions of requests.
 
 # The simulation has its own build of the code that it drives, in which guards can be switched off.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS simulation/*.cc ../src/hot/*.cc ../src/proxy/client/*.cc
-     ../src/proxy/data/*.cc ../src/proxy/request/*.cc ../src/proxy/schedule/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS simulation/*.cc ../src/hot/*.cc ../src/lease/*.cc
+     ../src/proxy/client/*.cc ../src/proxy/data/*.cc ../src/proxy/request/*.cc ../src/proxy/schedule/*.cc)
 foreach(name backend_facts blocking execution transactions watch)
   list(APPEND sources ../src/proxy/commands/${name}.cc)
 endforeach()
@@ -36,7 +36,7 @@ file(GLOB files CONFIGURE_DEPENDS fuzz/*_fuzzer.cc)
 foreach(file ${files})
   get_filename_component(target ${file} NAME_WE)
   add_executable(${target} EXCLUDE_FROM_ALL ${file})
-  target_link_libraries(${target} PRIVATE fleet -fsanitize=fuzzer)
+  target_link_libraries(${target} PRIVATE fleet lease -fsanitize=fuzzer)
   add_dependencies(fuzzers ${target})
 endforeach()
 
@@ -62,11 +62,12 @@ endfunction()
 
 # These suites depend most on what the server says, so they run on the current servers too.
 set(server_dependent agents clients current_servers deployment differential eviction feature_pairs
-                     hidden_keys isolation keyspace learning no_loss replica_lag script_fences
+                     hidden_keys instances isolation keyspace learning no_loss replica_lag script_fences
                      scripts user_rights users wait)
 # CI runs these, and the unit tests, under ASan and UBSan too.
 set(request_path backend_faults blocking cluster differential feature_pairs hidden_keys history
-                 hot_cache isolation keyspace limits linearizable mget no_loss outside_writes protocol pubsub
+                 hot_cache instances isolation keyspace limits linearizable mget no_loss
+                 outside_writes protocol pubsub
                  replica_lag replicas resharding rules safe_defaults script_fences scripts
                  sentinel_ports sharding shared_reads slow_lane tracking transactions user_rights
                  users wait)

@@ -59,8 +59,8 @@ double prewarm_commands_per_second(const Config& config) {
       expire_ms = std::min(expire_ms, rule.expire_ms.value_or(config.expire_ms));
       coherent |= rule.consistency.value_or(config.consistency) == Consistency::kCoherent;
     }
-    // A coherent fill sends PTTL for each key, and with tracking CLIENT CACHING too.
-    const size_t commands = 1 + (coherent ? keys.size() * (config.tracking ? 2 : 1) : 0);
+    // A coherent fill sends PTTL for each key, and CLIENT CACHING too.
+    const size_t commands = 1 + (coherent ? 2 * keys.size() : 0);
     // A reply is renewed at the first check after half of its lifetime.
     const Millis between_fills = period * (Millis(expire_ms / 2) / period + 1);
     total += kProtocols * static_cast<double>(commands) / to_seconds(between_fills);

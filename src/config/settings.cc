@@ -308,10 +308,11 @@ const std::vector<Setting>& settings() {
               "a replica that is further behind takes no reads"),
       cache_commands("commands beyond Redis 7.0's that may be cached, as name,name"),
       prewarm(),  // After the rules and cache_commands, which it is checked against.
-      boolean("tracking", &Config::tracking,
-              "have the backends report writes that go around heatsink"),
+      boolean(
+          "tracking", &Config::tracking,
+          "have the backends report outside writes; without that, coherent reads are not cached"),
       boolean("split_mget", &Config::split_mget,
-              "answer an MGET's hot keys from the cache, and only the rest from Redis"),
+              "answer an MGET from the cache on each shard where all its keys are hot"),
       integer("stats_window_ms", &Config::stats_window_ms, 100, kHourMs,
               "the period that /hotkeys averages over"),
       plain("stats_sample_rate", Type::kNumber, &Config::stats_sample_rate,

@@ -75,8 +75,6 @@ void Member::tick() {
       if (!subscribed_) status_.last_error = printable(resp::first_line(reply.bytes), 512);
     };
     connection().send(on_answer).append(resp::command({"SUBSCRIBE", channel_}));
-    for (const std::string* channel : {&loads_channel_, &placement_channel_})
-      connection().send(backend::ignore_reply()).append(resp::command({"SUBSCRIBE", *channel}));
   }
   Message report = own_report();
   // With nothing to tell, once a second shows that we are there.
@@ -84,44 +82,21 @@ void Member::tick() {
   const bool starts_second = ticks_++ % request_totals_.size() == 0;
   if ((starts_second || has_news) && connection().in_flight() < kMostReportsOut) {
     ++status_.reports_sent;
-    publish(report, "");
-    if (starts_second) announce(placement_channel_, encode(PlacementReport{id_, placement_}));
+    publish(encode(report));
+    if (starts_second) publish(encode(PlacementReport{id_, placement_}));
   }
   tally_.add(std::move(report), now);
   tally_.set_placement({id_, placement_});
   pool_loads();
 }
 
-void Member::announce(std::string_view channel, std::string_view message) {
-  connection().send(backend::ignore_reply()).append(resp::command({"PUBLISH", channel, message}));
-}
-
-void Member::hear_placement(std::string_view bytes) {
-  const std::optional<PlacementReport> report = decode_placement(bytes);
-  if (!report) {
-    ++status_.reports_malformed;
-  } else if (report->member != id_) {
-    tally_.set_placement(*report);
-  }
-}
-
 void Member::pool_loads() {
   LoadReport report{id_, loads_.rows(true)};
   report.rows.resize(std::min(report.rows.size(), kMaxLoads));
-  if (!report.rows.empty() && connection().in_flight() < kMostReportsOut)
-    announce(loads_channel_, encode(report));
+  if (!report.rows.empty() && connection().in_flight() < kMostReportsOut) publish(encode(report));
   load_tally_.add(std::move(report), server_.loop().now());
   load_tally_.sum_up(server_.loop().now());
   loads_.set_load_elsewhere([this](uint64_t id) { return load_tally_.elsewhere(id); });
-}
-
-void Member::hear_loads(std::string_view bytes) {
-  std::optional<LoadReport> report = decode_loads(bytes);
-  if (!report) {
-    ++status_.reports_malformed;
-  } else if (report->member != id_ && !load_tally_.add(std::move(*report), server_.loop().now())) {
-    ++counters_.overflows[report::Overflow::kFleet];
-  }
 }
 
 Message Member::own_report() {
@@ -153,10 +128,11 @@ void Member::evict(std::string_view key) {
     ++counters_.overflows[report::Overflow::kFleet];
     return;
   }
-  publish({id_, std::string(key)}, "HOTKEYS EVICT may not have reached the other members: ");
+  publish(encode(Message{id_, std::string(key)}),
+          "HOTKEYS EVICT may not have reached the other members: ");
 }
 
-void Member::publish(const Message& message, std::string_view on_failure) {
+void Member::publish(std::string_view message, std::string_view on_failure) {
   const auto on_answer = [this, on_failure](const resp::Reply& reply) {
     status_.connected = subscribed_ && !resp::is_error(reply.bytes);
     if (!resp::is_error(reply.bytes)) return;
@@ -164,35 +140,33 @@ void Member::publish(const Message& message, std::string_view on_failure) {
     if (on_failure.empty()) return;
     LOG_EVERY_T(WARNING, 1) << on_failure << status_.last_error;
   };
-  connection().send(on_answer).append(resp::command({"PUBLISH", channel_, encode(message)}));
+  connection().send(on_answer).append(resp::command({"PUBLISH", channel_, message}));
 }
 
 bool Member::intercept(std::string_view message) {
   constexpr std::string_view kStart = ">3\r\n$7\r\nmessage\r\n";
   if (!message.starts_with(kStart)) return false;
   std::string_view rest = message.substr(kStart.size());
-  const std::string_view channel = resp::text_in(resp::take_value(rest));
-  if (channel == loads_channel_) {
-    hear_loads(resp::text_in(rest));
-    return true;
-  }
-  if (channel == placement_channel_) {
-    hear_placement(resp::text_in(rest));
-    return true;
-  }
-  std::optional<Message> received = decode(resp::text_in(rest));
-  if (!received) {
+  resp::take_value(rest);
+  const std::string_view bytes = resp::text_in(rest);
+  if (!hear(decode(bytes)) && !hear(decode_loads(bytes)) && !hear(decode_placement(bytes)))
     ++status_.reports_malformed;
-  } else if (received->member == id_) {
-    return true;
-  } else if (received->evicted_key) {
-    cache_.purge(*received->evicted_key);
-  } else {
-    ++status_.reports_received;
-    if (!tally_.add(std::move(*received), server_.loop().now()))
-      ++counters_.overflows[report::Overflow::kFleet];
-  }
   return true;
+}
+
+void Member::take_in(Message message) {
+  if (message.evicted_key) {
+    cache_.purge(*message.evicted_key);
+    return;
+  }
+  ++status_.reports_received;
+  if (!tally_.add(std::move(message), server_.loop().now()))
+    ++counters_.overflows[report::Overflow::kFleet];
+}
+
+void Member::take_in(LoadReport report) {
+  if (!load_tally_.add(std::move(report), server_.loop().now()))
+    ++counters_.overflows[report::Overflow::kFleet];
 }
 
 std::shared_ptr<const report::FleetStatus> Member::status() const {

@@ -1,6 +1,6 @@
 #include "heatsink/hot/hkc_map.h"
 
-#include "heatsink/hot/guard.h"
+#include "heatsink/base/guard.h"
 #include "heatsink/resp/reply_scanner.h"
 
 namespace heatsink::hot {
@@ -27,7 +27,7 @@ bool may_serve_stale(const HotCommand& command, const CachedReply& reply, Time n
 
 // A flight that was sent while a key lived may bring its value to those who ask after its end.
 bool is_joinable(const CachedReply& reply, const Flight* flight, Time now) {
-  return flight != nullptr && now <= flight->keys_expire &&
+  return flight != nullptr && flight->has_term && now <= flight->keys_expire &&
          (now < reply.keys_expire || flight->sent > reply.keys_expire);
 }
 
@@ -87,7 +87,31 @@ size_t HkcMap::expected_bytes(const HotCommand& command) {
                   SharedBytes::footprint(command.reply_bytes));
 }
 
+[[gnu::noinline]] bool HkcMap::renew_term(HotCommand& command, Time now, Time to_be_heard) {
+  const bool had_term = command.term.end != Time();
+  command.term = command.policy.coherent ? term_source_(command, to_be_heard) : Term();
+  command.without_term_since =
+      now < command.term.end ? Time::max() : std::min(command.without_term_since, now);
+  if (now < command.term.end) return true;
+  command.term = {Time(), Time()};
+  if (had_term) end_and_disown(command, now);
+  return false;
+}
+
+bool HkcMap::has_settled_reply(HotCommand& command, const Access& access, Time now) {
+  const CachedReply& cached = reply_in(command, access.lane.protocol());
+  if (now >= command.term.end || cached.same_since >= command.term.heard_until)
+    renew_term(command, now, is_fresh(cached, now) ? cached.same_since : Time());
+  if (!is_fresh(cached, now))
+    return command.backend_is_down && may_serve_stale(command, cached, now);
+  return follows(command, cached, earliest_usable(command, access), access) &&
+         (cached.same_since < command.term.heard_until ||
+          !guard_is_on("an MGET's replies are of one moment"));
+}
+
 Decision HkcMap::look_up(HotCommand& command, const Access& access, Time now) {
+  if (now >= command.term.end) [[unlikely]]
+    renew_term(command, now);
   CachedReply& cached = reply_in(command, access.lane.protocol());
   const Ticket earliest = earliest_usable(command, access);
   const bool fresh = is_fresh(cached, now);
@@ -135,8 +159,9 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
                        });
   if ((looping || (forced && access.may_catch_up)) && access.may_wait) return {Action::kWait};
   // A fill that must queue can't be launched yet, so its readers gather for it as a shared read.
-  // So do those of a key that is being written.
-  const bool gathers = (access.would_queue || !can_launch(command, access.lane)) &&
+  // So do those of a key that is being written, or that has no term. One that churns asks for none.
+  const bool has_term = command.churn.paused(now) || renew_term(command, now);
+  const bool gathers = (access.would_queue || !has_term || !can_launch(command, access.lane)) &&
                        (!command.policy.is_limited || command.policy.stale == Duration::zero());
   if (access.may_wait && (gathers || (command.churn.paused(now) && !command.policy.is_limited))) {
     note_waiting(command, access, access.ticket, false);
@@ -160,8 +185,8 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
 
 bool HkcMap::needs_warming(HotCommand& command, const resp::Lane& lane, Time now) {
   CachedReply& cached = reply_in(command, lane.protocol());
-  const bool due = command.admitted && cached.flight_on(lane.track()) == nullptr &&
-                   !command.churn.paused(now) &&
+  const bool due = command.admitted && is_worth_a_flight(command, now) &&
+                   cached.flight_on(lane.track()) == nullptr && !command.churn.paused(now) &&
                    (!is_fresh(cached, now) || now >= cached.renew_at) && can_launch(command, lane);
   if (due) ++counters_.backup_reqs;
   return due;
@@ -193,11 +218,13 @@ Ticket HkcMap::earliest_usable(const HotCommand& command, const Access& access) 
 
 [[gnu::noinline]] void HkcMap::launch(HotCommand& command, const Access& access, Flight& flight,
                                       Time now) {
+  flight.has_term = renew_term(command, now);
   flight.command_id = command.id;
   flight.number = ++flights_launched_;
   flight.ticket = access.ticket;
   flight.protocol = access.lane.protocol();
   flight.sent = now;
+  command.goes_with_cold_keys = false;
   flight.track = access.lane.track();
   command.watched_from = std::min(command.watched_from, access.ticket);
   Ticket& latest = watched_from_[flight.track == resp::Track::kMixed];
@@ -224,14 +251,16 @@ SharedBytes HkcMap::land(HotCommand& command, const Flight& flight, const resp::
       command.admitted && !may_be_older &&
       (flight.number > command.disowned_through || !guard_is_on("a disowned flight is not stored"));
   const bool failed = resp::is_error(reply.bytes);
+  if (command.is_part && owned && !(is_fresh(cached, now) && cached.bytes.view() == reply.bytes))
+    cached.same_since = now;
   if (owned) {
     command.answered_with_error = failed && !reply.unanswered;
     end(command, cached, now);
   }
   // A right that is withdrawn ends even the stale replies.
   if (reply.bytes.starts_with("-NOPERM")) drop_and_disown(command);
-  const bool trusted =
-      owned && (!flight.untracked || !guard_is_on("an untracked flight is not stored"));
+  const bool trusted = owned && flight.has_term &&
+                       (!flight.untracked || !guard_is_on("an untracked flight is not stored"));
   // Even one that can't be trusted makes a better stale reply than an older one.
   const bool newest_stale = command.admitted && command.policy.stale > Duration::zero() &&
                             !is_fresh(cached, now) && flight.number > command.purged_through;

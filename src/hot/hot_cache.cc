@@ -1,6 +1,6 @@
 #include "heatsink/hot/hot_cache.h"
 
-#include "heatsink/hot/guard.h"
+#include "heatsink/base/guard.h"
 
 namespace heatsink::hot {
 namespace {

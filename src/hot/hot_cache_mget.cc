@@ -1,6 +1,6 @@
 // How HotCache picks the keys of an MGET that it serves one by one.
 
-#include "heatsink/hot/guard.h"
+#include "heatsink/base/guard.h"
 #include "heatsink/hot/hot_cache.h"
 
 namespace heatsink::hot {
@@ -30,6 +30,25 @@ bool HotCache::keeps_mget_whole(const Candidate& key, const Policy& policy, cons
   const bool is_limited = policy.is_limited && access.oldest_unanswered != kNoTicket;
   return key.hot && (is_limited || access.may_catch_up) &&
          hkc_map_.earliest_usable(*key.hot, access) > 0;
+}
+
+bool HotCache::has_settled_reply(const Access& access, Time now) {
+  const Candidate* known = hks_map_.find(identify(access));
+  if (known == nullptr || !known->hot || !known->hot->admitted || !known->hot->is(access))
+    return false;
+  return hkc_map_.has_settled_reply(*known->hot, access, now);
+}
+
+Decision HotCache::count_with_others(const Access& access, bool all_hot, Time now) {
+  Access shared = access;
+  shared.via = Via::kSharedRead;
+  Decision decision = look_up(shared, now);
+  if (decision.command == nullptr) return decision;
+  HotCommand& command = *decision.command;
+  command.goes_with_cold_keys = !all_hot;
+  if (all_hot && command.is(access) && hkc_map_.needs_warming(command, access.lane, now))
+    decision.action = Decision::Action::kFill;
+  return decision;
 }
 
 [[gnu::flatten]] std::optional<PoolVector<uint32_t>> HotCache::find_hot_keys(const Access& access,

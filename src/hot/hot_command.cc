@@ -8,6 +8,8 @@ namespace heatsink::hot {
 namespace {
 
 constexpr size_t kShownCommandBytes = 512;
+// Each write through another instance takes the term away for a moment.
+constexpr Millis kBriefLapse{100};
 constexpr size_t kShownArgumentBytes = 128;
 
 // Commands that aren't cached are shown without their other arguments: those are users' values.
@@ -42,7 +44,7 @@ HotCommand::HotCommand(uint64_t command_id, const Access& access, const Policy& 
       cacheable(access.call.is_cacheable()),
       policy(its_policy),
       min_qps_here(policy.min_qps),
-      is_part(!access.may_wait && access.via != Via::kTransaction),
+      is_part(access.is_mget_key),
       arguments(cacheable ? access.call.request().encoded_arguments() : ""),
       keys(keys_to_keep(access.call)),
       label(std::make_shared<report::Label>(
@@ -70,6 +72,8 @@ report::CacheState HotCommand::state() const {
   if (!admitted) return kNoRoom;
   if (churn.churning()) return kChurning;
   if (backend_is_down && policy.stale > Duration::zero()) return kStale;
+  if (goes_with_cold_keys) return kShared;
+  if (last_seen - kBriefLapse > without_term_since) return kUnconfirmed;
   return answered_with_error ? kUncacheable : kCached;
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "heatsink/hot/guard.h"
+#include "heatsink/base/guard.h"
 #include "heatsink/report/load.h"
 
 namespace heatsink::hot {

@@ -73,6 +73,7 @@ size_t Stream::count_arrived_input() {
   if (!tls_) return input_.size() + in_kernel;
   const ssize_t received = decrypt(input_.reserve(in_kernel + kSmallestRead));
   input_.commit(std::max<ssize_t>(received, 0));
+  loop().clock().catch_up();
   replay_input();
   return input_.size();
 }
@@ -105,6 +106,7 @@ void Stream::read_now() {
     owner_.on_input_end(error);
     return;
   }
+  loop().clock().catch_up();
   if (!in_loop_buffer) {
     input_.commit(received);
     offer_buffered_input();

@@ -150,16 +150,9 @@ void Proxy::reconfigure(config::Config next) {
 }
 
 void Proxy::take_up_settings() {
-  const auto may_hide_others_writes = [](const config::Config& config) {
-    return (config.reuse_port || !config.fleet_redis.empty()) && config.cache_count > 0 &&
-           config.consistency == config::Consistency::kCoherent;
-  };
-  LOG_IF(INFO, may_hide_others_writes(config_) &&
-                   !(config_for_stats_ && may_hide_others_writes(*config_for_stats_)))
-      << "with several instances, a read here may briefly miss a write through another; set "
-         "consistency to \"linearizable\" if clients must never see that";
   config_for_stats_ = std::make_shared<const config::Config>(config_);
   placement_ = config::placement_fingerprint(config_);
+  data_.leases().follow_servers(config_.health_check_ms > 0);
   clients_.configure();
   prewarmer_.configure(config_);
   if (config_.fleet_redis.empty()) {
@@ -180,6 +173,7 @@ void Proxy::shut_down() {
   balancer_door_.close_all();
   LOG(INFO) << "shutting down, once " << clients_.size() << " clients have had their replies";
   clients_.drain();
+  data_.leases().retire();
   upkeep_.hand_over();  // So that /readyz says so at once.
   drain_deadline_.start_after(Millis(config_.timeout_ms) + kDrainGrace);
   give_up_at_ = loop_.now() + kLongestStallAtShutdown;
@@ -212,6 +206,7 @@ void Proxy::on_disconnected() {
 void Proxy::on_servers_changed(routing::Topology::Change change) {
   ++counters_.topology_changes;
   data_.cache().on_topology_change();
+  data_.leases().follow_servers(config_.health_check_ms > 0);
   on_disconnected();
   facts_.forget_databases();
   for (Client* client : clients_.all()) client->on_servers_changed(change);
@@ -219,6 +214,7 @@ void Proxy::on_servers_changed(routing::Topology::Change change) {
 
 void Proxy::on_keys_moved(size_t group) {
   data_.cache().on_keys_moved(group);
+  data_.leases().on_keys_moved();
   tell_of_moves_.trigger();
 }
 

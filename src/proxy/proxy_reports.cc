@@ -21,6 +21,7 @@ void Proxy::describe(report::Snapshot& snapshot) {
   for (const routing::Shard& shard : topology_->shards()) {
     report::BackendStatus& status = snapshot.backends[topology_->position_of(shard.id())];
     shard.primary().read_status(status);
+    data_.leases().read_status(shard.id(), status);
     status.slow_lane_waiting = data_.waiting_for(shard.id());
     for (const routing::Replica* replica : shard.replicas())
       status.replicas.push_back(replica->status());

@@ -211,9 +211,15 @@ void Alerts::find_faults(const Board& board, Conditions& found) {
           concat({backend.name, " is down: ", backend.last_error}), Seconds(1)};
     } else if (backend.lacks_tracking) {
       found[{Alert::kBackendNotTracking, backend.name}] = {
-          concat({backend.name, " is not reporting outside writes",
+          concat({backend.name,
+                  " is not reporting outside writes, so its hot reads are shared and not cached",
                   backend.tracking_error.empty() ? "" : ": ", backend.tracking_error}),
           Seconds(2)};
+    } else if (!backend.lease_error.empty() && board.snapshot().config->caches_coherently()) {
+      found[{Alert::kBackendWithoutLeases, backend.name}] = {
+          concat(
+              {"hot reads of ", backend.name, " are shared and not cached: ", backend.lease_error}),
+          Seconds(1)};
     }
   }
   if (const auto& fleet = board.snapshot().fleet; fleet && !fleet->connected) {

@@ -29,6 +29,8 @@ Json::Value describe(const report::BackendStatus& backend, double qps) {
   item["last_error"] = backend.last_error;
   item["tracking"] = backend.tracking;
   item["tracking_error"] = backend.tracking_error;
+  item["instances"] = backend.instances;
+  item["lease_error"] = backend.lease_error;
   item["connections"] = backend.connections;
   item["private_connections"] = backend.lent;
   item["connects"] = backend.connects;
@@ -141,6 +143,7 @@ Json::Value stats_document(const Board& board) {
                   static_cast<double>(std::max<uint64_t>(now.proxy.requests, 1)));
   document["mget_key_hits"] = now.proxy.mget_key_hits;
   document["throttled"] = now.proxy.throttled;
+  document["lease_waits"] = now.proxy.lease_waits;
   document["slow_lane_waits"] = now.proxy.slow_lane_waits;
   document["timed_requests"] = now.proxy.timed_requests;
   document["spare_reads"] = now.proxy.spare_reads;

@@ -6,9 +6,10 @@
 namespace heatsink::stats {
 namespace {
 
-constexpr std::array kCacheStates{
-    "cached", "write",          "uncacheable", "excluded", "no_room", "churning",  "unprofitable",
-    "shared", "in_transaction", "watched",     "tracked",  "failing", "throttled", "stale"};
+constexpr std::array kCacheStates{"cached",         "write",    "uncacheable",  "excluded",
+                                  "no_room",        "churning", "unprofitable", "shared",
+                                  "in_transaction", "watched",  "tracked",      "failing",
+                                  "throttled",      "stale",    "unconfirmed"};
 constexpr std::array kReasons{"rate", "time", "bytes"};
 
 double two_places(double number) { return std::round(number * 100) / 100; }

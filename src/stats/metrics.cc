@@ -63,6 +63,8 @@ void write_proxy(const Board& board, Exposition& out) {
   out.family("protocol_errors_total", "Malformed requests.").sample(now.proxy.protocol_errors);
   out.family("throttled_total", "Refusals under limit_qps.").sample(now.proxy.throttled);
   out.family("ready", "Whether /readyz says so.").sample(why_not_ready(now).empty());
+  out.family("lease_waits_total", "Times that a write, or its reply, waited for other instances.")
+      .sample(now.proxy.lease_waits);
   out.family("slow_lane_waits_total", "Times that a request waited for its turn.")
       .sample(now.proxy.slow_lane_waits);
   out.family("timed_requests_total", "Requests sent between TIME commands.")
@@ -161,6 +163,10 @@ void write_backends(const report::Snapshot& now, Exposition& out) {
   each("backend_tracking", "Whether it reports outside writes.", &Backend::tracking);
   each("backend_lacks_tracking", "Whether it is in use, should report them, and doesn't.",
        &Backend::lacks_tracking);
+  each("backend_instances", "Instances of heatsink in front of it, this one included.",
+       &Backend::instances);
+  each("backend_lacks_leases", "Whether the instances can't tell each other of writes there.",
+       [](const Backend& backend) { return !backend.lease_error.empty(); });
   each("backend_requests_total", "Requests sent to it.", &Backend::requests);
   each("backend_in_flight", "Requests that it has yet to answer.", &Backend::in_flight);
   each("backend_slow_lane_waiting", "Requests that wait in heatsink for their turn.",

@@ -2,6 +2,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 from harness.servers import Heatsink, Redis, wait_for
+from helpers import wait_arrived
 from users import Estate
 
 
@@ -29,6 +30,9 @@ def start(keep):
 
     def start_heatsink(backends, **settings):
         started.append(keep(Heatsink(backends, **settings)))
+        # Such a test is about caching.
+        if "min_qps" in settings and "http_password" not in settings:
+            wait_arrived(started[-1])
         return started[-1]
 
     yield start_heatsink

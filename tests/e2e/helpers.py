@@ -56,8 +56,18 @@ def cached(client, backend, *command):
     return wait_for(reply_without_backend, f"{command} to be cached")[-1]
 
 
+def wait_arrived(proxy):
+    """A new instance caches nothing, and holds writes back, until it has counted the others."""
+    def has_arrived(backend):
+        return (backend["instances"] or backend["lease_error"] or backend["last_error"]
+                or backend["silent_ms"] > 1000)
+    if proxy.settings.get("health_check_ms") != 0:  # Otherwise it waits for a client.
+        wait_for(lambda: all(map(has_arrived, proxy.get("/stats")["backends"])), "its arrival")
+
+
 def wait_tracking(proxy):
-    wait_for(lambda: all(backend["tracking"] for backend in proxy.stats()["backends"]), "tracking")
+    wait_for(lambda: all(backend["tracking"] and backend["instances"]
+                         for backend in proxy.stats()["backends"]), "tracking")
 
 
 def hot_row(proxy, client, command, **expected):
@@ -77,6 +87,11 @@ def fetch(proxy, route, headers=None):
         answer = response.status, response.read().decode()
     connection.close()
     return answer
+
+
+def slowlog_entry(proxy, list_name, **expected):
+    return wait_for(lambda: next((found for found in proxy.get("/slowlog")[list_name]
+                                  if expected.items() <= found.items()), None), str(expected))
 
 
 def metrics(proxy):
@@ -169,5 +184,9 @@ class FakeBackend:
             connection = self.listener.accept()[0]
             handshake = connection.recv(65536)
             assert b"INFO" in handshake
+            if b"HELLO" in handshake:  # Without RESP3, heatsink asks nothing of other instances.
+                connection.sendall(b"$0\r\n\r\n-ERR unknown command 'HELLO'\r\n")
+                connection.close()
+                continue
             connection.sendall(b"$0\r\n\r\n" * (1 + handshake.count(b"ECHO")))
             self.unused.append(connection)

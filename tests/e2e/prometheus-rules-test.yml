@@ -107,6 +107,7 @@ tests:
     input_series:
       - {series: 'heatsink_backend_up{instance="a",backend="s1"}', values: 1x7 0x10 1x10}
       - {series: 'heatsink_backend_lacks_tracking{instance="a",backend="s2"}', values: 1x20}
+      - {series: 'heatsink_alerts{instance="a",kind="backend_without_leases"}', values: 1x20}
       - {series: 'heatsink_fleet_up{instance="a"}', values: 0x20}
       - {series: 'heatsink_alerts{instance="a",kind="placement_differs"}', values: 1x20}
     alert_rule_test:
@@ -122,6 +123,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, backend: s2}
             exp_annotations: {summary: "s2 is not reporting outside writes to a"}
+      - eval_time: 15m
+        alertname: HeatsinkBackendWithoutLeases
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, kind: backend_without_leases}
+            exp_annotations: {summary: "a caches nothing of a backend at which it cannot meet the other instances"}
       - eval_time: 15m
         alertname: HeatsinkFleetDown
         exp_alerts:

@@ -3,6 +3,8 @@ import socket
 import threading
 from contextlib import suppress
 
+from harness.resp import encode
+
 
 class Relay:
     """Passes each new connection to the server that `choose()` returns.
@@ -52,6 +54,7 @@ class Relay:
             while data := link.client.recv(65536):
                 link.sent += data
                 link.server.sendall(self.edit(data))
+        with suppress(OSError):
             link.server.shutdown(socket.SHUT_WR)
 
     def carry_replies(self, link):
@@ -60,3 +63,9 @@ class Relay:
                 self.hold(link)
                 link.client.sendall(data)
         self.cut(link)
+
+
+def untracked(server):
+    """The server, except that it tracks no key, so that its invalidations can rescue no reply."""
+    return Relay(lambda: server,
+                 edit=lambda data: data.replace(encode("CLIENT", "CACHING", "YES"), encode("PING")))

@@ -2,12 +2,13 @@
 
 import pytest
 from harness.servers import Redis, wait_for
-from helpers import EAGER, heat, keys_on, wait_all_returned
+from helpers import EAGER, heat, keys_on, wait_all_returned, wait_tracking
 
 
 def test_hello_can_log_in(keep, start, redis):
-    calls_at_start = redis.calls()
-    client = keep(start([redis], password="pw").connect())
+    proxy = start([redis], password="pw")
+    wait_tracking(proxy)
+    client, calls_at_start = keep(proxy.connect()), redis.calls()
     assert client.call("HELLO", 3).startswith("NOAUTH")
     assert client.call("HELLO", 3, "AUTH", "default", "no").startswith("WRONGPASS")
     assert client.call("NOPE").startswith(("ERR unknown command", "NOAUTH"))
@@ -55,8 +56,9 @@ def test_config_get_reveals_no_secret(keep, start, allow_admin):
 
 
 def test_without_allow_admin_nothing_but_data_commands_gets_through(keep, start, redis):
-    calls_at_start = redis.calls()
-    client = keep(start([redis]).connect())
+    proxy = start([redis])
+    wait_tracking(proxy)
+    client, calls_at_start = keep(proxy.connect()), redis.calls()
     for line in ["CONFIG SET hz 1", "DEBUG SLEEP 0", "ACL LIST", "MIGRATE h 1 k 0 1", "MONITOR",
                  "SHUTDOWN", "REPLICAOF NO ONE", "SYNC", "MODULE LIST", "CLIENT PAUSE 1", "SAVE",
                  "SLOWLOG GET", "RESTORE-ASKING k 0 v"]:

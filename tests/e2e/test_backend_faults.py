@@ -4,13 +4,14 @@ from harness.servers import Redis, wait_for
 from helpers import EAGER, FakeBackend, heat, keys_on, wait_in_flight
 
 
-def test_a_backend_is_left_alone_until_it_is_needed(keep, start, redis):
-    proxy = start([redis], tracking=False)
+def test_without_health_checks_a_backend_is_left_alone_until_it_is_needed(keep, start, redis):
+    proxy = start([redis], health_check_ms=0)
     assert keep(proxy.connect()).call("PING") == "PONG"
     assert proxy.stats()["backends"][0]["connects"] == 0
     for _ in range(20):
         proxy.call("GET", "k")
-    wait_for(lambda: proxy.stats()["backends"][0]["connects"] == 3, "one for each track")
+    wait_for(lambda: proxy.stats()["backends"][0]["connects"] == 4,
+             "one for each track, and the inbox")
 
 
 def test_a_dead_shard_fails_its_own_keys_by_name_and_comes_back(keep, start, shards):
@@ -112,8 +113,8 @@ def test_a_select_that_no_backend_could_check_never_leads_to_another_database(ke
 
 
 def test_a_backend_that_is_full_is_down_and_leaves_no_one_in_the_wrong_database(keep, start):
-    redis = keep(Redis("--maxclients", "1"))
-    proxy = start([redis], tracking=False)
+    redis = keep(Redis("--maxclients", "2"))  # The inbox takes one.
+    proxy = start([redis], health_check_ms=0)
     client = keep(proxy.connect())
     wait_for(lambda: client.call("SET", "k", "zero") == "OK")
     assert client.call("SELECT", 3) == "OK"
@@ -128,7 +129,7 @@ def test_a_connection_that_redis_closes_while_idle_costs_no_error(keep, start, r
     for count in range(1, 4):
         assert proxy.call("INCR", "k") == count
         redis.call("CLIENT", "KILL", "TYPE", "normal")
-        wait_for(lambda: proxy.stats()["backends"][0]["connections"] == 0)
+        wait_for(lambda: proxy.stats()["backends"][0]["connections"] == 1, "only the inbox")
 
 
 def test_a_backend_can_be_a_host_name(start, redis):

@@ -3,6 +3,7 @@ import socket
 from harness.resp import encode
 from harness.servers import Redis, wait_for
 from helpers import EAGER, cached, heat, is_silent, keys_on, wait_all_returned
+from relay import untracked
 
 
 def wait_blocked(proxy, count):
@@ -53,7 +54,7 @@ def test_a_hot_read_behind_a_block_sees_the_value_after_it(keep, start, redis):
 
 
 def test_a_blocked_move_is_a_write_for_as_long_as_it_blocks(keep, start, redis):
-    proxy = start([redis], tracking=False, **EAGER)
+    proxy = start([keep(untracked(redis))], **EAGER)
     mover, pusher = keep(proxy.connect()), keep(proxy.connect())
     for count in range(1, 20):
         mover.send("BLMOVE", "src", "dst", "LEFT", "LEFT", 0)
@@ -61,7 +62,8 @@ def test_a_blocked_move_is_a_write_for_as_long_as_it_blocks(keep, start, redis):
         assert heat(pusher, "LLEN", "dst") == count - 1
         assert pusher.pipeline([("LPUSH", "src", "x"), ("LLEN", "dst")]) == [1, count]
         assert mover.read() == b"x"
-    assert proxy.stats()["backends"][0]["connects"] == 4  # The mover's, and one for each track.
+    # The mover's, the inbox, and one for each track.
+    assert proxy.stats()["backends"][0]["connects"] == 5
 
 
 def test_client_unblock_and_kill_end_a_block(keep, start, shards):
@@ -121,7 +123,9 @@ def test_wait_says_yes_only_once_a_replica_has_the_write(keep, start):
     assert replica.call("GET", "k") == b"3"
 
     master.call("CLIENT", "KILL", "TYPE", "normal")
-    wait_for(lambda: proxy.stats()["backends"][0]["connections"] == 0)
+    wait_for(lambda: proxy.stats()["backends"][0]["connections"] == 1, "only the inbox")
+    master.call("CLIENT", "KILL", "TYPE", "pubsub")
+    proxy.stats()
     assert all("cannot vouch" in reply for reply in client.pipeline([("WAIT", 1, 0)] * 2))
     assert client.pipeline([("SET", "k", 4), ("WAIT", 1, 0)]) == ["OK", 1]
 

@@ -185,28 +185,22 @@ def test_a_key_that_is_hot_only_in_sum_is_listed_by_every_member(keep, start, re
     hub = keep(Redis())
     members = [start([redis], fleet_redis=hub, fleet_name="shop", min_qps=600) for _ in range(3)]
     pools = [Pool(keep, proxy, 1) for proxy in members]
-    listener = keep(hub.connect())
 
     def step():
         for pool in pools:
             pool.run(*varied("buyers", 25)(next(numbers)))
-        hub.call("PUBLISH", CHANNEL, report(1, []))  # A member that knows only of commands.
         time.sleep(0.05)
 
     with Workers(step):
         for proxy in members:
             wait_for(lambda: listed(proxy, "keys", key="buyers", reason="rate"))
             wait_for(lambda: listed(proxy, "keys", "/hotkeys?scope=fleet", key="buyers", members=3))
-        listener.call("SUBSCRIBE", CHANNEL)
-        for _ in range(20):
-            message = listener.read()[2]
-            assert message.startswith(b"\1R") and counts_in(message) is not None
         fleet = members[0].stats()["fleet"]
-        assert (fleet["members"], fleet["reports_malformed"]) == (4, 0)
+        assert (fleet["members"], fleet["reports_malformed"]) == (3, 0)
     wait_for(lambda: not members[0].get("/hotkeys?scope=fleet")["keys"])
 
 
-def test_a_fleet_whose_user_has_only_the_first_channel_still_pools_commands(keep, start, redis):
+def test_a_fleets_user_needs_only_its_one_channel(keep, start, redis):
     hub = keep(Redis("--user", "pool", "on", ">secret", f"&{CHANNEL}", "+publish", "+subscribe",
                      "+ping"))
     members = [start([redis], fleet_redis=hub, fleet_name="shop", fleet_user="pool",

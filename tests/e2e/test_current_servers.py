@@ -1,9 +1,11 @@
 """What only newer servers have, or word in their own way. Each test asks the server in use."""
+import time
+
 import pytest
 from harness.resp import ReplyError
 from harness.servers import Redis, wait_for
 from harness.topologies import Cluster
-from helpers import EAGER, heat, keys_on
+from helpers import EAGER, cached, heat, keys_on
 
 
 def require(server, command):
@@ -84,3 +86,18 @@ def test_select_and_move_both_work_in_a_cluster_that_has_databases(keep, start, 
         assert ["not allowed in cluster mode" in reply for reply in replies[::2]] == [True, True]
         assert replies[1::2] == [b"v", b"v"]
     assert isinstance(client.call("SELECT", 4), ReplyError)
+
+
+@pytest.mark.parametrize("others", [1, 1000], ids=["small", "large"])
+@pytest.mark.parametrize("read", ["HGET h f", "HMGET h f", "HGETALL h", "HLEN h", "HEXISTS h f"])
+def test_no_reply_outlives_a_field_of_its_hash(keep, start, redis, read, others):
+    require(redis, "hpexpire")
+    redis.call("DEBUG", "SET-ACTIVE-EXPIRE", 0)  # So that Redis sends no news of it.
+    client, read = keep(start([redis], **EAGER).connect()), read.split()
+    client.call("HSET", "h", "f", "v", *range(2 * others))
+    cached(client, redis, *read)  # While no field has a TTL.
+    client.call("HPEXPIRE", "h", 300, "FIELDS", 1, "f")
+    surely_expired = time.monotonic() + 0.302
+    while time.monotonic() < surely_expired:
+        client.call(*read)
+    assert client.call(*read) == redis.call(*read)

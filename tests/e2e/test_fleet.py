@@ -6,7 +6,7 @@ import time
 import pytest
 from harness.fleet_reports import counts_in, report
 from harness.servers import Redis, wait_for
-from helpers import EAGER, Workers, cached, hot_row
+from helpers import EAGER, Workers, cached, hot_row, wait_tracking
 
 CHANNEL = "__heatsink__:fleet:shop"
 
@@ -116,8 +116,9 @@ def test_evict_reaches_every_member(keep, join, redis):
 
 
 def test_what_arrives_is_only_ever_a_count(join, redis, hub):
-    calls_at_start = redis.calls()
     proxy = join()
+    wait_tracking(proxy)
+    calls_at_start = redis.calls()
     wait_for(lambda: proxy.stats()["fleet"]["connected"])
     sound = report(1, [(7, 2**32 - 1)], [(7, b"FLUSHALL\r\n\xff")])
     malformed = [b"", b"hello", sound[:-1], sound + b"x", b"\2" + sound[1:], b"x" * 5_000_000,
@@ -131,30 +132,27 @@ def test_what_arrives_is_only_ever_a_count(join, redis, hub):
     assert redis.calls() == calls_at_start
 
 
-def test_a_member_tells_its_placement_where_older_members_do_not_listen(keep, join, hub, redis):
-    listener, older = keep(hub.connect()), keep(hub.connect())
-    listener.call("SUBSCRIBE", CHANNEL + "\tplacement")
-    older.call("SUBSCRIBE", CHANNEL)
+def test_a_member_tells_its_placement(keep, join, hub, redis):
+    listener = keep(hub.connect())
+    listener.call("SUBSCRIBE", CHANNEL)
     proxy = join()
 
     def next_fingerprint():
-        version, kind, _, fingerprint = struct.unpack("<BcQQ", listener.read()[2])
-        assert (version, kind) == (1, b"P")
-        return fingerprint
+        message = wait_for(lambda: (heard := listener.read()[2]).startswith(b"\1P") and heard)
+        return struct.unpack("<BcQQ", message)[3]
 
     first = next_fingerprint()
     assert proxy.reload(backends=[redis, hub], allow_rehash=True)
     wait_for(lambda: next_fingerprint() != first)
-    assert [older.read()[2][:2] for _ in range(2)] == [b"\1R"] * 2
     assert proxy.stats()["fleet"]["reports_malformed"] == 0
 
 
 def test_members_that_place_keys_differently_raise_an_alert(keep, join, hub, redis):
     one, other = join(), join()
-    older = keep(hub.connect())
+    untold = keep(hub.connect())  # A member that has yet to tell its placement.
 
     def alerts(proxy):
-        older.call("PUBLISH", CHANNEL, report(7, []))
+        untold.call("PUBLISH", CHANNEL, report(7, []))
         return [alert["kind"] for alert in proxy.get("/alerts")["active"]]
 
     def placements():

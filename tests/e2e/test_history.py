@@ -8,7 +8,7 @@ import multiprocessing
 import os
 import random
 import time
-from collections import defaultdict, deque
+from collections import defaultdict
 
 import pytest
 from harness.resp import Connection
@@ -17,8 +17,6 @@ from helpers import Workers, wait_tracking
 
 OPERATIONS = int(os.environ.get("HISTORY_OPERATIONS", 400_000))
 GROUPS = ["red", "green", "blue", "teal"]  # Each is a hash tag, with one writer.
-# Far longer than an invalidation takes, and far shorter than a reply is kept.
-SETTLE_SECONDS = 3
 
 
 def instance_of(version):
@@ -30,8 +28,7 @@ class Progress:
 
     def __init__(self):
         self.started = multiprocessing.RawValue("q")
-        self.acknowledged = multiprocessing.RawArray("q", 2)  # Through each instance.
-        self.settled = multiprocessing.RawValue("q")
+        self.acknowledged = multiprocessing.RawValue("q")
 
 
 def write_version(chance, client, blocker, tag, version):
@@ -59,19 +56,14 @@ def write(ports, progress, stop, seed):
     clients = [[Connection(port) for _ in range(3)] for port in ports]
     for connections in clients:
         connections[1].call("HELLO", 3)
-    history = deque()
     while not stop.is_set():
         tag = chance.choice(list(progress))
         done = progress[tag]
         version = done.started.value = done.started.value + 1
         *either, blocker = clients[instance_of(version)]
         write_version(chance, chance.choice(either), blocker, tag, version)
-        done.acknowledged[instance_of(version)] = version
-        history.append((time.monotonic() + SETTLE_SECONDS, done, version))
-        while history[0][0] < time.monotonic():
-            _, old, old_version = history.popleft()
-            old.settled.value = old_version
-        time.sleep(0.002)
+        done.acknowledged.value = version
+        time.sleep(0.012)  # Keys that are written much faster give up their leases.
 
 
 def version_in(kind, tag, reply):
@@ -84,7 +76,7 @@ def version_in(kind, tag, reply):
     return int(version)
 
 
-def read(port, instance, protocol, progress, count, seed):
+def read(port, protocol, progress, count, seed):
     chance, unique = random.Random(seed), itertools.count(100)
     client = Connection(port)
     client.call("HELLO", protocol)
@@ -92,20 +84,17 @@ def read(port, instance, protocol, progress, count, seed):
                 "pair": lambda t: ("MGET", f"{{{t}}}a", f"{{{t}}}b"),
                 "mixed": lambda t: ("MGET", f"{{{t}}}a", next(unique)),
                 "cold": lambda t: ("GETRANGE", f"{{{t}}}a", 0, next(unique))}
-    last, passed = defaultdict(int), defaultdict(int)
+    passed = defaultdict(int)
     for _ in range(count // 100):
         batch = list(zip(chance.choices(list(commands), [60, 15, 15, 8, 2], k=100),
                          chance.choices(GROUPS, k=100)))
-        least = {tag: max(done.acknowledged[instance], done.settled.value)
-                 for tag, done in progress.items()}
+        least = {tag: done.acknowledged.value for tag, done in progress.items()}
         replies = client.pipeline(commands[kind](tag) for kind, tag in batch)
         for (kind, tag), reply in zip(batch, replies):
             version, key = version_in(kind, tag, reply), (tag, kind == "length")
             assert least[tag] <= version <= progress[tag].started.value, (kind, "a hidden write")
-            assert version >= last[tag, kind], (kind, "a value and then an older one")
-            assert version >= passed[key], (kind, "back past a write through this instance")
-            last[tag, kind] = version
-            passed[key] = version if instance_of(version) == instance else version // 5 * 5 - 1
+            assert version >= passed[key], (kind, "back past a write that it had seen")
+            passed[key] = version
 
 
 @pytest.mark.timeout(OPERATIONS // 2000)
@@ -143,7 +132,7 @@ def check_history(proxies, *meanwhile):
     writers = [multiprocessing.Process(target=write, daemon=True, args=(
         ports, {tag: progress[tag] for tag in GROUPS[n::2]}, stop, n)) for n in range(2)]
     readers = [multiprocessing.Process(target=read, daemon=True, args=(
-        ports[n % 2], n % 2, 2 + n // 2, progress, OPERATIONS // 4, n)) for n in range(4)]
+        ports[n % 2], 2 + n // 2, progress, OPERATIONS // 4, n)) for n in range(4)]
     for process in writers + readers:
         process.start()
     with Workers(*meanwhile):

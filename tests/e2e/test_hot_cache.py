@@ -5,11 +5,13 @@ import time
 import pytest
 from harness.resp import encode
 from harness.servers import wait_for
-from helpers import EAGER, Workers, heat, hot_row, keys_on
+from helpers import EAGER, Workers, heat, hot_row, keys_on, wait_tracking
+from relay import untracked
 
 
 def test_a_hot_key_is_caught_within_min_qps_reads_and_then_spares_redis(start, redis):
     proxy = start([redis])
+    wait_tracking(proxy)
     redis.call("SET", "stock", 5)
     began = time.monotonic()
     subprocess.run(["redis-benchmark", "-p", str(proxy.port), "-n", "1000000", "-P", "16", "GET",
@@ -50,7 +52,7 @@ def test_two_commands_on_one_key_do_not_keep_each_other_out_of_the_cache(keep, s
     ("GEOADD j 0 0 m", "ZCARD k", "GEORADIUS j 0 0 1 m STORE k", 1),
     ("ZADD j 1 m", "ZCARD k", "ZUNIONSTORE k 1 j", 1)])
 def test_a_write_is_never_hidden(keep, start, redis, setup, read, write, expected):
-    proxy = start([redis], tracking=False, **EAGER)  # Redis's own news would come to the rescue.
+    proxy = start([keep(untracked(redis))], **EAGER)
     reader, writer = keep(proxy.connect()), keep(proxy.connect())
     writer.call(*setup.split())
     assert heat(reader, *read.split()) != expected
@@ -110,7 +112,7 @@ def test_errors_are_not_cached_and_like_commands_are_not_confused(keep, start, r
 
 
 def test_no_reader_sees_less_than_was_acknowledged_or_than_it_saw_before(keep, start, shards):
-    proxy = start(shards, min_qps=10, expire_ms=600_000, tracking=False)
+    proxy = start([keep(untracked(shard)) for shard in shards], min_qps=10, expire_ms=600_000)
     acknowledged = {"a": 0, "b": 0}
     keep(proxy.connect()).call("MSET", "a", 0, "b", 0)
 
@@ -150,8 +152,8 @@ def test_eventual_keeps_a_reply_through_a_write(keep, start, redis):
     assert client.pipeline([("SET", "k", "new"), ("GET", "k")]) == ["OK", b"old"]
 
 
-def test_with_tracking_off_a_write_that_goes_around_shows_at_expiry(keep, start, redis):
-    client = keep(start([redis], min_qps=3, expire_ms=50, tracking=False).connect())
+def test_a_write_that_redis_does_not_report_shows_at_expiry(keep, start, redis):
+    client = keep(start([keep(untracked(redis))], min_qps=3, expire_ms=50).connect())
     heat(client, "GET", "k")
     redis.call("SET", "k", "new")
     assert wait_for(lambda: client.call("GET", "k")) == b"new"

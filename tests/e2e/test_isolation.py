@@ -131,9 +131,9 @@ def test_a_live_client_goes_before_those_that_have_hung_up(keep, start, redis):
     for client in leavers.clients:
         client.socket.shutdown(socket.SHUT_WR)
     live.send(incr)
-    wait_for(lambda: waiting(proxy) >= 180)
+    wait_for(lambda: waiting(proxy) >= 190)
     redis.thaw()
-    assert live.read()[0][0] - before < 50
+    assert live.read()[0][0] - before < 20
     assert not errors_in(leavers.read())
 
 
@@ -167,7 +167,7 @@ def test_senders_share_evenly_however_many_connections_they_have(keep, start, re
     redis.freeze()
     many.send_at_once(lambda n: [incr] * 10)
     few.send(*[incr] * 30)
-    wait_for(lambda: waiting(proxy) >= 30)
+    wait_for(lambda: waiting(proxy) >= 38)
     redis.thaw()
     # With a turn for each connection, its last would be the last of all 460.
     assert max(max(replies) for replies in few.read()) - before < 300

@@ -8,7 +8,7 @@ KEYS = {b"%d:key" % n for n in range(3000)}
 
 @pytest.fixture
 def client(keep, start, shards):
-    connection = keep(start(shards, tracking=False, **EAGER).connect())
+    connection = keep(start(shards, **EAGER).connect())
     connection.pipeline(("SET", key, 1) for key in KEYS)
     return connection
 

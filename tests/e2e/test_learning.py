@@ -3,6 +3,7 @@
 import pytest
 from harness.servers import BUILD, Redis, wait_for
 from helpers import EAGER, heat, hot_row, keys_on
+from relay import untracked
 
 MODULE = ["--loadmodule", str(BUILD / "tests/libtest_module.so")]
 
@@ -24,11 +25,11 @@ def test_a_modules_commands_are_routed_by_their_keys(keep, start, shards):
     assert "allow_admin" in client.call("T.ADMIN", keys[0])
     assert client.call("T.GET") == "ERR wrong number of arguments for 't.get' command"
     assert client.call("T.NOPE").startswith("ERR unknown command 'T.NOPE'")
-    assert shards[0].calls("command|info") == 6
+    assert shards[0].calls("command|info") == 7  # One asks whether fields can expire.
 
 
 def test_a_learned_write_is_never_hidden(keep, start, shards):
-    client = keep(start(shards[:1], tracking=False, **EAGER).connect())
+    client = keep(start([keep(untracked(shards[0]))], **EAGER).connect())
     heat(client, "GET", "k")
     assert client.pipeline([("MULTI",), ("T.SET", "new", "k"), ("EXEC",), ("GET", "k")])[2:] == [
         ["OK"], b"new"]

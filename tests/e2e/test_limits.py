@@ -111,4 +111,4 @@ def test_an_argument_that_a_backend_would_refuse_closes_only_its_sender(keep, st
     client.write(b"SET k 1\n*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1048577\r\n")
     assert client.read_to_end() == b"+OK\r\n-ERR Protocol error: invalid bulk length\r\n"
     assert proxy.call("SET", "k", "x" * 2**20) == "OK"
-    assert proxy.stats()["backends"][0]["connects"] <= 3  # One for each track.
+    assert proxy.stats()["backends"][0]["connects"] <= 4  # The inbox, and one for each track.

@@ -9,6 +9,7 @@ from collections import Counter
 
 import pytest
 import troubled_history
+from instance_faults import rounds_of_instance_faults
 from linearizability import LostWrite, Operation, find_violation
 from troubled_history import OneServer, RelayedCluster, rounds
 
@@ -68,10 +69,26 @@ def check_rounds(backend, proxies, operations, counters):
     print(dict(totals))
 
 
-def test_the_same_run_finds_an_old_read_under_coherent(start, backend):
-    proxies = start_instances(start, backend, {"consistency": "coherent"})
+def test_the_same_run_finds_an_old_read_under_eventual(start, backend):
+    proxies = start_instances(start, backend, {"consistency": "eventual"})
     assert any(history.violations(backend.keeps_order_across_keys)
                for history in itertools.islice(rounds(backend, proxies, SEED), 50))
+
+
+@pytest.mark.timeout(240 + OPERATIONS // 2000)
+def test_on_default_settings_so_is_each_keys_while_instances_are_frozen_and_killed(start, backend):
+    """Only the threshold is lowered, so that these clients make keys hot."""
+    proxies = [start(backend.relays, min_qps=3, **backend.settings) for _ in range(3)]
+    totals = Counter()
+    for history in rounds_of_instance_faults(backend, proxies, SEED):
+        violations = history.violations(across_keys=False)
+        assert not violations, violations[0]
+        totals.update(history.events, operations=len(history.operations), rounds=1)
+        if totals["operations"] >= OPERATIONS // 3 and all(
+                totals[event] for event in ("freezes", "kills", "lease_waits", "cached")):
+            break
+        assert totals["rounds"] <= MOST_EXTRA_ROUNDS + OPERATIONS // 1000, totals
+    print(dict(totals))
 
 
 def random_history(chance):

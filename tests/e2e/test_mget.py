@@ -1,8 +1,11 @@
 import itertools
+import random
+import time
+from functools import partial
 
 import pytest
 from harness.servers import wait_for
-from helpers import hot_row, keys_on, wait_tracking
+from helpers import Workers, hot_row, keys_on
 
 SETTINGS = {"min_qps": 20, "expire_ms": 600_000}
 unique = itertools.count()
@@ -17,13 +20,28 @@ def reads_of_existing_keys(shards):
     return sum(int(shard.info("stats")["keyspace_hits"]) for shard in shards)
 
 
-def test_hot_keys_come_from_the_cache_and_only_cold_ones_from_redis(keep, start, shards):
-    proxy = start(shards, **SETTINGS)
-    a, b, hashed = keys_on(proxy, shards)
+def start_apart(start, shards, rules=(), **settings):
+    """The keys that never come again are on the last shard, and all others on the first."""
+    first, last = shards[0].address, shards[-1].address
+    return start(shards, **SETTINGS, **settings, rules=[
+        *(rule | {"backend": first} for rule in rules),
+        {"match": "[0-9]*", "backend": last}, {"match": "*", "backend": first}])
+
+
+def wait_served_apart(proxy, client, *keys):
+    def all_are_hits():
+        before = proxy.stats()["mget_key_hits"]
+        client.pipeline(mgets(*keys, count=50))
+        return proxy.stats()["mget_key_hits"] - before >= 40 * len(keys)
+    wait_for(all_are_hits)
+
+
+def test_a_shard_whose_keys_are_all_hot_is_spared(keep, start, shards):
+    proxy = start_apart(start, shards)
+    a, b, hashed = "a", "b", "hashed"
     client = keep(proxy.connect())
     client.pipeline([("MSET", a, "A", b, "B"), ("HSET", hashed, "f", 1)])
-    wait_tracking(proxy)
-    client.pipeline(mgets(a, hashed, b, a))
+    wait_served_apart(proxy, client, a, hashed, b, a)
     before = reads_of_existing_keys(shards)
     assert client.pipeline(mgets(a, hashed, b, a)) == [[None, b"A", None, b"B", b"A", None]] * 200
     assert client.call("MGET", b, a) == [b"B", b"A"]
@@ -38,7 +56,33 @@ def test_hot_keys_come_from_the_cache_and_only_cold_ones_from_redis(keep, start,
     shards[0].call("SET", a, "direct")
     wait_for(lambda: client.call(*mgets(a)[0])[1] == b"direct")
     client.call("HELLO", 3)
-    assert client.call_raw("MGET", "none", b, hashed) == b"*3\r\n_\r\n$1\r\nB\r\n_\r\n"
+    assert client.call_raw("MGET", "0", b, hashed) == b"*3\r\n_\r\n$1\r\nB\r\n_\r\n"
+
+
+@pytest.mark.parametrize("second", ["cold", "hot"])
+def test_an_mget_never_shows_half_of_an_outside_mset(keep, start, redis, second):
+    proxy = start([redis], min_qps=20)
+    direct, readers = keep(redis.connect()), [keep(proxy.connect()) for _ in range(3)]
+    pairs, counts = [("a", f"cold{n}") for n in range(2000)], itertools.count(1)
+    if second == "hot":
+        pairs = [("a", "b")]
+    keys = {key for pair in pairs for key in pair}
+
+    def write():
+        count = next(counts)
+        direct.call("MSET", *(part for key in keys for part in (key, count)))
+        time.sleep(0.02)
+
+    def read(client, chance):
+        pair = chance.choice(pairs)
+        # No one MGET comes often enough to be cached whole.
+        values = client.call("MGET", *pair, *chance.choices(pair, k=12 * (second == "hot")))
+        assert len(set(values)) == 1, values
+
+    with Workers(write, *(partial(read, client, random.Random(n))
+                          for n, client in enumerate(readers))) as workers:
+        wait_for(lambda: workers.errors or (int(redis.call("GET", "a") or 0) > 100
+                                            and proxy.stats()["mget_key_hits"] > 100))
 
 
 @pytest.mark.parametrize("tag, split_mget", [("{t}", True), ("", False)])
@@ -70,21 +114,19 @@ def test_the_strictest_rule_governs_every_key_of_an_mget(keep, start, redis):
     assert client.call("MGET", "feed", "other") == [None, None]
 
 
-def test_a_cached_key_is_not_throttled_behind_the_clients_own_reads(keep, start, redis):
-    proxy = start([redis], rules=[{"match": "k", "limit_qps": 50}], **SETTINGS)
+def test_a_cached_key_is_not_throttled_behind_the_clients_own_reads(keep, start, shards):
+    proxy = start_apart(start, shards, rules=[{"match": "k", "limit_qps": 50}])
     client = keep(proxy.connect())
     client.call("SET", "k", "v")
-    wait_tracking(proxy)
     wait_for(lambda: client.pipeline(mgets("k"))[-1] == [None, b"v", None])
     reads = [("GETRANGE", "k", 0, n) for n in range(60)]
-    assert client.pipeline([*reads, ("MGET", "k", "cold")])[-1] == [b"v", None]
+    assert client.pipeline([*reads, ("MGET", "k", "0")])[-1] == [b"v", None]
 
 
 def test_a_large_key_named_many_times_is_mostly_left_to_redis(keep, start, redis):
-    proxy = start([redis], **SETTINGS)
+    proxy = start([redis], consistency="eventual", **SETTINGS)
     client = keep(proxy.connect())
     client.call("SET", "k", "x" * 2**20)
-    wait_tracking(proxy)
     for command in mgets("k", count=100):
         client.call(*command)
     before = proxy.stats()["mget_key_hits"]

@@ -60,7 +60,7 @@ def test_a_forged_read_only_error_moves_nothing(keep, start, redis):
     client = keep(proxy.connect())
     assert client.call("EVAL", "return redis.error_reply('READONLY x')", 0) == "READONLY x"
     assert client.call("EVAL", "return redis.call('INCR', 'n')", 0) == 1
-    assert proxy.stats()["backends"][0]["connects"] <= 3  # One for each track.
+    assert proxy.stats()["backends"][0]["connects"] <= 4  # The inbox, and one for each track.
 
 
 def test_invalidations_come_from_the_server_that_is_read(keep, start):
@@ -71,7 +71,7 @@ def test_invalidations_come_from_the_server_that_is_read(keep, start):
     client.call("GET", "k")
     wait_tracking(proxy)
     servers.reverse()
-    relay.cut(next(link for link in relay.links if b"HELLO" not in link.sent))
+    relay.cut(next(link for link in relay.links if b"GET" in link.sent))
     servers[0].call("SET", "k", "new")
     wait_for(lambda: client.call("GET", "k") == b"new")
     assert cached(client, servers[0], "GET", "k") == b"new"

@@ -9,7 +9,8 @@ import pytest
 from harness.resp import ReplyError, encode
 from harness.servers import Heatsink, Redis, wait_for
 from harness.topologies import Cluster
-from helpers import EAGER, Workers, cached, is_silent, key_on, not_sanitized, wait_tracking
+from helpers import (EAGER, Workers, cached, is_silent, key_on, not_sanitized, slowlog_entry,
+                     wait_tracking)
 from relay import Relay
 
 
@@ -198,6 +199,13 @@ def test_a_deep_pipeline_of_inline_reads_that_is_taken_back_gets_every_reply(kee
     assert [len(client.read()) for _ in range(301)] == [500_000] * 300 + [4]
 
 
+def start_with_hot_apart(keep, start, redis, **settings):
+    """An MGET's hot key is served from memory only if no cold one is on its shard."""
+    other = keep(Redis())
+    return start([redis, other], **settings, rules=[{"match": "hot", "backend": redis.address},
+                                                    {"match": "*", "backend": other.address}])
+
+
 def heat_within_mgets(client, proxy):
     client.call("SET", "hot", "x" * 5000)
     numbers = itertools.count()
@@ -210,7 +218,8 @@ def heat_within_mgets(client, proxy):
                                       [("MGET", *["hot"] * 500, "cold")]],
                          ids=["many requests", "one request"])
 def test_a_hot_value_that_grows_stays_within_the_limits(keep, start, redis, requests):
-    proxy = start([redis], client_output_buffer_limit=16 << 20, maxmemory_clients=64 << 20)
+    proxy = start_with_hot_apart(keep, start, redis, client_output_buffer_limit=16 << 20,
+                                 maxmemory_clients=64 << 20)
     client, bystander = keep(proxy.connect()), keep(proxy.connect())
     heat_within_mgets(client, proxy)
     with suppress(ConnectionError):
@@ -222,7 +231,7 @@ def test_a_hot_value_that_grows_stays_within_the_limits(keep, start, redis, requ
 
 @not_sanitized
 def test_many_clients_of_a_hot_value_that_grows_stay_within_the_limits(keep, start, redis):
-    proxy = start([redis], maxmemory_clients=64 << 20)
+    proxy = start_with_hot_apart(keep, start, redis, maxmemory_clients=64 << 20)
     writer, *readers = (keep(proxy.connect()) for _ in range(200))
     heat_within_mgets(writer, proxy)
     redis.freeze()
@@ -249,9 +258,7 @@ def test_what_is_known_of_a_shard_stays_with_it_when_another_is_removed(keep, st
     assert proxy.reload(backends=[named[0], named[2]]) and is_silent(client, 0.05)
     servers[1].thaw()
     assert client.read() == [b"x"]
-    [entry] = wait_for(lambda: [entry for entry in proxy.get("/slowlog")["slow"]
-                                if entry["command"] == "LRANGE"])
-    assert entry["backend"] != "shard2"
+    assert slowlog_entry(proxy, "slow", command="LRANGE")["backend"] != "shard2"
     keys = {key_on(proxy, server, f"{n}:") for n, server in enumerate(servers[::2])}
     assert client.call("MSET", *(part for key in keys for part in (key, 1))) == "OK"
     assert client.call("DBSIZE") == 2 and len(client.call("KEYS", "*")) == 2

@@ -4,7 +4,7 @@ import time
 
 import pytest
 from harness.servers import Redis, wait_for
-from helpers import EAGER, cached, keys_on, wait_tracking
+from helpers import EAGER, cached, heat, hot_row, keys_on
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
@@ -31,10 +31,9 @@ def test_a_write_through_another_instance_or_by_an_undeclared_key_shows(keep, st
     wait_for(lambda: client.call("MGET", "{t}a", "{t}b") == [b"2", b"1"])
 
 
-@pytest.mark.parametrize("tracking", [True, False])
-def test_no_reply_outlives_its_key(keep, start, redis, tracking):
+def test_no_reply_outlives_its_key(keep, start, redis):
     redis.call("DEBUG", "SET-ACTIVE-EXPIRE", 0)  # So that Redis sends no news of it.
-    client = keep(start([redis], tracking=tracking, **EAGER).connect())
+    client = keep(start([redis], **EAGER).connect())
     for command in [("GET", "{t}k"), ("MGET", "{t}other", "{t}k")]:
         gone = cached(client, redis, *command)
         client.call("SET", "{t}k", "v", "PX", 300)
@@ -67,37 +66,55 @@ def test_no_client_can_see_or_forge_the_feed(keep, start, redis):
     assert proxy.stats()["cache"]["invalidations"] == 0
 
 
+def assert_sees_each_outside_write_at_once(proxy, client, redis):
+    hot_row(proxy, client, ("GET", "k"), state="unconfirmed")
+    with redis.connect() as direct:
+        for count in range(1, 51):
+            heat(client, "GET", "k")
+            assert direct.call("INCR", "k") == count and client.call("GET", "k") == b"%d" % count
+
+
+def start_as_user(start, redis, *rights, **settings):
+    redis.call("ACL", "SETUSER", "proxy", "on", ">pw", "~*", "&*", "+@all", *rights)
+    return start([redis], backend_user="proxy", backend_password="pw", protected_mode=False,
+                 **EAGER, **settings)
+
+
 @pytest.mark.parametrize("denied", ["-client", "-client|tracking", "-client|caching"])
-def test_a_backend_that_refuses_tracking_is_bounded_by_expire_ms(keep, start, redis, denied):
-    redis.call("ACL", "SETUSER", "proxy", "on", ">pw", "~*", "+@all", denied)
-    proxy = start([redis], backend_user="proxy", backend_password="pw", min_qps=3, expire_ms=500,
-                  protected_mode=False)
-    client = keep(proxy.connect())
-    cached(client, redis, "GET", "k")
-    redis.call("SET", "k", "direct")
-    wait_for(lambda: client.call("GET", "k") == b"direct")
+def test_where_tracking_is_refused_reads_are_shared_and_not_cached(keep, start, redis, denied):
+    proxy = start_as_user(start, redis, denied)
+    assert_sees_each_outside_write_at_once(proxy, keep(proxy.connect()), redis)
     backend = proxy.stats()["backends"][0]
     assert (backend["state"], backend["tracking"]) == ("up", False)
     assert "NOPERM" in backend["tracking_error"]
     assert proxy.log().count("refuses CLIENT TRACKING") == 1
 
 
-def test_tracking_starts_once_the_backend_allows_it(keep, start, redis):
-    redis.call("ACL", "SETUSER", "proxy", "on", ">pw", "~*", "+@all", "-client")
-    proxy = start([redis], backend_user="proxy", backend_password="pw", protected_mode=False,
-                  **EAGER)
+def test_so_are_they_where_it_is_turned_off(keep, start, redis):
+    proxy = start([redis], tracking=False, **EAGER)
+    assert_sees_each_outside_write_at_once(proxy, keep(proxy.connect()), redis)
+
+
+def test_whoever_accepts_old_reads_can_choose_eventual(keep, start, redis):
+    proxy = start_as_user(start, redis, "-client", "resetchannels", consistency="eventual")
+    cached(keep(proxy.connect()), redis, "GET", "k")
+
+
+@pytest.mark.parametrize("denied, allowed", [("-client", "+client"), ("resetchannels", "&*"),
+                                             ("-pubsub", "+pubsub")])
+def test_caching_starts_once_the_backend_allows_it(keep, start, redis, denied, allowed):
+    proxy = start_as_user(start, redis, denied)
     client = keep(proxy.connect())
-    cached(client, redis, "GET", "k")
-    redis.call("SET", "k", "unseen")
-    redis.call("ACL", "SETUSER", "proxy", "+client")
-    wait_for(lambda: client.call("GET", "k") == b"unseen")
-    wait_tracking(proxy)
+    assert_sees_each_outside_write_at_once(proxy, client, redis)
+    assert proxy.log().count("shared and not cached") >= 1
+    redis.call("ACL", "SETUSER", "proxy", allowed)
+    assert cached(client, redis, "GET", "k") == b"50"
 
 
 def test_a_backend_without_resp3_still_works(keep, start):
     redis = keep(Redis("--rename-command", "HELLO", ""))
     proxy = start([redis], **EAGER)
-    cached(keep(proxy.connect()), redis, "GET", "k")
+    assert_sees_each_outside_write_at_once(proxy, keep(proxy.connect()), redis)
     assert "HELLO" in proxy.stats()["backends"][0]["tracking_error"]
 
 

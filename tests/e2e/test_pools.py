@@ -106,7 +106,7 @@ def test_the_cache_and_prewarm_follow_redis_db(keep, start, redis):
     direct = keep(redis.connect())
     direct.pipeline([("SET", "k", "zero"), ("SELECT", 3), ("SET", "k", "three")])
     proxy = start([redis], redis_db=3, prewarm=[["GET", "k"]], **EAGER)
-    wait_for(lambda: proxy.stats()["cache"]["entries"])
+    wait_for(lambda: proxy.stats()["cache"]["bytes"])
     client = keep(proxy.connect())
     assert client.call("GET", "k") == b"three" and proxy.stats()["hits"] == 1
     direct.call("SET", "k", "new")

@@ -127,7 +127,7 @@ def test_a_costly_prewarm_is_warned_of_at_load_at_reload_and_by_check(start, red
     assert check() == ""
 
 
-@pytest.mark.parametrize("settings", [{}, {"tracking": False}, {"consistency": "eventual"}])
+@pytest.mark.parametrize("settings", [{}, {"consistency": "eventual"}])
 def test_the_warning_says_what_prewarm_costs_redis(start, redis, settings):
     # A long lifetime keeps a busy machine's delays small beside the time between renewals.
     entries = [["MGET", f"a{number}", f"b{number}", f"a{number}"] for number in range(1000)]

@@ -104,13 +104,12 @@ def test_a_script_that_a_loading_shard_refused_is_loaded_again(keep, start, slow
 UNDECLARED_WRITE = "return redis.call('set', 'u', ARGV[1])"
 
 
-@pytest.mark.parametrize("tracking", [True, False])
 @pytest.mark.parametrize("read, value_in", [
     (("GET", "u"), lambda reply: reply), (("MGET", "u", "cold"), lambda reply: reply[0])])
 @pytest.mark.parametrize("wrapped", [False, True])
-def test_a_read_behind_a_script_sees_its_undeclared_write(keep, start, redis, tracking, read,
-                                                          value_in, wrapped):
-    client = keep(start([redis], tracking=tracking, **EAGER).connect())
+def test_a_read_behind_a_script_sees_its_undeclared_write(keep, start, redis, read, value_in,
+                                                          wrapped):
+    client = keep(start([redis], **EAGER).connect())
     for value in (b"1", b"2", b"3"):
         cached(client, redis, *read[:2])
         script = [("EVAL", UNDECLARED_WRITE, 0, value)]

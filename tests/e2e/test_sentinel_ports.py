@@ -43,7 +43,7 @@ def test_a_greeting_needs_no_password_and_opens_nothing(keep, start, redis, gree
         return
     keep(proxy.connect()).pipeline([("AUTH", "pw"), ("PUBLISH", "+switch-master", "secret")])
     assert client.call("PING") == [b"pong", b""] and client.call("GET", "k").startswith("NOAUTH")
-    assert redis.call("PUBSUB", "CHANNELS") == [] and redis.call("PUBSUB", "NUMPAT") == 0
+    assert redis.call("PUBSUB", "CHANNELS", "[^_]*") == [] and redis.call("PUBSUB", "NUMPAT") == 0
 
 
 @pytest.mark.parametrize("protocol", [2, 3])

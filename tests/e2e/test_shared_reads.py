@@ -11,7 +11,6 @@ from helpers import Workers, cached, hot_row, is_silent, keys_on, not_sanitized
 from storms import MEGABYTE, MODES, Pool, errors_in, listed, start_in_mode
 
 SHARED = {"consistency": "linearizable", "min_qps": 20}
-ADVICE = 'set consistency to "linearizable"'
 
 
 def share_mgets(pool):
@@ -254,13 +253,6 @@ def test_a_rule_that_stores_replies_may_have_them_stale_and_prewarmed(keep, redi
     keep(Heatsink([redis], consistency="linearizable", prewarm=[["GET", "k"]],
                   rules=[{"match": "k", "consistency": "coherent", "stale_ms": 5}]))
     wait_for(lambda: redis.calls("get"))
-
-
-def test_several_coherent_instances_are_told_once_of_the_setting(start, redis):
-    proxy = start([redis], reuse_port=True)
-    assert proxy.reload(min_qps=5) and proxy.log().count(ADVICE) == 1
-    assert ADVICE in start([redis], fleet_redis=redis, fleet_name="shop").log()
-    assert ADVICE not in start([redis], reuse_port=True, **SHARED).log() + start([redis]).log()
 
 
 @not_sanitized

@@ -1,14 +1,9 @@
 """/slowlog: the latest slow commands and the largest replies."""
 
 from harness.servers import wait_for
-from helpers import EAGER, fetch, key_on, repeating, spin
+from helpers import EAGER, fetch, key_on, repeating, slowlog_entry, spin
 
 LARGE = 100_000
-
-
-def entry(proxy, list_name, **expected):
-    return wait_for(lambda: next((found for found in proxy.get("/slowlog")[list_name]
-                                  if expected.items() <= found.items()), None), str(expected))
 
 
 def test_a_slow_command_has_its_key_shard_and_real_client(keep, start, shards):
@@ -17,7 +12,7 @@ def test_a_slow_command_has_its_key_shard_and_real_client(keep, start, shards):
     client.pipeline([("AUTH", "sesame"), ("CLIENT", "SETNAME", "report"), ("SELECT", 2)])
     client.pipeline([("SET", "k\n", "precious"), ("EVAL", spin(50), 1, "k\n", "precious")])
     [owner] = [shard for shard in shards if shard.info("keyspace")]
-    found = entry(proxy, "slow", command="EVAL", key=r"k\x0a", db=2, backend=owner.address,
+    found = slowlog_entry(proxy, "slow", command="EVAL", key=r"k\x0a", db=2, backend=owner.address,
                   client="report", client_id=client.call("CLIENT", "ID"),
                   client_address="%s:%d" % client.socket.getsockname())
     assert found["round_trip_us"] >= 50_000
@@ -29,7 +24,7 @@ def test_a_slow_transaction_and_a_client_that_has_left_are_listed(start, redis):
     with proxy.connect() as client:
         client.pipeline([("CLIENT", "SETNAME", "batch"), ("MULTI",), ("SET", "k", 1),
                          ("EVAL", spin(50), 0), ("EXEC",)])
-    entry(proxy, "slow", command="EXEC", key="k", client="batch")
+    slowlog_entry(proxy, "slow", command="EXEC", key="k", client="batch")
 
 
 def test_those_that_only_waited_are_not_blamed(keep, start, redis):
@@ -39,7 +34,7 @@ def test_those_that_only_waited_are_not_blamed(keep, start, redis):
     with repeating(keep(proxy.connect()), [("GET", "a"), ("INCR", "b"), ("HGET", "c", "f")]):
         for _ in range(3):
             proxy.call("EVAL", spin(50), 0)
-        entry(proxy, "slow", command="EVAL", key=None, count=3)
+        slowlog_entry(proxy, "slow", command="EVAL", key=None, count=3)
     assert waiter.read() is None
     proxy.stats()
     assert [found["command"] for found in proxy.get("/slowlog")["slow"]] == ["EVAL"]
@@ -51,13 +46,13 @@ def test_a_command_that_is_known_to_be_costly_does_not_hide_a_slower_one(keep, s
     for _ in range(50):
         client.call("EVAL", spin(6), 1, "regular")
     client.pipeline([("EVAL", spin(6), 1, "regular"), ("EVAL", spin(100), 1, "rare")])
-    entry(proxy, "slow", key="rare")
+    slowlog_entry(proxy, "slow", key="rare")
 
 
 def test_a_command_that_timed_out_is_listed(start, redis):
     proxy = start([redis], timeout_ms=100)
     assert "timed out" in proxy.call("EVAL", spin(1000), 1, "k")
-    entry(proxy, "slow", command="EVAL", key="k", unanswered=True)
+    slowlog_entry(proxy, "slow", command="EVAL", key="k", unanswered=True)
 
 
 def test_a_large_reply_has_its_key_wherever_it_is_in_a_pipeline(keep, start, shards):
@@ -106,7 +101,7 @@ def test_both_lists_are_bounded(keep, start, redis):
     client = keep(proxy.connect())
     for number in range(140):
         client.call("EVAL", spin(15) + f" return string.rep('x', {LARGE + number})", 1, number)
-    entry(proxy, "slow", key="139")
+    slowlog_entry(proxy, "slow", key="139")
     log = proxy.get("/slowlog")
     assert len(log["slow"]) == 128 and log["slow"][0]["key"] == "139"
     assert [found["key"] for found in log["large"]] == [str(n) for n in range(139, 107, -1)]

@@ -53,7 +53,7 @@ def test_invalidations_come_from_every_shard_and_every_writer(keep, start, shard
 
 @pytest.mark.parametrize("consistency", ["coherent", "eventual"])
 def test_a_redirected_invalidation_empties_our_cache_first(keep, start, shards, consistency):
-    proxy = start(shards, consistency=consistency, tracking=False, **EAGER)
+    proxy = start(shards, consistency=consistency, **EAGER)
     keys = keys_on(proxy, shards)
     inbox, tracker, reader = (keep(proxy.connect()) for _ in range(3))
     inbox_id = inbox.pipeline([("CLIENT", "ID"), ("SUBSCRIBE", "__redis__:invalidate")])[0]

@@ -1,7 +1,8 @@
 import pytest
 from harness.resp import encode
 from harness.servers import wait_for
-from helpers import EAGER, Workers, heat, keys_on, wait_all_returned
+from helpers import EAGER, Workers, heat, keys_on, wait_all_returned, wait_tracking
+from relay import untracked
 
 
 def test_a_transaction_across_shards_is_refused_and_nothing_runs(keep, start, shards):
@@ -54,7 +55,7 @@ def test_a_watch_is_never_half_kept(keep, start, shards):
 
     client.call("WATCH", a)
     shards[0].call("CLIENT", "KILL", "TYPE", "normal")
-    wait_for(lambda: proxy.stats()["backends"][0]["connections"] == 0)
+    wait_for(lambda: proxy.stats()["backends"][0]["connections"] == 1, "only the inbox")
     assert client.pipeline([("GET", a), ("MULTI",), ("SET", a, 1), ("EXEC",)])[-1] is None
     assert client.call("EXISTS", a, b) == 0
     wait_all_returned(proxy)
@@ -92,7 +93,7 @@ def test_optimistic_increments_of_a_hot_key_lose_none(keep, start, shards):
 
 
 def test_reads_under_watch_or_multi_come_from_redis(keep, start, redis):
-    client = keep(start([redis], tracking=False, **EAGER).connect())
+    client = keep(start([keep(untracked(redis))], **EAGER).connect())
     heat(client, "GET", "k")
     redis.call("SET", "k", "direct")
     assert client.pipeline([("MULTI",), ("GET", "k"), ("EXEC",)])[-1] == [b"direct"]
@@ -100,8 +101,9 @@ def test_reads_under_watch_or_multi_come_from_redis(keep, start, redis):
 
 
 def test_a_client_that_leaves_inside_multi_runs_nothing(start, redis):
-    calls_at_start = redis.calls()
     proxy = start([redis])
+    wait_tracking(proxy)
+    calls_at_start = redis.calls()
     with proxy.connect() as client:
         client.write(encode("MULTI") + encode("SET", "k", 1))
     wait_for(lambda: proxy.stats()["clients"] == 0)

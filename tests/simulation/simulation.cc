@@ -34,7 +34,7 @@ constexpr size_t kWholeOrByKey = 3;
 // A key that has the same slot in the ledger as `key`.
 std::string ledger_twin_of(std::string_view key) {
   const auto slot = [](std::string_view name) {
-    return hash_bytes(name, kHashSeed) % hot::WriteLedger::kSlots;
+    return KeyHasher(kHashSeed).of(name) % hot::WriteLedger::kSlots;
   };
   int number = 0;
   while (slot(std::to_string(number)) != slot(key)) ++number;
@@ -366,9 +366,8 @@ void Simulation::check_read(Peer& client, const Request& request, size_t key,
   // of it.
   if (!request.passes_cache_by) last_seen = version;
 
-  if (!is_hit) return;
   require(request.asked < redis_.key(key).ends[version], "a reply outlived its key");
-  check_age(request, key, version, {});
+  if (is_hit) check_age(request, key, version, {});
 }
 
 void Simulation::check_age(const Request& request, size_t key, int version,

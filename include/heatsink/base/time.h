@@ -12,12 +12,19 @@ using Millis = std::chrono::milliseconds;
 using Micros = std::chrono::microseconds;
 using Seconds = std::chrono::seconds;
 
-// The time, read at most once in each turn of the event loop. Tests set it instead.
+// The time, which usually stands still for a turn of the event loop. Tests set it instead.
 class TurnClock {
  public:
+  static constexpr Millis kMostLag{5};
+
   Time now() {
     if (now_ == Time()) now_ = Clock::now();
     return now_;
+  }
+  // Call it when input has been read. The process may have been frozen in this turn, and must not
+  // take the input for older than it is.
+  void catch_up() {
+    if (const Time exact = Clock::now(); exact - now_ > kMostLag) now_ = exact;
   }
   void start_turn() { now_ = Time(); }
   void set(Time time) { now_ = time; }

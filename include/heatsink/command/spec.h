@@ -125,6 +125,7 @@ struct Spec {
   bool may_change_any_key() const {
     return changes_keys() && (keys.kind == KeySpec::Kind::kNone || has(kHiddenKeys));
   }
+  bool writes_only_its_keys() const { return !may_change_any_key() && !has(kRunsCode); }
   bool splits() const { return route >= Route::kSplitValues && route <= Route::kSplitAllOk; }
   bool goes_as_it_is() const { return route == Route::kByKeys && !has(kRunsCode); }
   bool is_remote() const { return route < Route::kOwn; }

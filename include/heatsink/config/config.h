@@ -188,6 +188,9 @@ struct Config {
            });
   }
 
+  // Whether any reply may be cached that a write must end.
+  bool caches_coherently() const { return cache_count > 0 && uses(Consistency::kCoherent); }
+
   // The position of the backend with this name or, failing that, this address.
   std::optional<size_t> find_backend(std::string_view called) const {
     std::optional<size_t> by_address;

@@ -30,11 +30,15 @@ class Member final : private backend::Listener {
   void tick();
   Message own_report();
   void pool_loads();
-  // Unlike publish(), it takes no notice of the reply.
-  void announce(std::string_view channel, std::string_view message);
-  void publish(const Message& message, std::string_view on_failure);
-  void hear_loads(std::string_view bytes);
-  void hear_placement(std::string_view bytes);
+  void publish(std::string_view message, std::string_view on_failure = {});
+  // Returns whether there is a message.
+  bool hear(auto decoded) {
+    if (decoded && decoded->member != id_) take_in(*decoded);
+    return decoded.has_value();
+  }
+  void take_in(Message message);
+  void take_in(LoadReport report);
+  void take_in(PlacementReport report) { tally_.set_placement(report); }
   bool intercept(std::string_view message) override;
   void on_lost(const backend::Failure& /*failure*/, bool /*had_requests*/) override {
     subscribed_ = false;
@@ -47,8 +51,6 @@ class Member final : private backend::Listener {
   uint64_t id_;
   std::string name_;
   std::string channel_;
-  std::string loads_channel_ = channel_ + "\tloads";  // No fleet's name has a tab.
-  std::string placement_channel_ = channel_ + "\tplacement";
   uint64_t placement_;
   Tally tally_;
   LoadTally load_tally_{id_};

@@ -32,15 +32,13 @@ struct Message {
   std::vector<Labelled> labels;
 };
 
-// A member's warm keys and kinds. It has a channel of its own, which the first release doesn't
-// hear.
+// A member's warm keys and kinds.
 struct LoadReport {
   uint64_t member = 0;
   std::vector<report::LoadRow> rows;  // Their ids, labels and loads; and a reason, if they are hot.
 };
 
-// A member's config::placement_fingerprint(). It too has a channel of its own, since older members
-// would count it as malformed.
+// A member's config::placement_fingerprint().
 struct PlacementReport {
   uint64_t member = 0;
   uint64_t fingerprint = 0;

@@ -33,6 +33,7 @@ struct Access {
   uint64_t key_hash = 0;     // HotCache::hash_key() of its first key, or 0.
   Via via = Via::kShared;
   bool may_go_key_by_key = false;
+  bool is_mget_key = false;  // It stands for one key of an MGET that names others too.
   bool may_wait = true;
   bool would_queue = false;   // For its turn in the slow lane, if it were to go to Redis.
   bool may_catch_up = false;  // Waiting for Redis's invalidations would lift not_before.
@@ -64,6 +65,7 @@ struct Flight {
   bool untracked = false;  // Redis won't report changes to its keys, so its reply isn't stored.
   Time keys_expire = Time::max();
 
+  bool has_term = false;  // Otherwise its reply can only be a stale one, and no one may join it.
   uint64_t command_id = 0;
   uint64_t number = 0;
   Ticket ticket = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <unordered_map>
 #include <vector>
 
@@ -20,12 +21,16 @@ namespace heatsink::hot {
 //   reply. So the stored reply is never older than one that a client has had.
 // - Tickets give an order only within a track. So a client joins only a flight on its own track,
 //   and behind a read of its own it has only a reply that was fetched there.
-// Commands whose policy isn't coherent are exempt from the first three.
+// - Only during its command's term is a reply served, or a flight joined or stored.
+// Commands whose policy isn't coherent are exempt from all but the rule on tickets.
 //
 // An event visits only the commands that have launched a flight since a like event last visited
 // them. So any number of events together cost no more than the fills before them did.
 class HkcMap {
  public:
+  // Gives a coherent command's term. The time says what the caller would like to have heard of.
+  using TermSource = std::function<Term(const HotCommand&, Time)>;
+
   HkcMap(report::CacheCounters& counters, Limiter& limiter)
       : counters_(counters), limiter_(limiter) {}
 
@@ -33,6 +38,7 @@ class HkcMap {
     max_count_ = max_count;
     max_bytes_ = max_bytes;
   }
+  void set_term_source(TermSource source) { term_source_ = std::move(source); }
   void admit_if_room(HotCommand& command);
   void evict(HotCommand& command);
   // These two evict, but leave the slow part for later: the caller must never use an abandoned
@@ -45,13 +51,17 @@ class HkcMap {
 
   // `command` is admitted, and is what `access` asks for.
   Decision look_up(HotCommand& command, const Access& access, Time now);
+  // Whether look_up() would give a hit whose value the key had when its server was last heard.
+  // Such values of several keys on one server are all of one moment.
+  bool has_settled_reply(HotCommand& command, const Access& access, Time now);
   // The earliest request whose reply this client may be given; 0 if any will do.
   Ticket earliest_usable(const HotCommand& command, const Access& access) const;
   // Whether to launch it with no client asking, so that its reply never lapses.
   bool needs_warming(HotCommand& command, const resp::Lane& lane, Time now);
   // Whether a request that is being sent in any case may be launched.
-  bool may_launch(HotCommand& command, const resp::Lane& lane, Time now) const {
-    return !command.churn.paused(now) && can_launch(command, lane);
+  bool may_launch(HotCommand& command, const resp::Lane& lane, Time now) {
+    return !command.churn.paused(now) && can_launch(command, lane) &&
+           is_worth_a_flight(command, now);
   }
   void launch(HotCommand& command, const Access& access, Flight& flight, Time now);
   // Returns a stale reply, if the flight's waiters are to have that in place of its failure.
@@ -110,6 +120,11 @@ class HkcMap {
   bool may_hold(uint64_t key_hash) const { return key_filter_[key_hash % kFilterSlots] > 0; }
   Decision hit(HotCommand& command, const Access& access, bool renewal_is_due, Time now);
   Decision miss(HotCommand& command, const Access& access, bool forced, Time now);
+  bool renew_term(HotCommand& command, Time now, Time to_be_heard = {});
+  // Without a term, a flight still makes a stale reply, and finds out that its backend is down.
+  bool is_worth_a_flight(HotCommand& command, Time now) {
+    return renew_term(command, now) || command.policy.stale > Duration::zero();
+  }
   bool can_launch(const HotCommand& command, const resp::Lane& lane) const;
   void note_waiting(const HotCommand& command, const Access& access, Ticket fetched_by,
                     bool forced);
@@ -122,6 +137,7 @@ class HkcMap {
 
   report::CacheCounters& counters_;
   Limiter& limiter_;
+  TermSource term_source_ = [](const HotCommand&, Time) { return Term(); };
   size_t max_count_ = 0;
   size_t max_bytes_ = 0;
 

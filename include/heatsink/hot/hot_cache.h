@@ -58,7 +58,11 @@ class HotCache {
     election_.set_on_cached(std::move(on_cached));
   }
 
-  uint64_t hash_key(std::string_view key) const { return hash_bytes(key, seed_); }
+  // Without one, every command has a term without end.
+  void set_term_source(HkcMap::TermSource source) { hkc_map_.set_term_source(std::move(source)); }
+
+  KeyHasher hasher() const { return KeyHasher(seed_); }
+  uint64_t hash_key(std::string_view key) const { return hasher().of(key); }
   const Policies& policies() const { return policies_; }
 
   // Before look_up(), for a request that is observed: tells what it costs, and why its key is hot
@@ -74,6 +78,11 @@ class HotCache {
   // caller is to look_up() an MGET of that key alone. The other keys are counted here, and the
   // caller is to send them to Redis. If there is no list, the request must wait, as for kWait.
   std::optional<PoolVector<uint32_t>> find_hot_keys(const Access& access, Time now);
+  // For an MGET of one of those keys. See HkcMap::has_settled_reply().
+  bool has_settled_reply(const Access& access, Time now);
+  // In place of look_up(), for such an MGET whose key is read from Redis with others after all. If
+  // those others are `all_hot`, it says kFill when a reply is due to be fetched for the next time.
+  Decision count_with_others(const Access& access, bool all_hot, Time now);
   // For those other keys: whether limit_qps lets them go to Redis.
   bool allow(const Access& access, Time now) { return limiter_.allow(access, now); }
   // Keeps a command cached whatever its rate. Says kFill when it is due to be fetched.
@@ -113,7 +122,10 @@ class HotCache {
   void begin_write(const Access& access, uint64_t key_hash, Time now);
   void end_write(uint64_t key_hash) { hkc_map_.ledger().end(key_hash); }
 
-  // The key has changed or, for the second, anything may have.
+  bool is_being_written(uint64_t key_hash) { return hkc_map_.ledger().has_write_to(key_hash); }
+
+  // The key has changed or, for the last, anything may have.
+  void invalidate(uint64_t key_hash, Time now) { hkc_map_.invalidate(key_hash, now); }
   void invalidate(std::string_view key, Time now) { hkc_map_.invalidate(hash_key(key), now); }
   void invalidate_all(Time now) { hkc_map_.invalidate_all(now); }
   // These two drop replies whatever their policy. The first returns how many.

@@ -17,10 +17,17 @@
 
 namespace heatsink::hot {
 
+// For how long heatsink is sure to hear of every write to a command's keys in time.
+struct Term {
+  Time heard_until = Time::max();  // It has heard of all those that Redis ran before this.
+  Time end = Time::max();
+};
+
 // A command's reply in one protocol version.
 struct CachedReply {
   SharedBytes bytes;
   Ticket ticket = 0;  // Of the request that fetched it.
+  Time same_since;    // For an MGET's key: when these bytes first came, with no others since.
   Time renew_at;
   Time fresh_until;
   Time keys_expire = Time::max();
@@ -86,6 +93,7 @@ struct HotCommand {
   float micros = 0;  // Of Redis's time for one request; 0 if that isn't known.
   bool is_part;      // It stands for one key of MGETs that name others too.
   bool pays = true;  // False while its renewals would cost Redis more than its hits save.
+  bool goes_with_cold_keys = false;  // It is such a key, and its last MGET had to stay whole.
   bool prewarmed = false;
   bool was_surveyed = false;  // By an election.
   // If it is cacheable, its encoded arguments and each of its keys once; otherwise the first key.
@@ -98,6 +106,8 @@ struct HotCommand {
 
   // HkcMap's.
   bool admitted = false;
+  Term term{Time(), Time()};  // As it was last found. A term that is cut short ends the replies.
+  Time without_term_since = Time::max();
   bool answered_with_error = false;
   bool backend_is_down = false;   // As far as its last flight could tell.
   uint64_t disowned_through = 0;  // Flights up to this number are disowned.

@@ -3,9 +3,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "heatsink/base/guard.h"
 #include "heatsink/base/pool.h"
 #include "heatsink/hot/access.h"
-#include "heatsink/hot/guard.h"
 
 namespace heatsink::hot {
 
@@ -28,6 +28,9 @@ class WriteLedger {
   void begin_all(const Access& write) { all_keys_.begin(write); }
   void end_all() { --all_keys_.count; }
 
+  bool has_write_to(uint64_t key_hash) const {
+    return all_keys_.count > 0 || writes_to(key_hash).count > 0;
+  }
   // Whether a read sent now on `lane` is sure to run after every write to the key that is out.
   bool follows_all_writes(uint64_t key_hash, const resp::Lane& lane) const {
     return (all_keys_.precede(lane) || !guard_is_on("no flight races FLUSHALL")) &&

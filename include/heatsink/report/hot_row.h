@@ -38,7 +38,8 @@ enum class CacheState : uint8_t {
   kTracked,
   kFailing,
   kThrottled,
-  kStale
+  kStale,
+  kUnconfirmed,
 };
 
 struct Samples {

@@ -31,6 +31,7 @@ enum class Overflow : uint8_t {
   kHotKeys,
   kUserConnections,
   kFailedLogins,
+  kLeases,
 };
 
 constexpr auto kOverflowNames =
@@ -41,7 +42,7 @@ constexpr auto kOverflowNames =
                                      "scripts",          "hks_map",       "hk_record_map",
                                      "limited_keys",     "hotkey_rows",   "episodes",
                                      "http_connections", "fleet",         "hot_keys",
-                                     "user_connections", "failed_logins"});
+                                     "user_connections", "failed_logins", "leases"});
 
 struct Overflows {
   uint64_t& operator[](Overflow which) { return counts[static_cast<size_t>(which)]; }

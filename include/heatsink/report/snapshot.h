@@ -25,6 +25,7 @@ struct ProxyCounters {
   uint64_t mget_key_hits = 0;
   uint64_t throttled = 0;
   uint64_t slow_lane_waits = 0;
+  uint64_t lease_waits = 0;
   uint64_t timed_requests = 0;
   uint64_t spare_reads = 0;
   uint64_t errors = 0;
@@ -90,6 +91,8 @@ struct BackendStatus {
   bool tracking = false;
   bool lacks_tracking = false;
   std::string tracking_error;
+  uint64_t instances = 0;  // Of heatsink, this one included. 0 if they can't be counted.
+  std::string lease_error;
   uint64_t connections = 0;
   uint64_t lent = 0;
   uint64_t requests = 0;

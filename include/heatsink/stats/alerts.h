@@ -23,12 +23,20 @@ struct Alert {
     kHotKey,
     kHotKind,
     kErrors,
-    kThrottled
+    kThrottled,
+    kBackendWithoutLeases
   };
-  static constexpr std::array kKindNames{
-      "hot_command", "traffic_surge",     "backend_down", "backend_not_tracking",
-      "fleet_down",  "placement_differs", "hot_key",      "hot_kind",
-      "errors",      "throttled"};
+  static constexpr std::array kKindNames{"hot_command",
+                                         "traffic_surge",
+                                         "backend_down",
+                                         "backend_not_tracking",
+                                         "fleet_down",
+                                         "placement_differs",
+                                         "hot_key",
+                                         "hot_kind",
+                                         "errors",
+                                         "throttled",
+                                         "backend_without_leases"};
 
   // Whether clients are getting errors or wrong replies, or would if they asked.
   bool is_critical() const {

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from bench import (cache, costs, estates, fairness, fleet, instructions, latency, mixes, replicas,
-                   scale, sharing, stalls)
+from bench import (cache, costs, estates, fairness, fleet, instances, instructions, latency, mixes,
+                   replicas, scale, sharing, stalls)
 from bench.contenders import LOAD_CORE, SERVER_CORE, Options
 from bench.cost_loads import LOADS
 from bench.cpu import WORKLOADS, report_cpu
@@ -23,6 +23,7 @@ REPORTS: dict[str, Callable[[Options], None]] = {
     "invalidation": cache.report_invalidation, "fleet": fleet.report_fleet,
     "stalls": stalls.report_stalls, "instructions": instructions.report_instructions,
     "sharing": sharing.report_sharing, "replicas": replicas.report_replicas,
+    "instances": instances.report_instances,
     "costs/mget": costs.report_mget, "costs/cold": costs.report_cold}
 SCENES: dict[str, Callable[[Options], None]] = {
     "fair/scenes": fairness.report_scenes, "fair/senders": fairness.report_senders,

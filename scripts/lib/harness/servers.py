@@ -24,6 +24,8 @@ ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("HEATSINK_BUILD", ROOT / "build"))
 TOOLS = ROOT / "build"  # The scripts' own programs, wherever heatsink was built.
 REDIS_SERVER = os.environ.get("REDIS_SERVER", "redis-server")
+# What heatsink sends by the clock, whatever its clients do.
+HEARTBEATS = ["ping", "hello", "pubsub", "pubsub|numsub", "pubsub|shardnumsub"]
 T = TypeVar("T")
 
 
@@ -147,9 +149,10 @@ class Redis(Server):
         return calls, usec
 
     def calls(self, command: str = "") -> int:
-        """How often it has run `command` or, by default, any command but INFO and PING."""
+        """How often it has run `command` or, by default, any but INFO and the heartbeats."""
         counts = self.command_stats()[0]
-        return counts[command] if command else counts.total() - counts["ping"]
+        return counts[command] if command else counts.total() - sum(
+            counts[name] for name in HEARTBEATS)
 
 
 class Heatsink(Server):

@@ -103,7 +103,7 @@ void Connection::become_ready() {
 
 void Connection::set_state(State state) {
   if (role_ != Role::kHealth)
-    peer_.count_open((state == State::kReady ? 1 : 0) - (is_open() ? 1 : 0));
+    peer_.count_open(role_, (state == State::kReady ? 1 : 0) - (is_open() ? 1 : 0));
   state_ = state;
   output_ = is_open() && !journal_ ? &stream_.output() : &held_;
 }

@@ -45,7 +45,7 @@ void Peer::on_failure(Role role, const Failure& failure) {
     return;
   }
   // So is one that is full, or has a new password, and still serves the connections that it has.
-  if (role == Role::kHealth && !failure.server_error.empty() && open_connections_ > 0 &&
+  if (role == Role::kHealth && !failure.server_error.empty() && open_connections_ > open_inboxes_ &&
       status_.state == report::BackendState::kUp)
     return;
   LOG_IF(WARNING, status_.state != report::BackendState::kDown)

@@ -21,14 +21,13 @@ namespace {
 
 constexpr Millis kRetryAfterFailure{100};
 constexpr Seconds kRetryAfterRefusal{5};
-constexpr Seconds kPingPeriod{1};
 constexpr std::string_view kTrackNextRequest =
     "*3\r\n$6\r\nCLIENT\r\n$7\r\nCACHING\r\n$3\r\nYES\r\n";
 // For Connection::is_first_use(), apart from the numbers of scripts.
 constexpr uint64_t kRedirectNumbers = uint64_t{1} << 63;
 
-// Whether Redis's error says that it won't track. BUSY, LOADING and an inbox that has just closed
-// are only passing states.
+}  // namespace
+
 bool is_refusal(std::string_view error) {
   return error.find("NOPERM") != std::string_view::npos ||
          error.find("NOAUTH") != std::string_view::npos ||
@@ -37,8 +36,6 @@ bool is_refusal(std::string_view error) {
           error.find("does not exist") == std::string_view::npos &&
           error.find("max number of clients") == std::string_view::npos);
 }
-
-}  // namespace
 
 ChangeFeed::ChangeFeed(Peer& peer)
     : peer_(peer),
@@ -59,30 +56,25 @@ void ChangeFeed::start() {
   if (!enabled_ || state_ != State::kOff || peer_.loop().now() < retry_at_) return;
   state_ = State::kConnecting;
   ++attempt_;
+  ask(resp::command({"COMMAND", "INFO", "hpttl"}),
+      [this](const resp::Reply& reply) { fields_can_expire_ = reply.bytes != "*1\r\n_\r\n"; });
   send_checked(inbox_, resp::command({"CLIENT", "ID"}));
 }
 
-void ChangeFeed::tick(bool anything_is_cached) {
-  const Time now = peer_.loop().now();
-  if (!is_on() || !anything_is_cached || now < ping_at_ || inbox_.in_flight() > 0) return;
-  ping_at_ = now + kPingPeriod;
-  catch_up(ignore_reply());
-}
-
-ChangeFeed::Coverage ChangeFeed::coverage_while_off() {
-  start();
-  return (enabled_ && refusal_.empty()) || peer_.has_moved() ? Coverage::kNotYet : Coverage::kNever;
-}
-
-ChangeFeed::Coverage ChangeFeed::track_ahead(std::string_view key, int db) {
-  if (!is_on()) return coverage_while_off();
+// Has the key of the next command on the feed's own connection tracked.
+void ChangeFeed::track_on_inbox(int db) {
   if (std::exchange(selected_db_, db) != db) {
     const auto on_select = [this](const resp::Reply& reply) {
-      if (resp::is_passing_refusal(reply.bytes)) stop("");  // The PTTLs behind it may yet run.
+      if (resp::is_passing_refusal(reply.bytes)) stop("");  // The commands behind it may yet run.
     };
     inbox_.send(on_select).append(resp::command({"SELECT", std::to_string(db)}));
   }
   send_checked(inbox_, kTrackNextRequest);
+}
+
+bool ChangeFeed::track_ahead(std::string_view key, int db) {
+  if (!is_on()) return false;
+  track_on_inbox(db);
   const TrackedKeys::Id id = tracked_.id_of(key, db);
   net::OutputQueue& out = inbox_.send(
       [this, id, attempt = attempt_, asked = peer_.loop().now()](const resp::Reply& reply) {
@@ -93,21 +85,58 @@ ChangeFeed::Coverage ChangeFeed::track_ahead(std::string_view key, int db) {
       });
   out.append("*2\r\n$4\r\nPTTL\r\n");
   resp::append_bulk(out, key);
-  return tracked_.expiry(id) ? Coverage::kTracked : Coverage::kNotYet;
+  return tracked_.expiry(id).has_value();
 }
 
-int64_t ChangeFeed::lifetime_ms(std::string_view key, int db) const {
-  const Time expiry = tracked_.expiry(tracked_.id_of(key, db)).value_or(Time());
-  if (expiry == Time::max()) return -1;
-  return std::max<int64_t>(std::chrono::floor<Millis>(expiry - peer_.loop().now()).count(), 0);
+void ChangeFeed::ask_lifetime(std::string_view key, int db, Completion done) {
+  const TrackedKeys::Id id = tracked_.id_of(key, db);
+  auto tell = [this, id, done = std::move(done)](const resp::Reply& /*reply*/) mutable {
+    const Time expiry = tracked_.expiry(id).value_or(Time());
+    const int64_t left_ms = std::chrono::floor<Millis>(expiry - peer_.loop().now()).count();
+    std::move(done).answer(
+        {resp::Header(':', expiry == Time::max() ? -1 : std::max<int64_t>(left_ms, 0)).view()});
+  };
+  tracked_.expiry(id) ? tell({}) : catch_up(std::move(tell));
 }
 
-ChangeFeed::Coverage ChangeFeed::track_next(Connection& shared) {
-  if (!is_on()) return coverage_while_off();
-  if (shared.awaits_identity()) return Coverage::kNotYet;
+// No command tells when a hash's first field expires. But a small hash's encoding shows whether any
+// will, and INFO counts the hashes in which one will.
+bool ChangeFeed::has_lasting_fields(std::string_view key, int db) {
+  if (!fields_can_expire_) return true;
+  const TrackedKeys::Id id = lasting_.id_of(key, db);
+  const Time now = peer_.loop().now();
+  if (const Time known = lasting_.expiry(id).value_or(Time()); now < known)
+    return known == Time::max();
+  lasting_.note(id, now + kRetryAfterRefusal);
+  track_on_inbox(db);
+  // It is noted between the two replies, and so is gone if an invalidation comes between them.
+  const Time mark = now + kRetryAfterRefusal + Duration(1);
+  ask(resp::command({"OBJECT", "ENCODING", key}),
+      [this, id, mark, attempt = attempt_](const resp::Reply& reply) {
+        if (attempt != attempt_ || resp::is_error(reply.bytes)) return;
+        const std::string_view encoding = resp::text_in(reply.bytes);
+        if (encoding != "listpackex")
+          lasting_.note(id, encoding == "hashtable" ? mark : Time::max());
+      });
+  ask(resp::command({"INFO", "keyspace"}), [this, id, mark, db](const resp::Reply& reply) {
+    std::string_view info = resp::text_in(reply.bytes);
+    take_until(info, concat({"\ndb", std::to_string(db), ":"}));
+    const std::string_view counts = take_until(info, "\r");
+    const auto says_none = [&](std::string_view count) {
+      return counts.find(count) != counts.npos;
+    };
+    if (lasting_.expiry(id) == mark &&
+        (says_none(",subexpiry=0") || says_none(",keys_with_volatile_items=0")))
+      lasting_.note(id, Time::max());
+  });
+  return false;
+}
+
+bool ChangeFeed::track_next(Connection& shared) {
+  if (!is_on() || shared.awaits_identity()) return false;
   if (shared.is_first_use(kRedirectNumbers + attempt_)) send_checked(shared, redirect_request_);
   send_checked(shared, kTrackNextRequest);
-  return Coverage::kTracked;
+  return true;
 }
 
 void ChangeFeed::follow_group(size_t group, const std::string& channel) {
@@ -121,12 +150,17 @@ void ChangeFeed::follow_group(size_t group, const std::string& channel) {
   inbox_.send(on_reply).append(resp::command({"SSUBSCRIBE", channel}));
 }
 
+void ChangeFeed::forget(std::optional<std::string_view> key) {
+  tracked_.forget(key);
+  lasting_.forget(key);
+}
+
 void ChangeFeed::on_group_left(std::string_view channel) {
   const auto known =
       std::ranges::find_if(channels_, [&](const auto& each) { return each.second == channel; });
   if (known == channels_.end()) return;
   // Redis no longer tracks them here, even if the slot comes back.
-  tracked_.forget(std::nullopt);
+  forget(std::nullopt);
   peer_.observer().on_group_left(channels_.extract(known).key());
 }
 
@@ -154,17 +188,15 @@ void ChangeFeed::on_checked(const resp::Reply& reply) {
   }
   if (--checks_due_ > 0) return;
   state_ = State::kOn;
-  ping_at_ = peer_.loop().now() + kPingPeriod;
   if (refusal_.empty()) return;
   refusal_.clear();
   LOG(INFO) << "backend " << peer_.description() << " now allows CLIENT TRACKING";
-  peer_.observer().on_changed(std::nullopt);  // What was stored meanwhile isn't tracked.
 }
 
 void ChangeFeed::stop(std::string_view error) {
   const bool was_on = std::exchange(state_, State::kOff) == State::kOn;
   ++attempt_;
-  tracked_.forget(std::nullopt);
+  forget(std::nullopt);
   channels_.clear();
   refuses_channels_ = false;
   selected_db_ = -1;
@@ -174,30 +206,36 @@ void ChangeFeed::stop(std::string_view error) {
                                                               : kRetryAfterFailure);
   if (refused) {
     LOG_IF(WARNING, refusal_.empty())
-        << "backend " << peer_.description() << " refuses CLIENT TRACKING, so writes that go "
-        << "around heatsink can go unseen for expire_ms: " << printable(error);
+        << "backend " << peer_.description() << " refuses CLIENT TRACKING, so its hot reads are "
+        << "shared and not cached, unless their consistency is eventual: " << printable(error);
     refusal_ = printable(error);
   }
   if (was_on) peer_.observer().on_changed(std::nullopt);
 }
 
 bool ChangeFeed::intercept(std::string_view message) {
-  constexpr std::string_view kUnsubscribed = ">3\r\n$12\r\nsunsubscribe\r\n";
-  if (message.starts_with(">3\r\n$10\r\nssubscribe\r\n")) return false;  // It is the reply.
-  if (message.starts_with(kUnsubscribed)) {
-    std::string_view rest = message.substr(kUnsubscribed.size());
-    on_group_left(resp::text_in(resp::take_value(rest)));
-  }
+  if (message.front() != '>') return false;
+  std::string_view rest = resp::elements_of(message);
+  const auto take_text = [&] { return rest.empty() ? "" : resp::text_in(resp::take_value(rest)); };
+  const std::string_view kind = take_text();
+  if (kind == "subscribe" || kind == "ssubscribe") return false;  // It is the reply.
   resp::for_each_invalidated(message, [this](std::optional<std::string_view> key) {
-    tracked_.forget(key);
+    forget(key);
     peer_.observer().on_changed(key);
   });
-  return message.front() == '>';
+  const std::string_view channel = take_text();
+  if (kind == "sunsubscribe") on_group_left(channel);
+  if (guest == nullptr) return true;
+  if (kind == "sunsubscribe") guest->on_unsubscribed(channel);
+  if (kind == "message" || kind == "smessage") guest->on_message(channel, take_text());
+  return true;
 }
 
 void ChangeFeed::on_lost(const Failure& failure, bool /*had_requests*/) {
-  if (state_ != State::kOff)
-    stop(failure.kind == Failure::Kind::kNoResp3 ? failure.server_error : "");
+  const std::string error = failure.kind == Failure::Kind::kNoResp3 ? failure.server_error : "";
+  if (state_ != State::kOff) stop(error);
+  selected_db_ = -1;
+  if (guest != nullptr) guest->on_closed(is_refusal(error) ? error : "");
 }
 
 }  // namespace heatsink::backend

@@ -33,10 +33,7 @@ Server::Server(net::Loop& loop, Target target, Observer& observer)
       changes_(*this),
       probe_(*this, resp::Lane(), Role::kProbe),
       logins_(*this),
-      health_(*this, [this] {
-        mark_up();
-        if (!shared_.empty()) changes_.start();
-      }) {}
+      health_(*this, [this] { mark_up(); }) {}
 
 template <typename Visit>
 void Server::for_each_connection(Visit visit) {
@@ -214,14 +211,12 @@ void Server::sweep(bool anything_is_cached, Time last_client_input) {
     lane->identify_if_due();
     lane->keep_alive(last_client_input);
   }
-  changes_.connection().keep_alive(last_client_input);
   logins_.connection().keep_alive(last_client_input);
   if (!has_lasting_connection()) control().keep_alive(last_client_input);
   for (const auto& [address, connection] : lent_)
     connection->keep_alive(connection->listener()->last_active());
 
-  if (has_shared_connection()) changes_.start();
-  changes_.tick(anything_is_cached);
+  if (has_shared_connection() || changes_.connection().is_open()) changes_.start();
   if (anything_is_cached && has_shared_connection()) eviction_.refresh();
   std::erase_if(cut_logins_, [](const auto& login) { return login.expired(); });
   while (!spare_.empty() && loop_.now() - spare_.front().since > kSpareLifetime) {
@@ -325,7 +320,7 @@ void Server::on_working() {
     if (first != nullptr && first->is_open()) open_all_tracks(lane);
     return first == nullptr || first->is_open();
   });
-  if (!shared_.empty()) changes_.start();
+  if (!shared_.empty() || changes_.connection().is_open()) changes_.start();
   // heatsink closes private connections, and those of users, when they are idle. If none were left,
   // a restart could pass unnoticed, and WAIT would have to doubt every client's writes.
   const bool serves_clients = target_.holds_data && !(lent_.empty() && shared_.empty());

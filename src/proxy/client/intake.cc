@@ -251,7 +251,7 @@ void Client::on_flushed(int error) {
   if (deep_reads_ > 0) [[unlikely]]
     take_back_deep_reads_if_behind();
   if (waiting() != nullptr) [[unlikely]] {
-    if (gone_ && waiting()->spec.only_reads())
+    if (gone_ && (waiting()->spec.only_reads() || waiting()->call().blocks()))
       give_up_last(0);
     else if (waiting()->is_due() && !killed_)
       services_.data.resume(*waiting());

@@ -18,10 +18,10 @@ backend::Connection& PrivateLinks::connection_as_heatsink(const routing::Shard& 
 
 backend::Connection& PrivateLinks::connection_on(const routing::Shard& shard,
                                                  const resp::Lane& lane) {
-  for (const backend::Lease& lease : leases_) {
-    if (&lease.server() == &shard.primary() && lease->lane().login() == lane.login()) return *lease;
+  for (const backend::Loan& loan : loans_) {
+    if (&loan.server() == &shard.primary() && loan->lane().login() == lane.login()) return *loan;
   }
-  return *leases_.emplace_back(shard.primary(), lane, static_cast<Listener&>(*this));
+  return *loans_.emplace_back(shard.primary(), lane, static_cast<Listener&>(*this));
 }
 
 void PrivateLinks::before_request(backend::Connection& connection) {
@@ -34,31 +34,31 @@ bool PrivateLinks::may_follow_redirect() {
 }
 
 void PrivateLinks::change_lane(const resp::Lane& lane) {
-  for (const backend::Lease& lease : leases_)
-    lease->change_lane(lease->lane().login() ? lane : lane.with_login(nullptr));
+  for (const backend::Loan& loan : loans_)
+    loan->change_lane(loan->lane().login() ? lane : lane.with_login(nullptr));
 }
 
 void PrivateLinks::give_back() {
-  for (backend::Lease& lease : leases_) lease.give_back();
+  for (backend::Loan& loan : loans_) loan.give_back();
 }
 
 void PrivateLinks::hang_up() {
   spoil();
-  for (const backend::Lease& lease : leases_) lease->hang_up();
+  for (const backend::Loan& loan : loans_) loan->hang_up();
 }
 
 void PrivateLinks::wind_down(Duration longest_stall) {
   spoil();
-  for (const backend::Lease& lease : leases_) lease.server().wind_down(*lease, longest_stall);
+  for (const backend::Loan& loan : loans_) loan.server().wind_down(*loan, longest_stall);
 }
 
 void PrivateLinks::spoil() {
-  for (backend::Lease& lease : leases_) lease.spoil();
+  for (backend::Loan& loan : loans_) loan.spoil();
 }
 
 bool PrivateLinks::are_current(const routing::Topology& topology) const {
   return std::ranges::all_of(
-      leases_, [&](const backend::Lease& lease) { return topology.has(lease.server()); });
+      loans_, [&](const backend::Loan& loan) { return topology.has(loan.server()); });
 }
 
 bool PrivateLinks::intercept(std::string_view message) {

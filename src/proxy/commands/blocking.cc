@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "heatsink/backend/completion.h"
-#include "heatsink/backend/server/lease.h"
+#include "heatsink/backend/server/loan.h"
 #include "heatsink/base/text.h"
 #include "heatsink/proxy/client/feature.h"
 #include "heatsink/proxy/client/private_links.h"
@@ -25,20 +25,19 @@ class Blocking final : public Feature {
 
   // CLIENT UNBLOCK, for whichever of its connections are waiting.
   void unblock(std::string_view reason, backend::Completion done) {
-    const auto is_waiting = [](const backend::Lease& lease) {
-      return lease->in_flight() > 0 && lease->id_on_server() != 0;
+    const auto is_waiting = [](const backend::Loan& loan) {
+      return loan->in_flight() > 0 && loan->id_on_server() != 0;
     };
-    if (std::ranges::none_of(links_.leases(), is_waiting))
-      return std::move(done).answer({":0\r\n"});
+    if (std::ranges::none_of(links_.loans(), is_waiting)) return std::move(done).answer({":0\r\n"});
     routing::Gather replies(std::move(done), routing::highest_integers);
-    for (backend::Lease& lease : links_.leases()) {
-      if (!is_waiting(lease)) continue;
-      lease.spoil();  // If it were lent again first, this would unblock another client.
-      lease.server()
+    for (backend::Loan& loan : links_.loans()) {
+      if (!is_waiting(loan)) continue;
+      loan.spoil();  // If it were lent again first, this would unblock another client.
+      loan.server()
           .control()
           .send(replies.part())
           .append(
-              resp::command({"CLIENT", "UNBLOCK", std::to_string(lease->id_on_server()), reason}));
+              resp::command({"CLIENT", "UNBLOCK", std::to_string(loan->id_on_server()), reason}));
     }
   }
 

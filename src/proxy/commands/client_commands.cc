@@ -113,8 +113,7 @@ void client_no_touch(Client& client, const command::Call& call, resp::Writer& ou
     client.use_private_links();
     client.features().start<NoTouch>();
   } else if (is_option(call.request().args[2], "off") && client.features().take<NoTouch>()) {
-    for (const backend::Lease& lease : client.use_private_links().leases())
-      NoTouch::set(*lease, false);
+    for (const backend::Loan& loan : client.use_private_links().loans()) NoTouch::set(*loan, false);
     client.hold();  // So that its private connections are given back.
   }
 }

@@ -1,5 +1,6 @@
 #include "heatsink/proxy/commands/monitor.h"
 
+#include "heatsink/base/reserved.h"
 #include "heatsink/base/shared_bytes.h"
 #include "heatsink/resp/reply.h"
 #include "heatsink/routing/fanout/gather.h"
@@ -9,7 +10,8 @@
 namespace heatsink::proxy {
 
 bool Monitor::Source::intercept(std::string_view message) {
-  if (!raw && lease->in_flight() > 0) return false;  // MONITOR's own reply.
+  if (!raw && loan->in_flight() > 0) return false;  // MONITOR's own reply.
+  if (!raw && message.find(kLeaseChannels) != std::string_view::npos) return true;
   client.push(message, raw ? Client::Order::kNow : Client::Order::kAfterReplies);
   return true;
 }
@@ -23,7 +25,7 @@ Monitor::Monitor(Client& client, const routing::Topology& topology, const comman
       routing::first_reply);
   for (const routing::Shard& shard : topology.shards())
     sources_.emplace_back(client, shard.primary(), raw)
-        .lease->send(replies.part())
+        .loan->send(replies.part())
         .append(call.request().bytes);
 }
 

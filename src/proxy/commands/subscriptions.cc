@@ -46,13 +46,13 @@ bool is_notification(std::string_view channel) {
 
 // The links speak RESP3, which keeps messages apart from replies, whatever the client speaks.
 Subscriptions::Link::Link(Subscriptions& owner, backend::Server& server)
-    : lease(server, owner.lane_of_links(), *this), owner_(owner) {}
+    : loan(server, owner.lane_of_links(), *this), owner_(owner) {}
 
 void Subscriptions::Link::send(std::string_view verb, std::span<const std::string> names,
                                backend::Completion done) {
   confirmations_due_.push_back(names.size());
   took_last_change = false;
-  net::OutputQueue& out = lease->send(std::move(done));
+  net::OutputQueue& out = loan->send(std::move(done));
   resp::append_header(out, '*', 1 + std::ssize(names));
   resp::append_bulk(out, verb);
   for (const std::string& name : names) resp::append_bulk(out, name);
@@ -77,7 +77,7 @@ bool Subscriptions::Link::intercept(std::string_view message) {
     if (kind.starts_with("ss") || kind.starts_with("sun"))
       has_shard_channels_ = !message.ends_with("\r\n:0\r\n");
     if (owner_.home_ == nullptr && kind != "ssubscribe" && kind != "sunsubscribe" &&
-        !lease.server().target().is_vacant)
+        !loan.server().target().is_vacant)
       owner_.home_ = this;
     if (--confirmations_due_.front() > 0) return true;
   } else if (confirmations_due_.size() > (owner_.change_ ? 1 : 0)) {
@@ -99,7 +99,7 @@ void Subscriptions::Link::on_lost(const backend::Failure& failure, bool had_requ
   // Where messages can be published but not heard, trying again would lose them in silence.
   if (listening_ || failure.kind == backend::Failure::Kind::kOverLimit ||
       failure.kind == backend::Failure::Kind::kLoginRefused ||
-      lease.server().has_shared_connection())
+      loan.server().has_shared_connection())
     owner_.close_client();
   confirmations_due_.clear();
   in_step = false;
@@ -114,12 +114,12 @@ Subscriptions::Subscriptions(Client& client, routing::Topology& topology)
 
 Subscriptions::~Subscriptions() {
   if (!empty() || change_) return;
-  for (Link& link : links_) link.lease.give_back();
+  for (Link& link : links_) link.loan.give_back();
 }
 
 // The shards may hold subscriptions that the client doesn't know of.
 void Subscriptions::close_client() {
-  for (Link& link : links_) link.lease.spoil();
+  for (Link& link : links_) link.loan.spoil();
   client_.kill();
 }
 
@@ -128,6 +128,7 @@ bool Subscriptions::is_for_client(const Link& link, std::string_view kind,
   if (kind == "smessage") return true;
   if (kind == "pmessage" && !rest.empty()) resp::take_value(rest);
   const std::string_view channel = rest.empty() ? "" : resp::text_in(resp::take_value(rest));
+  if (channel.starts_with(kLeaseChannels)) return false;
   if (!is_notification(channel)) return !topology_.traits().relays_messages || &link == home_;
   // The key is in the channel's name, or else is the message.
   const std::string_view key = channel.starts_with("__keyspace@")
@@ -140,7 +141,7 @@ bool Subscriptions::is_for_client(const Link& link, std::string_view kind,
 Subscriptions::Link& Subscriptions::link_to(const routing::Shard& shard) {
   backend::Server& server = shard.primary();
   const auto found = std::ranges::find_if(
-      links_, [&](const Link& link) { return &link.lease.server() == &server; });
+      links_, [&](const Link& link) { return &link.loan.server() == &server; });
   Link& link = found != links_.end() ? *found : links_.emplace_back(*this, server);
   if (std::exchange(link.in_step, true)) return link;
   for (const Kind kind : {kChannel, kPattern, kShardChannel}) {
@@ -155,7 +156,7 @@ void Subscriptions::repair() {
   if (change_) return retry_.start_after(kRetryDelay);  // What to tell them isn't settled.
   // Every new replica is an empty master first. Nothing is missed when that goes.
   links_.remove_if([&](const Link& link) {
-    const backend::Server& server = link.lease.server();
+    const backend::Server& server = link.loan.server();
     return server.target().is_vacant && &link != home_ && !topology_.has(server) &&
            count(kShardChannel) == 0;
   });
@@ -166,6 +167,10 @@ void Subscriptions::change(const command::Call& call) {
   const Kind kind = kind_of(call.spec());
   const bool adding = !call.spec().name.ends_with("unsubscribe");
   const command::Args given = call.request().args.subspan(1);
+  if (adding && kind != kPattern && std::ranges::any_of(given, [](std::string_view name) {
+        return name.starts_with(kLeaseChannels);
+      }))
+    return client_.answer(kReservedChannel);
   Change wanted{kind, adding, {given.begin(), given.end()}};
   if (given.empty()) wanted.names.assign(names_[kind].begin(), names_[kind].end());
   if (!adding && names_[kind].empty()) return confirm(wanted);
@@ -230,8 +235,8 @@ void Subscriptions::deliver(std::string_view message, Client::Order order) {
 void Subscriptions::leave(backend::Completion done) {
   routing::Gather replies(std::move(done), routing::first_reply);
   for (Link& link : links_) {
-    link.lease.spoil();
-    link.lease->send(replies.part()).append(resp::command({"QUIT"}));
+    link.loan.spoil();
+    link.loan->send(replies.part()).append(resp::command({"QUIT"}));
   }
 }
 

@@ -43,7 +43,7 @@ void Tracking::open_inboxes(const routing::Topology& topology, backend::Completi
 }
 
 int64_t Tracking::inbox_id(const routing::Shard& shard) const {
-  for (const backend::Lease& inbox : inboxes_) {
+  for (const backend::Loan& inbox : inboxes_) {
     if (&inbox.server() == &shard.primary()) return inbox->id_on_server();
   }
   return 0;

@@ -1,6 +1,6 @@
 #include "heatsink/proxy/data/cache_stage.h"
 
-#include "heatsink/hot/guard.h"
+#include "heatsink/base/guard.h"
 
 namespace heatsink::proxy {
 
@@ -21,7 +21,7 @@ bool CacheStage::pass(Request& request) {
   if (request.bundle() != nullptr) return pass_bundle(request);
   if (access.call.key_count() == 0) return follow_decision(request);
 
-  if (access.call.is_cacheable() && hot::guard_is_on("a client sees its own script's writes"))
+  if (access.call.is_cacheable() && guard_is_on("a client sees its own script's writes"))
     request.caller->trail.script_writes.restrict(access, requests_.backends);
   if (const Observation* seen = request.seen()) {
     access.would_queue = seen->is_costly() && ahead_.would_queue(request);
@@ -97,6 +97,8 @@ bool CacheStage::carry_out(Request& request, Caller& caller) {
     requests_.throttle(request, request.call());
     return false;
   }
+  // It may have to be sent by itself after all, and nothing must overtake it.
+  if (decision.action == Action::kJoin && decision.command->policy.coherent) caller.hold();
   if (decision.reply == nullptr) return true;
   finish_hit(request);
   return false;
@@ -104,15 +106,19 @@ bool CacheStage::carry_out(Request& request, Caller& caller) {
 
 [[gnu::noinline]] void CacheStage::finish_hit(Request& request) {
   const SharedBytes reply = *request.decision.reply;
-  if (request.decision.action == Action::kHitAndRenew) {
-    Request& renewal = requests_.start_part(request.access);
-    renewal.access.may_wait = false;
-    renewal.decision = {Action::kFill, false, request.decision.command};
-    if (request.seen() != nullptr) requests_.observe(renewal);
-    next_(renewal);
-  }
+  if (request.decision.action == Action::kHitAndRenew)
+    renew(request.access, *request.decision.command, request.seen() != nullptr);
   request.outcome = Request::Outcome::kHit;
   requests_.finish(request, resp::Reply::of(reply));
+}
+
+// Launches a fill that no client waits for.
+void CacheStage::renew(const hot::Access& access, hot::HotCommand& command, bool is_observed) {
+  Request& renewal = requests_.start_part(access);
+  renewal.access.may_wait = false;
+  renewal.decision = {Action::kFill, false, &command};
+  if (is_observed) requests_.observe(renewal);
+  next_(renewal);
 }
 
 void CacheStage::note_hot(const hot::Decision& decision, const hot::Access& access,

@@ -1,7 +1,11 @@
 // How CacheStage serves an MGET that isn't cached whole. Each hot key is looked up as an MGET of
-// its own, and the cold keys go to Redis together. Under linearizable consistency its values must
-// be of one moment, so it stays whole, and CombineStage puts its keys with those of other clients.
+// its own. But Redis reads an MGET's keys at one moment, so those in one place are all answered
+// from memory, or else all go to Redis together. If none is answered from memory, the MGET stays
+// whole, and CombineStage puts its keys with those of other clients.
 
+#include <map>
+
+#include "heatsink/base/guard.h"
 #include "heatsink/proxy/data/cache_stage.h"
 #include "heatsink/routing/fanout/gather.h"
 #include "heatsink/routing/fanout/split.h"
@@ -15,8 +19,24 @@ void as_part(const hot::HotCache& cache, const hot::Access& whole, const Args& a
   const resp::OwnedRequest owned(args);
   const resp::Request request = owned.get();
   const command::Call call(whole.call.spec(), request);
-  use(whole.part(call, cache.hash_key(call.key(0))));
+  hot::Access part = whole.part(call, cache.hash_key(call.key(0)));
+  part.is_mget_key = true;
+  use(part);
 }
+
+template <typename Use>
+void as_key(const hot::HotCache& cache, const hot::Access& whole, uint32_t key, Use use) {
+  as_part(cache, whole, std::array{whole.call.request().args[0], whole.call.key(key)}, use);
+}
+
+// An MGET's keys in one place.
+struct Group {
+  uint32_t keys = 0;
+  uint32_t hot = 0;
+  uint32_t settled = 0;
+};
+using Groups = std::map<routing::Place, Group, std::less<>,
+                        PoolAllocator<std::pair<const routing::Place, Group>>>;
 
 }  // namespace
 
@@ -37,7 +57,6 @@ bool CacheStage::may_go_key_by_key(const hot::Access& access) const {
 
 [[gnu::noinline]] bool CacheStage::pass_key_by_key(Request& request) {
   hot::HotCache& cache = requests_.cache;
-  const command::Call& call = request.call();
   std::optional<PoolVector<uint32_t>> hot_keys =
       cache.find_hot_keys(request.access, requests_.clock.now());
   if (!hot_keys) {
@@ -46,32 +65,62 @@ bool CacheStage::may_go_key_by_key(const hot::Access& access) const {
   }
   if (request.seen() != nullptr) requests_.count(request, true);
   if (hot_keys->empty()) return requests_.forward_if(requests_.is_within_limit(request), request);
-  if (!cache.policies().of(call, request.db).linearizable) {
-    split(request, *hot_keys);
+  if (const PoolVector<uint32_t> apart = choose_keys_apart(request, *hot_keys); !apart.empty()) {
+    split(request, apart);
     return false;
-  }
-  for (const uint32_t key : *hot_keys) {
-    as_part(cache, request.access, std::array{call.request().args[0], call.key(key)},
-            [&](hot::Access one) {
-              one.via = hot::Via::kSharedRead;
-              const hot::Decision decision = look_up(one);
-              note_hot(decision, one, *request.caller);
-              if (decision.command != nullptr)
-                request.more().hot_commands.push_back(decision.command->id);
-            });
   }
   request.more().hot_keys = std::move(*hot_keys);
   return true;
 }
 
+// Returns the hot keys that may be served one by one, and counts the others.
+PoolVector<uint32_t> CacheStage::choose_keys_apart(Request& request,
+                                                   const PoolVector<uint32_t>& hot_keys) {
+  hot::HotCache& cache = requests_.cache;
+  const command::Call& call = request.call();
+  const hot::Policy policy = cache.policies().of(call, request.db);
+  if (!policy.coherent) return hot_keys;
+  const Time now = requests_.clock.now();
+  Groups groups;
+  PoolVector<Group*> group_of(call.key_count());
+  for (size_t i = 0; i < group_of.size(); ++i) {
+    group_of[i] = &groups[requests_.backends.topology.place_of(call.key(i), request.db)];
+    ++group_of[i]->keys;
+  }
+  for (const uint32_t key : hot_keys) ++group_of[key]->hot;
+  for (const uint32_t key : hot_keys) {
+    Group& group = *group_of[key];
+    if (policy.linearizable || group.hot < group.keys) continue;
+    as_key(cache, request.access, key, [&](const hot::Access& one) {
+      group.settled += group.keys == 1 || cache.has_settled_reply(one, now) ? 1 : 0;
+    });
+  }
+
+  PoolVector<uint32_t> apart;
+  for (const uint32_t key : hot_keys) {
+    const Group& group = *group_of[key];
+    if (group.settled == group.keys ||
+        (!policy.linearizable && !guard_is_on("an MGET is atomic in each place"))) {
+      apart.push_back(key);
+      continue;
+    }
+    as_key(cache, request.access, key, [&](const hot::Access& one) {
+      const hot::Decision decision = cache.count_with_others(one, group.hot == group.keys, now);
+      note_hot(decision, one, *request.caller);
+      if (decision.command != nullptr) request.more().hot_commands.push_back(decision.command->id);
+      if (decision.action == hot::Decision::Action::kFill) renew(one, *decision.command, false);
+    });
+  }
+  return apart;
+}
+
 [[gnu::noinline]] void CacheStage::split(Request& whole, std::span<const uint32_t> hot_keys) {
   const command::Call& call = whole.call();
   Caller& caller = *whole.caller;
-  // Each hot key is a part, and the cold ones together are the last.
-  const std::string_view name = call.request().args[0];
+  // Each of these keys is a part, and the others together are the last.
   routing::PartNumbers part_of_key(call.key_count(), hot_keys.size());
   for (size_t part = 0; part < hot_keys.size(); ++part) part_of_key[hot_keys[part]] = part;
-  PoolVector<std::string_view> cold{name};
+  PoolVector<std::string_view> cold{call.request().args[0]};
   for (size_t i = 0; i < call.key_count(); ++i) {
     if (part_of_key[i] == hot_keys.size()) cold.push_back(call.key(i));
   }
@@ -80,18 +129,17 @@ bool CacheStage::may_go_key_by_key(const hot::Access& access) const {
                                                  requests_.config.max_built_reply_bytes());
   Request::Extras& extras = whole.more();
   for (const uint32_t key : hot_keys) {
-    as_part(requests_.cache, whole.access, std::array{name, call.key(key)},
-            [&](const hot::Access& one) {
-              const hot::Decision decision = look_up(one);
-              if (decision.then_wait) caller.hold();
-              extras.mget_key_hits += decision.spares_redis() ? 1 : 0;
-              if (decision.action == hot::Decision::Action::kHit && !decision.sampled)
-                return parts.part().answer(resp::Reply::of(*decision.reply));
-              Request& part = requests_.start_part(one);
-              part.decision = decision;
-              part.more().then.emplace(parts.part());
-              if (carry_out(part, caller)) next_(part);
-            });
+    as_key(requests_.cache, whole.access, key, [&](const hot::Access& one) {
+      const hot::Decision decision = look_up(one);
+      if (decision.then_wait) caller.hold();
+      extras.mget_key_hits += decision.spares_redis() ? 1 : 0;
+      if (decision.action == hot::Decision::Action::kHit && !decision.sampled)
+        return parts.part().answer(resp::Reply::of(*decision.reply));
+      Request& part = requests_.start_part(one);
+      part.decision = decision;
+      part.more().then.emplace(parts.part());
+      if (carry_out(part, caller)) next_(part);
+    });
   }
   extras.hits = extras.mget_key_hits == call.key_count() ? 1 : 0;
   if (cold.size() == 1) return;

@@ -2,7 +2,7 @@
 
 #include <bitset>
 
-#include "heatsink/hot/guard.h"
+#include "heatsink/base/guard.h"
 
 namespace heatsink::proxy {
 namespace {
@@ -24,9 +24,26 @@ uint64_t series_id(uint64_t subject, const resp::Lane& lane) {
   if (request.decision.action == kKeyByKey) return merge(request);
   if (request.decision.action == kFill) return true;
   assert(request.decision.action == kJoin);
-  request.more().spared = 1;
-  static_cast<Fill*>(request.decision.flight)->riders.push(backend::Completion(request));
+  ride_on_fill(request);
   return false;
+}
+
+// Only with its reply does a fill say whether its keys had expired before this read came.
+void CombineStage::ride_on_fill(Request& request) {
+  const std::shared_ptr<Fill> fill =
+      static_cast<Fill*>(request.decision.flight)->shared_from_this();
+  request.keep_call();
+  request.caller = nullptr;  // It may leave before the fill lands.
+  request.extras->spared = 1;
+  fill->riders.push(
+      [this, &request, fill, asked = requests_.clock.now()](const resp::Reply& reply) {
+        if (asked == fill->sent || asked < fill->keys_expire || resp::is_error(reply.bytes) ||
+            !guard_is_on("no ride past a key's end"))
+          return request.complete(reply);
+        request.extras->hits = request.extras->spared = 0;
+        request.access.may_wait = false;
+        send_alone(request);
+      });
 }
 
 CombineStage::Series* CombineStage::find(uint64_t id) {
@@ -44,7 +61,7 @@ bool CombineStage::is_for(const Series& series, const hot::Access& access) {
 Request* CombineStage::unsent_round(const Series& series) {
   const bool is_open =
       series.round != nullptr &&
-      (series.round->is_waiting() || !hot::guard_is_on("a read shares only a later request"));
+      (series.round->is_waiting() || !guard_is_on("a read shares only a later request"));
   return is_open ? series.round : nullptr;
 }
 
@@ -55,14 +72,14 @@ bool CombineStage::may_follow(Request& request) {
     request.access.via = hot::Via::kSharedRead;
     return true;
   }
-  if (!hot::guard_is_on("nothing passes a shared read")) return true;
+  if (!guard_is_on("nothing passes a shared read")) return true;
   // If no request has come between, the read can still take the place that its ticket says.
   if (series == nullptr || request.access.ticket != reads.last + 1) return false;
   if (const std::shared_ptr<Mget> mget = std::move(series->last_mget)) {
     // It could not be sent again in its order if the round failed.
     --series->gathered_count;
     mget->request->access.may_wait = false;  // The request in hand would overtake it.
-    send_alone(*mget);
+    send_alone(*std::exchange(mget->request, nullptr));
   } else if (!series->merges && series->gathered_count > 0 && series->round == nullptr &&
              series->rests_until <= requests_.clock.now()) {
     std::erase(due_, series);
@@ -142,7 +159,8 @@ bool CombineStage::share(Request& request) {
       [this, keys = series.keys, mget = series.last_mget](const resp::Reply& reply) {
         if (mget->request == nullptr) return;
         // One client's keys may have failed the round.
-        if (resp::is_error(reply.bytes) && !reply.unanswered) return send_alone(*mget);
+        if (resp::is_error(reply.bytes) && !reply.unanswered)
+          return send_alone(*std::exchange(mget->request, nullptr));
         const SharedBytes own =
             keys->pick(reply, mget->positions, requests_.config.max_built_reply_bytes());
         requests_.finish(*mget->request, {own.view(), &own, reply.unanswered});
@@ -160,8 +178,8 @@ CombineStage::Series& CombineStage::join(uint64_t id, Series* series, Request& r
   return started;
 }
 
-[[gnu::noinline]] void CombineStage::send_alone(Mget& mget) {
-  Request& request = *std::exchange(mget.request, nullptr);
+[[gnu::noinline]] void CombineStage::send_alone(Request& request) {
+  const std::shared_ptr<Request::KeptCall> call = request.extras->kept;
   request.decision = {};
   request.go_on();
   next_(request);

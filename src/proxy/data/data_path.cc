@@ -6,7 +6,7 @@ DataPath::DataPath(const config::Config& config, Backends& backends, TurnClock& 
                    const std::function<void(Time)>& ring_at, report::ProxyCounters& counters,
                    uint64_t seed)
     : scheduler_(clock, ring_at),
-      requests_(config, backends, clock, counters, seed),
+      requests_(config, backends, clock, ring_at, counters, seed),
       replicas_(config, backends, scheduler_),
       order_(requests_, replicas_,
              [this](Request& request) { return combine_.may_follow(request); }),
@@ -15,6 +15,7 @@ DataPath::DataPath(const config::Config& config, Backends& backends, TurnClock& 
               [this](const Request& request) { return combine_.may_share(request); }},
              [this](Request& request) { run(Stage::kCombine, request); }),
       combine_(requests_, ring_at, [this](Request& request) { run(Stage::kAdmit, request); }),
+      announce_(requests_, [this](Request& request) { run(Stage::kAdmit, request); }),
       admit_(requests_, scheduler_, replicas_,
              [this](Request& request) { run(Stage::kUpstream, request); }) {}
 
@@ -22,6 +23,7 @@ DataPath::DataPath(const config::Config& config, Backends& backends, TurnClock& 
   if (from <= Stage::kOrder && !order_.pass(request)) return;
   if (from <= Stage::kCache && !cache_.pass(request)) return;
   if (from <= Stage::kCombine && !combine_.pass(request)) return;
+  if (from <= Stage::kAnnounce && !announce_.pass(request)) return;
   if (from <= Stage::kAdmit && !admit_.pass(request)) return;
   upstream_.send(request);
   admit_.on_sent();
@@ -71,6 +73,7 @@ void DataPath::prewarm(const command::Call& call, const resp::Lane& lane) {
 }
 
 void DataPath::on_alarm() {
+  requests_.leases.on_alarm();
   combine_.send_due();
   admit_.send_due();
 }

@@ -1,6 +1,6 @@
 #include "heatsink/proxy/data/order_stage.h"
 
-#include "heatsink/hot/guard.h"
+#include "heatsink/base/guard.h"
 #include "heatsink/routing/fanout/refusal.h"
 
 namespace heatsink::proxy {
@@ -17,7 +17,7 @@ bool OrderStage::take_track(Request& request) {
   const resp::Track need = request.need();
   if (carries(caller.lane().track(), need) || caller.links() != nullptr) return true;
   if (request.access.oldest_unanswered != hot::kNoTicket &&
-      hot::guard_is_on("a client is on one track at a time")) {
+      guard_is_on("a client is on one track at a time")) {
     caller.trail.looks_ahead = Trail::kLooksAhead;
     return false;
   }

@@ -1,13 +1,13 @@
 #include "heatsink/proxy/data/upstream_stage.h"
 
-#include "heatsink/hot/guard.h"
+#include "heatsink/base/guard.h"
 #include "heatsink/routing/fanout/refusal.h"
 
 namespace heatsink::proxy {
 
-[[gnu::noinline]] void UpstreamStage::announce_unusual_write(Request& request,
-                                                             const command::Call& call,
-                                                             routing::Detour detour) {
+[[gnu::noinline]] void UpstreamStage::begin_unusual_write(Request& request,
+                                                          const command::Call& call,
+                                                          routing::Detour detour) {
   const hot::Access& access = request.access;
   if (call.spec().has(command::kRunsCode))
     request.caller->trail.script_writes.note(requests_.backends.shard_of(call, access.lane, detour),
@@ -19,7 +19,7 @@ namespace heatsink::proxy {
   const command::Call& call = request.call();
   const routing::Detour detour{request.links()};
   request.enter(Stage::kUpstream);
-  if (call.spec().changes_keys()) announce_write(request, call, detour);
+  if (call.spec().changes_keys()) begin_write(request, call, detour);
   if (SlowLog::may_be_slow(call)) requests_.slow_log.follow(request);
   requests_.backends.send(call, request.access.lane, detour, backend::Completion(request));
 }
@@ -36,9 +36,9 @@ void UpstreamStage::tell_cache(Request& request, routing::Detour detour) {
   Request::Extras& extras = *request.extras;
   for (const command::Call& call : request.calls()) {
     if (call.spec().changes_keys()) {
-      announce_write(request, call, detour);
+      begin_write(request, call, detour);
     } else if (request.is_late() && call.key_count() > 0 &&
-               hot::guard_is_on("a late read is seen again")) {
+               guard_is_on("a late read is seen again")) {
       hot::Access access = request.access.part(call, cache.hash_key(call.key(0)));
       if (extras.bundle) access.via = hot::Via::kTransaction;
       if (extras.replica) access.via = hot::Via::kReplica;

@@ -55,17 +55,15 @@ bool Backends::track(std::string_view key, const resp::Lane& lane) {
   const std::optional<size_t> group = topology.group_of(key);
   if (group && changes.has_yet_to_follow(*group))
     changes.follow_group(*group, topology.channel_of(*group));
-  return (lane.login() ? changes.track_ahead(key, lane.db())
-                       : changes.track_next(server.connection(lane))) !=
-         backend::ChangeFeed::Coverage::kNotYet;
+  return lane.login() ? changes.track_ahead(key, lane.db())
+                      : changes.track_next(server.connection(lane));
 }
 
 void Backends::ask_lifetime(std::string_view key, const resp::Lane& lane,
                             backend::Completion done) {
   backend::Server& server = primary(shard_of(key, lane.db()));
   if (lane.login() && server.changes().is_on())
-    return std::move(done).answer(
-        {resp::Header(':', server.changes().lifetime_ms(key, lane.db())).view()});
+    return server.changes().ask_lifetime(key, lane.db(), std::move(done));
   net::OutputQueue& out = server.connection(lane).send(std::move(done));
   out.append("*2\r\n$4\r\nPTTL\r\n");
   resp::append_bulk(out, key);

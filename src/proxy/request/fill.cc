@@ -21,10 +21,7 @@ void Fill::launch(const hot::Decision& decision, const hot::Access& access, Back
   // still holds when the command runs, or an invalidation is on its way.
   const resp::Lane& lane = access.lane;
   for (const std::string& key : decision.command->keys) {
-    if (!backends.track(key, lane)) {
-      untracked = true;
-      continue;
-    }
+    untracked |= !backends.track(key, lane);
     ++lifetimes_due_;
     backends.ask_lifetime(key, lane, [self = shared_from_this()](const resp::Reply& reply) {
       self->on_lifetime(reply);
@@ -41,7 +38,11 @@ void Fill::on_lifetime(const resp::Reply& reply) {
 }
 
 SharedBytes Fill::land(const resp::Reply& reply) {
-  untracked |= lifetimes_due_ > 0;  // Its key has moved, so it ran on another server than the PTTL.
+  // It may have run on another server than a PTTL, or on another connection.
+  if (lifetimes_due_ > 0) {
+    untracked = true;
+    keys_expire = sent;
+  }
   return cache_.land(*this, reply, clock_.now());
 }
 

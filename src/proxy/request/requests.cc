@@ -19,7 +19,7 @@ bool is_outage(const resp::Reply& error) {
 }  // namespace
 
 Requests::Requests(const config::Config& settings, Backends& servers, TurnClock& turn_clock,
-                   report::ProxyCounters& totals, uint64_t seed)
+                   std::function<void(Time)> ring_at, report::ProxyCounters& totals, uint64_t seed)
     : config(settings),
       backends(servers),
       clock(turn_clock),
@@ -31,7 +31,8 @@ Requests::Requests(const config::Config& settings, Backends& servers, TurnClock&
           },
           [this](std::string_view key) { return backends.topology.group_of(key); }, clock.now()),
       slow_log(backends, clock, counters),
-      meter(config, cache.policies(), backends, slow_log, clock, counters, seed) {}
+      meter(config, cache.policies(), backends, slow_log, clock, counters, seed),
+      leases(cache, backends, clock, std::move(ring_at), counters) {}
 
 Request& Requests::start_own(const command::Call& call, const resp::Lane& lane) {
   const uint64_t key_hash = cache.hash_key(call.key(0));
@@ -71,7 +72,7 @@ routing::ShardId Requests::shard_of(const Request& request) const {
   if (!request.extras) {
     show_cache(request, received);
     count_hot(request.hot_command, request, received);
-    return request.PendingReply::complete(received);
+    return acknowledge(request, received, received);
   }
   const std::shared_ptr<Request::Extras> extras = request.extras;
   cache.end_write(extras->written);
@@ -88,8 +89,49 @@ routing::ShardId Requests::shard_of(const Request& request) const {
     reply = resp::Reply::of(bytes = extras->bundle->conclude(reply));
 
   if (extras->then) std::move(*extras->then).answer(reply);
-  request.PendingReply::complete(reply);
+  acknowledge(request, reply, received);
   extras->riders.answer_all(reply);
+}
+
+[[gnu::noinline]] void Requests::claim_keys(Request& request) {
+  hot::WrittenKeys keys;
+  for (const command::Call& call : request.calls()) {
+    keys.writes_to_all += call.spec().may_change_any_key() ? 1 : 0;
+    for (size_t i = 0; i < call.key_count() && call.spec().changes_keys(); ++i)
+      keys.hashes.push_back(cache.hash_key(call.key(i)));
+  }
+  if (keys.writes_to_all == 0 && keys.hashes.empty()) return;
+  Request::Extras& extras = request.more();
+  extras.claim = std::make_unique<Leases::Claim>(
+      leases, std::move(keys),
+      request.is_simple_write() ? PoolVector<routing::Place>{request.place} : extras.places);
+}
+
+// Gives the client its reply, once no other instance can hide what the request has written.
+void Requests::acknowledge(Request& request, const resp::Reply& reply,
+                           const resp::Reply& received) {
+  if (request.writes_its_key ? leases.is_clear(request.place, request.access.key_hash)
+                             : !request.extras || request.extras->places.empty() ||
+                                   leases.is_clear(request.extras->places))
+    return request.PendingReply::complete(reply);
+  Request::Extras& extras = request.more();
+  std::unique_ptr<Leases::Claim>& claim = extras.claim;
+  if (request.writes_its_key) {
+    extras.written.hashes = {request.access.key_hash};
+    extras.places = {request.place};
+  }
+  if (!claim) claim = std::make_unique<Leases::Claim>(leases, extras.written, extras.places);
+  // Another error may come from a script that has written.
+  const bool has_failed = request.stage() != Stage::kUpstream ||
+                          (resp::is_error(received.bytes) && is_outage(received));
+  if (has_failed || leases.may_take(Leases::Step::kAcknowledge, *claim)) {
+    claim.reset();
+    return request.PendingReply::complete(reply);
+  }
+  leases.wait(Leases::Step::kAcknowledge, *claim, [&request, bytes = reply.keep()] {
+    request.extras->claim.reset();
+    request.PendingReply::complete(resp::Reply::of(bytes));
+  });
 }
 
 void Requests::show_cache(const Request& request, const resp::Reply& reply) {

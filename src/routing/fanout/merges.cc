@@ -93,7 +93,9 @@ SharedBytes clients_channels(Replies replies) {
   Values united;
   for (const std::string_view reply : replies) {
     for (const std::string_view value : values_in(reply)) {
-      if (!resp::text_in(value).starts_with(kSlotChannel) && seen.insert(value).second)
+      const std::string_view name = resp::text_in(value);
+      if (!name.starts_with(kSlotChannel) && !name.starts_with(kLeaseChannels) &&
+          seen.insert(value).second)
         united.push_back(value);
     }
   }

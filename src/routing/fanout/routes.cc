@@ -1,9 +1,11 @@
 #include "heatsink/routing/fanout/routes.h"
 
+#include <algorithm>
 #include <span>
 #include <string_view>
 #include <variant>
 
+#include "heatsink/base/reserved.h"
 #include "heatsink/command/spec.h"
 #include "heatsink/routing/fanout/forward.h"
 #include "heatsink/routing/fanout/gather.h"
@@ -32,6 +34,10 @@ Place place_of_message(const Path& path, const command::Call& call) {
 template <typename Merge>
 void count_subscriptions(const Path& path, const command::Call& call, backend::Completion done,
                          Merge merge) {
+  if (call.spec().name.ends_with("numsub") &&
+      std::ranges::any_of(call.request().args,
+                          [](std::string_view name) { return name.starts_with(kLeaseChannels); }))
+    return std::move(done).answer({kReservedChannel});
   if (path.topology.traits().relays_messages && call.spec().name.starts_with("pubsub|shard"))
     return broadcast(path, call, std::move(done), merge, Tolerate::kShardsDown);
   survey(path, call, std::move(done), merge);
@@ -79,7 +85,10 @@ void preload_everywhere(const Path& path, std::span<const std::string_view> shas
   switch (call.spec().route) {
     case kAnyShard:
       return path.send(path.any_place(topology.first_healthy().id()), call, std::move(done));
-    case kPublish: return path.send(place_of_message(path, call), call, std::move(done));
+    case kPublish:
+      if (call.request().args[1].starts_with(kLeaseChannels))
+        return std::move(done).answer({kReservedChannel});
+      return path.send(place_of_message(path, call), call, std::move(done));
     case kAllShards:
       if (call.key_count() > 0) break;
       return broadcast(path, call, std::move(done), first_reply);

@@ -27,9 +27,7 @@ bool Topology::adopt_servers() {
   std::vector<backend::Target> wanted = targets();
   for (backend::Target& target : wanted) {
     target.holds_data = true;
-    target.tracks_changes = config_.tracking && config_.cache_count > 0 &&
-                            (config_.consistency != config::Consistency::kLinearizable ||
-                             config_.uses(config::Consistency::kCoherent));
+    target.tracks_changes = config_.tracking && config_.caches_coherently();
   }
   backend::Servers gone = backend::keep_or_replace(servers_, wanted, loop_, observer_);
   const bool has_changed = !gone.empty() || servers_.size() != shards_.size();

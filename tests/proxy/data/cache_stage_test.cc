@@ -42,7 +42,15 @@ TEST_F(CacheStageTest, MakesARenewalThatNoClientWaitsFor) {
               passed[0]->decision.action == hot::Decision::Action::kFill);
 }
 
-TEST_F(CacheStageTest, PassesOnlyTheColdKeysOfAnMget) {
+TEST_F(CacheStageTest, KeepsAnMgetWholeIfAColdKeyIsOnTheHotOnesShard) {
+  fill("MGET a", "*1\r\n:1\r\n");
+  EXPECT_TRUE(offer(stage, start(one, "MGET x a y")));
+  EXPECT_EQ(words_of(*passed[0]), "MGET x a y");
+}
+
+TEST_F(CacheStageTest, PassesOnlyTheColdKeysOfAnMgetThatIsEventual) {
+  config.consistency = config::Consistency::kEventual;
+  requests.cache.configure(config);
   fill("MGET a", "*1\r\n:1\r\n");
   EXPECT_FALSE(offer(stage, start(one, "MGET x a y")));
   ASSERT_EQ(passed.size(), 1);

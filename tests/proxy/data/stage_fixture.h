@@ -82,7 +82,7 @@ class StageTest : public ::testing::Test, public routing::Topology::Observer {
   routing::FixedTopology topology{loop, config, *this};
   FakeBackends backends{topology};
   Scheduler scheduler{clock, [](Time /*time*/) {}};
-  Requests requests{config, backends, clock, counters, 1};
+  Requests requests{config, backends, clock, [](Time /*time*/) {}, counters, 1};
   std::deque<testing::ParsedCommand> commands;
   FakeCaller one{1, loop, counters};
   FakeCaller two{2, loop, counters};

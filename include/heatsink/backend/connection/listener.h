@@ -7,7 +7,7 @@
 
 namespace heatsink::backend {
 
-// Hears what a connection has to say beside its replies. It must not end its lease during a call.
+// Hears what a connection has to say beside its replies. It must not end its loan during a call.
 class Listener {
  public:
   // Sees each message first. Returns true if the message is not the reply to the oldest request.

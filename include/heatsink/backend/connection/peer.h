@@ -23,7 +23,7 @@ enum class Role : uint8_t {
   kShared,   // It carries the requests of all clients on one lane.
   kPrivate,  // It is lent to one client.
   kControl,  // It carries heatsink's own questions.
-  kInbox,    // It receives a ChangeFeed's invalidations.
+  kInbox,    // It receives invalidations, and other instances' messages.
   kProbe,    // It tries the server afresh, and its failure says nothing of the others.
   // It carries the health check. Its failure marks the server down, and that is all: it is in no
   // counter, and its being open or closed is no evidence about a restart.
@@ -68,7 +68,10 @@ class Peer {
   report::BackendStatus& status() { return status_; }
   bool must_try_echo() const { return target_.holds_data && !allows_echo_; }
   void set_allows_echo(bool allows) { allows_echo_ = allows; }
-  void count_open(int change) { open_connections_ += change; }
+  void count_open(Role role, int change) {
+    open_connections_ += change;
+    if (role == Role::kInbox) open_inboxes_ += change;
+  }
   void count_scripts(int change) {
     if (scripts_out_ == 0 || change < 0) script_progress_ = loop_.now();
     scripts_out_ += change;
@@ -123,6 +126,7 @@ class Peer {
       0;  // Connections that have reached another process, since one last reached run_id_.
 
  private:
+  int open_inboxes_ = 0;
   bool moved_ = false;
   std::optional<bool> allows_echo_;
   int scripts_out_ = 0;

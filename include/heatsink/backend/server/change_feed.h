@@ -9,6 +9,7 @@
 #include "heatsink/backend/connection/failure.h"
 #include "heatsink/backend/connection/listener.h"
 #include "heatsink/backend/connection/peer.h"
+#include "heatsink/backend/server/inbox.h"
 #include "heatsink/backend/server/tracked_keys.h"
 #include "heatsink/base/time.h"
 #include "heatsink/resp/reply.h"
@@ -21,29 +22,31 @@ namespace heatsink::backend {
 //
 // Tracking ends silently when either connection does, so any doubt is reported as a change of
 // every key.
-class ChangeFeed final : private Listener {
+class ChangeFeed final : public Inbox, private Listener {
  public:
-  enum class Coverage : uint8_t {
-    kTracked,
-    kNotYet,  // No news would come for now, and nothing may be stored.
-    kNever,   // Tracking is refused or turned off: replies last until they expire.
-  };
-
   explicit ChangeFeed(Peer& peer);
 
   void set_enabled(bool enabled);
   // Connects, if it is time to.
   void start();
-  // While anything is cached, checks once a second that the connection still works.
-  void tick(bool anything_is_cached);
+  void ask(std::string_view request, Completion done) override {
+    inbox_.send(std::move(done)).append(request);
+  }
+  void close() override { inbox_.fail(Failure::closed_here("heatsink is opening it afresh")); }
+  std::string description() const override { return peer_.description(); }
+
+  // These two return whether the key is tracked. If it isn't, its reply may not be stored.
   // Has Redis track the keys that the next command on `shared` reads.
-  Coverage track_next(Connection& shared);
+  bool track_next(Connection& shared);
   // For a read by a user, who may lack the right to CLIENT and PTTL. The feed's own connection asks
   // for the key's PTTL, and so has it tracked. Nothing orders that with the read, so the key counts
   // as tracked only if an earlier call has had its answer, and no invalidation has come since.
-  Coverage track_ahead(std::string_view key, int db);
-  // After track_ahead() has said kTracked: what PTTL would say now.
-  int64_t lifetime_ms(std::string_view key, int db) const;
+  bool track_ahead(std::string_view key, int db);
+  // Follows track_ahead(). Gives what PTTL would say, at once if the key is tracked.
+  void ask_lifetime(std::string_view key, int db, Completion done);
+  // Whether the key is known to have no field with a TTL of its own. If that isn't known, it asks.
+  // What it has learned holds until the key's next invalidation. The feed must be on.
+  bool has_lasting_fields(std::string_view key, int db);
 
   // Redis sends no invalidation when a cluster's slot moves, but it does end the subscriptions to
   // that slot's channels. So this subscribes to one, and tells the observer when that ends.
@@ -64,10 +67,11 @@ class ChangeFeed final : private Listener {
  private:
   enum class State : uint8_t { kOff, kConnecting, kOn };
 
-  Coverage coverage_while_off();
+  void track_on_inbox(int db);
   void send_checked(Connection& connection, std::string_view request);
   void on_checked(const resp::Reply& reply);
   void stop(std::string_view error);
+  void forget(std::optional<std::string_view> key);
   void on_group_left(std::string_view channel);
   bool intercept(std::string_view message) override;
   void on_lost(const Failure& failure, bool had_requests) override;
@@ -81,11 +85,13 @@ class ChangeFeed final : private Listener {
   int checks_due_ = 0;  // While it is connecting.
   std::string refusal_;
   TrackedKeys tracked_;
+  // The latest time of all for a key whose fields last, and otherwise when to ask again.
+  TrackedKeys lasting_;
+  bool fields_can_expire_ = true;
   std::map<size_t, std::string> channels_;  // Of the groups that it follows.
   bool refuses_channels_ = false;
   int selected_db_ = -1;
   Time retry_at_;
-  Time ping_at_;
 };
 
 }  // namespace heatsink::backend

@@ -76,7 +76,7 @@ class Server final : public Peer {
   void read_status(report::BackendStatus& status);
 
  private:
-  friend class Lease;
+  friend class Loan;
   struct Spare {
     std::unique_ptr<Connection> connection;
     Time since;

@@ -10,7 +10,7 @@
 namespace heatsink::proxy {
 
 // Something that a client's command has set up for those that follow: a transaction, a watch, a
-// subscription and so on. It owns its state and its leases, and hears of what may concern them. A
+// subscription and so on. It owns its state and its loans, and hears of what may concern them. A
 // client has at most one of each class, and RESET ends them all.
 class Feature : public Pooled {
  public:

@@ -6,7 +6,7 @@
 #include "heatsink/backend/connection/connection.h"
 #include "heatsink/backend/connection/failure.h"
 #include "heatsink/backend/connection/listener.h"
-#include "heatsink/backend/server/lease.h"
+#include "heatsink/backend/server/loan.h"
 #include "heatsink/base/pool.h"
 #include "heatsink/base/time.h"
 #include "heatsink/resp/lane.h"
@@ -38,7 +38,7 @@ class PrivateLinks final : public routing::Links, private backend::Listener {
   void wind_down(Duration longest_stall = {});
   // None of them will serve another client.
   void spoil();
-  std::span<backend::Lease> leases() { return leases_; }
+  std::span<backend::Loan> loans() { return loans_; }
   // Whether each is to a server that is still in use.
   bool are_current(const routing::Topology& topology) const;
 
@@ -50,7 +50,7 @@ class PrivateLinks final : public routing::Links, private backend::Listener {
   bool expects_blocking() const override;
 
   Client& client_;
-  PoolVector<backend::Lease> leases_;
+  PoolVector<backend::Loan> loans_;
 };
 
 }  // namespace heatsink::proxy

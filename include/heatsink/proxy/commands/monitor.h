@@ -5,7 +5,7 @@
 
 #include "heatsink/backend/connection/failure.h"
 #include "heatsink/backend/connection/listener.h"
-#include "heatsink/backend/server/lease.h"
+#include "heatsink/backend/server/loan.h"
 #include "heatsink/backend/server/server.h"
 #include "heatsink/command/call.h"
 #include "heatsink/proxy/client/client.h"
@@ -26,7 +26,7 @@ class Monitor final : public Feature {
     Source(Client& reader, backend::Server& server, bool is_raw)
         : client(reader),
           raw(is_raw),
-          lease(server, resp::Lane().with_login(reader.lane().login()), *this) {}
+          loan(server, resp::Lane().with_login(reader.lane().login()), *this) {}
     bool intercept(std::string_view message) override;
     void on_lost(const backend::Failure& /*failure*/, bool /*had_requests*/) override {
       client.kill();
@@ -36,7 +36,7 @@ class Monitor final : public Feature {
 
     Client& client;
     bool raw;
-    backend::Lease lease;
+    backend::Loan loan;
   };
 
   void on_client_leaving() override { sources_.clear(); }

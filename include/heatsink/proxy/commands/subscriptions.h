@@ -13,7 +13,7 @@
 #include "heatsink/backend/completion.h"
 #include "heatsink/backend/connection/failure.h"
 #include "heatsink/backend/connection/listener.h"
-#include "heatsink/backend/server/lease.h"
+#include "heatsink/backend/server/loan.h"
 #include "heatsink/backend/server/server.h"
 #include "heatsink/base/shared_bytes.h"
 #include "heatsink/command/call.h"
@@ -54,7 +54,7 @@ class Subscriptions final : public Feature {
     // `done` gets the last confirmation, or an error.
     void send(std::string_view verb, std::span<const std::string> names, backend::Completion done);
 
-    backend::Lease lease;
+    backend::Loan loan;
     bool in_step = false;  // It has been sent all the subscriptions.
     bool took_last_change = false;
 
@@ -76,7 +76,7 @@ class Subscriptions final : public Feature {
   bool is_over() const override { return empty() && !change_; }
   void on_servers_changed(routing::Topology::Change /*change*/) override { repair(); }
   void on_login() override {
-    for (Link& link : links_) link.lease->change_lane(lane_of_links());
+    for (Link& link : links_) link.loan->change_lane(lane_of_links());
   }
   resp::Lane lane_of_links() const {
     return client_.lane().with_db(0).with_protocol(resp::Protocol::kResp3);

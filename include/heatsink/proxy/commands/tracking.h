@@ -10,7 +10,7 @@
 #include "heatsink/backend/connection/connection.h"
 #include "heatsink/backend/connection/failure.h"
 #include "heatsink/backend/connection/listener.h"
-#include "heatsink/backend/server/lease.h"
+#include "heatsink/backend/server/loan.h"
 #include "heatsink/base/time.h"
 #include "heatsink/hot/hot_cache.h"
 #include "heatsink/proxy/client/client.h"
@@ -81,7 +81,7 @@ class Tracking final : public Feature, private backend::Listener {
   const Clients& clients_;
   hot::HotCache& cache_;
   std::optional<Options> options_;
-  std::vector<backend::Lease> inboxes_;
+  std::vector<backend::Loan> inboxes_;
   bool marked_ = false;
   bool link_lost_ = false;
   bool redirect_broken_ = false;

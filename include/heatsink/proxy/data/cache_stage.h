@@ -43,12 +43,14 @@ class CacheStage {
   void wait(Request& request);
   bool carry_out(Request& request, Caller& caller);
   void finish_hit(Request& request);
+  void renew(const hot::Access& access, hot::HotCommand& command, bool is_observed);
   bool pass_bundle(Request& request);
   void note_hot(const hot::Decision& decision, const hot::Access& access, Caller& caller);
 
   // In cache_stage_mget.cc.
   bool may_go_key_by_key(const hot::Access& access) const;
   bool pass_key_by_key(Request& request);
+  PoolVector<uint32_t> choose_keys_apart(Request& request, const PoolVector<uint32_t>& hot_keys);
   void split(Request& whole, std::span<const uint32_t> hot_keys);
 
   Requests& requests_;

@@ -1,9 +1,9 @@
 // Can it ride on another request?
 //
 // - A request that rides gets the other's reply, and goes no further.
-// - It rides on a fill only if the cache says so. Otherwise it rides only on a request that has
-// *yet
-//   to be sent*, so no client can tell that its read wasn't its own.
+// - It rides on a fill only if the cache says so, and goes by itself after all if the fill's keys
+//   had expired. Otherwise it rides only on a request that has *yet to be sent*, so no client can
+//   tell that its read wasn't its own.
 // - Each command and lane has a *series* of such shared requests, its *rounds*, with one out at a
 //   time. Reads that come meanwhile gather for the next, which goes on at the end of a turn.
 // - A read joins a series only if its client awaits nothing else.
@@ -56,6 +56,7 @@ class CombineStage {
   };
 
   bool try_to_ride(Request& request);
+  void ride_on_fill(Request& request);
   bool share(Request& request);
   bool merge(Request& request);
   Series* find(uint64_t id);
@@ -64,7 +65,7 @@ class CombineStage {
   static Request* unsent_round(const Series& series);
   void make_due(Series& series);
   void send(Series& series);
-  void send_alone(Mget& mget);
+  void send_alone(Request& request);
   void end_round(Series& series, const resp::Reply& reply);
 
   Requests& requests_;

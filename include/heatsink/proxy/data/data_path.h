@@ -1,6 +1,6 @@
 // The path of every request that reads or writes data:
 //
-//   Client -> Order -> Cache -> Combine -> Admit -> Upstream -> Backends -> Topology -> Connection
+//   Client -> Order -> Cache -> Combine -> Announce -> Admit -> Upstream -> Backends -> Connection
 //     ^                  | hit                                                              |
 //     +--- ReplyQueue <--+-------------------- Requests::finish <---------------------------+
 //
@@ -10,6 +10,7 @@
 #pragma once
 
 #include "heatsink/proxy/data/admit_stage.h"
+#include "heatsink/proxy/data/announce_stage.h"
 #include "heatsink/proxy/data/cache_stage.h"
 #include "heatsink/proxy/data/combine_stage.h"
 #include "heatsink/proxy/data/order_stage.h"
@@ -54,9 +55,10 @@ class DataPath {
                                       ? topology.shards().front()
                                       : topology.shard_of(call.key(0), request.db);
     const bool is_quick = !SlowLog::may_be_slow(call);
-    if (access.via != hot::Via::kShared || !admit_.pass_usual(request, call, !is_quick, shard.id()))
-        [[unlikely]]
-      return run(Stage::kAdmit, request);
+    if (access.via != hot::Via::kShared ||
+        !announce_.pass_usual(request, call.spec(), shard.id()) ||
+        !admit_.pass_usual(request, call, !is_quick, shard.id())) [[unlikely]]
+      return run(Stage::kAnnounce, request);
     is_quick ? upstream_.send_quick(request, call, shard) : upstream_.send_slow(request, shard);
   }
   // The same for a transaction, whose calls hold so many `bytes`.
@@ -74,6 +76,7 @@ class DataPath {
   // For reports, upkeep and invalidations.
   Requests& requests() { return requests_; }
   hot::HotCache& cache() { return requests_.cache; }
+  Leases& leases() { return requests_.leases; }
   hot::LoadTable& loads() { return requests_.meter.loads(); }
   size_t waiting_for(routing::ShardId shard) { return scheduler_.waiting(shard); }
 
@@ -89,6 +92,7 @@ class DataPath {
   OrderStage order_;
   CacheStage cache_;
   CombineStage combine_;
+  AnnounceStage announce_;
   AdmitStage admit_;
   UpstreamStage upstream_{requests_};
   hot::Ticket last_break_ = 0;

@@ -28,7 +28,7 @@ class UpstreamStage {
     if (!has_real_servers_ || !call.spec().goes_as_it_is()) [[unlikely]]
       return send_usual(request);
     request.enter(Stage::kUpstream);
-    if (call.spec().changes_keys()) announce_write(request, call, {});
+    if (call.spec().changes_keys()) begin_write(request, call, {});
     routing::Topology::send_as_it_is(shard, call, request.access.lane,
                                      backend::Completion(request));
   }
@@ -36,17 +36,17 @@ class UpstreamStage {
 
  private:
   void send_usual(Request& request);
-  void announce_write(Request& request, const command::Call& call, routing::Detour detour) {
+  void begin_write(Request& request, const command::Call& call, routing::Detour detour) {
     Trail& trail = request.caller->trail;
     trail.last_write = request.access.ticket;
     if (std::exchange(trail.restarts_writes, false)) trail.first_write = trail.last_write;
-    if (call.key_count() != 1 || detour.batch != nullptr || call.spec().may_change_any_key() ||
-        call.spec().has(command::kRunsCode)) [[unlikely]]
-      return announce_unusual_write(request, call, detour);
+    if (call.key_count() != 1 || detour.batch != nullptr || !call.spec().writes_only_its_keys())
+        [[unlikely]]
+      return begin_unusual_write(request, call, detour);
     requests_.cache.begin_write(request.access, request.access.key_hash, requests_.clock.now());
     request.writes_its_key = true;
   }
-  void announce_unusual_write(Request& request, const command::Call& call, routing::Detour detour);
+  void begin_unusual_write(Request& request, const command::Call& call, routing::Detour detour);
   void send_unusual(Request& request);
   void tell_cache(Request& request, routing::Detour detour);
 

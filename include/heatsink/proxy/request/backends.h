@@ -27,7 +27,7 @@ class Backends {
                        routing::ShardId preferred, backend::Completion done);
 
   // Has Redis report changes to the key from the ask_lifetime() that follows at once. Returns false
-  // if such reports are due but can't be had just now.
+  // if such reports can't be had.
   virtual bool track(std::string_view key, const resp::Lane& lane);
   // Gives what PTTL says.
   virtual void ask_lifetime(std::string_view key, const resp::Lane& lane, backend::Completion done);
@@ -43,6 +43,11 @@ class Backends {
   virtual void catch_up(routing::ShardId shard, backend::Completion done) {
     primary(shard).changes().catch_up(std::move(done));
   }
+  // See ChangeFeed::has_lasting_fields(). The shard must report changes.
+  virtual bool has_lasting_fields(routing::ShardId shard, std::string_view key, int db) {
+    return primary(shard).changes().has_lasting_fields(key, db);
+  }
+  virtual backend::Inbox& inbox(routing::ShardId shard) { return primary(shard).changes(); }
   virtual bool redirects() const { return topology.traits().redirects; }
   virtual bool can_be_overtaken(const command::Call& call) const {
     return topology.can_be_overtaken(call);

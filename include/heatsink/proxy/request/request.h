@@ -14,6 +14,7 @@
 #include "heatsink/proxy/request/bundle.h"
 #include "heatsink/proxy/request/caller.h"
 #include "heatsink/proxy/request/fill.h"
+#include "heatsink/proxy/request/leases.h"
 #include "heatsink/proxy/request/meter.h"
 #include "heatsink/resp/owned_request.h"
 
@@ -22,7 +23,7 @@ namespace heatsink::proxy {
 class Requests;
 class Run;
 
-enum class Stage : uint8_t { kOrder, kCache, kCombine, kAdmit, kUpstream };
+enum class Stage : uint8_t { kOrder, kCache, kCombine, kAnnounce, kAdmit, kUpstream };
 
 class Request final : public PendingReply {
  public:
@@ -50,7 +51,9 @@ class Request final : public PendingReply {
     std::unique_ptr<Bundle> bundle;
     std::shared_ptr<Fill> fill;
     std::optional<routing::ShardId> replica;
-    hot::WrittenKeys written;                 // Unless it writes just one key.
+    hot::WrittenKeys written;  // These two, unless it is a simple write.
+    PoolVector<routing::Place> places;
+    std::unique_ptr<Leases::Claim> claim;
     PoolVector<uint32_t> hot_keys;            // Their positions in an MGET that is to stay whole.
     backend::CompletionQueue riders;          // They get its reply too.
     std::optional<backend::Completion> then;  // Gets the reply, if it has no place in a ReplyQueue.
@@ -112,7 +115,7 @@ class Request final : public PendingReply {
     more().seen = std::move(whole.more().seen);
   }
 
-  // These seven may be used only until it is sent, or rides on another request.
+  // These eight may be used only until it is sent, or rides on another request.
   const command::Call& call() const { return access.call; }
   std::span<const command::Call> calls() const {
     return bundle() != nullptr ? std::span(std::as_const(bundle()->calls)) : std::span(&call(), 1);
@@ -124,6 +127,11 @@ class Request final : public PendingReply {
   }
   routing::Links* links() const { return caller != nullptr ? caller->links() : nullptr; }
 
+  // It writes the key of `access.key_hash`, at `place`, and no other.
+  bool is_simple_write() const {
+    return bundle() == nullptr && call().key_count() == 1 && spec.changes_keys() &&
+           spec.writes_only_its_keys();
+  }
   // The track that can carry all its calls.
   resp::Track need() const {
     resp::Track all = resp::Track::kAside;
@@ -147,6 +155,7 @@ class Request final : public PendingReply {
   // Shared, so that whoever goes on using the call after the request may have ended can hold it.
   std::shared_ptr<Extras> extras;
   std::optional<Departure> departure;  // If the slow log follows it.
+  routing::Place place;                // Of a simple write.
   int db;
   // Of its lane, which it may outlast.
   resp::Track track;

@@ -13,7 +13,7 @@ constexpr std::string_view kThrottled =
 class Requests {
  public:
   Requests(const config::Config& settings, Backends& servers, TurnClock& turn_clock,
-           report::ProxyCounters& totals, uint64_t seed);
+           std::function<void(Time)> ring_at, report::ProxyCounters& totals, uint64_t seed);
 
   hot::Ticket take_ticket() { return ++ticket_; }
   hot::Access access_of(const Caller& caller, const command::Call& call, uint64_t key_hash) {
@@ -48,11 +48,16 @@ class Requests {
   // `call` is the one that is over its limit.
   void throttle(Request& request, const command::Call& call);
 
+  // For a request that is yet to be sent. Any holder of a key that it writes is given notice.
+  void claim_keys(Request& request);
+
   // The cache hears that a write is over before any client does.
   void finish(Request& request, const resp::Reply& reply) {
     assert(!request.is_waiting());
     if (request.extras || request.hot_command != 0 || request.departure ||
-        SlowLog::is_large(reply) || cache.may_have_turned_hot(request.access.ticket)) [[unlikely]]
+        SlowLog::is_large(reply) || cache.may_have_turned_hot(request.access.ticket) ||
+        (request.writes_its_key && !leases.is_clear(request.place, request.access.key_hash)))
+        [[unlikely]]
       return finish_unusual(request, reply);
     note_answered(request, reply);
     request.PendingReply::complete(reply);
@@ -69,6 +74,7 @@ class Requests {
   hot::HotCache cache;
   SlowLog slow_log;
   Meter meter;
+  Leases leases;
 
  private:
   void note_answered(Request& request, const resp::Reply& reply) {
@@ -76,6 +82,7 @@ class Requests {
     if (request.run != nullptr) request.run->on_reply(reply.bytes.size(), reply.unanswered);
   }
   void finish_unusual(Request& request, const resp::Reply& received);
+  void acknowledge(Request& request, const resp::Reply& reply, const resp::Reply& received);
   void show_cache(const Request& request, const resp::Reply& reply);
   void count_reply(const Request& request, const resp::Reply& reply);
   void count_observed(const Request& request, const Observation& seen, const resp::Reply& reply);

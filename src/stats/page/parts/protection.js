@@ -11,7 +11,12 @@ const cap = (item) => ({limit_qps: Math.max(1, Math.round(item.qps * (item.redis
 const STATES = {
   cached: {tone: "good", why: "Answered from memory. Redis sees only the renewals.", advice: "Nothing."},
   shared: {tone: "good", advice: "Nothing.",
-    why: "Linearizable: no reply is stored, and reads that arrive together share one request to Redis."},
+    why: "It is linearizable, or comes in an MGET with cold keys. So reads that arrive together share one request to Redis."},
+  unconfirmed: {label: "shared for now", tone: "plain",
+    why: "heatsink can't be sure to hear of every change in time, so reads that arrive together share one request. Its shard may " +
+      "refuse tracking or leases, other instances may write it all the time, or it may be a hash whose fields expire.",
+    advice: "If its shard is marked below, mend that. If a value that is expire_ms old will do, this rule keeps it cached.",
+    settings: () => ({consistency: "eventual"})},
   stale: {tone: "warn", why: "Its shard doesn't answer, so clients get the last reply, as stale_ms allows.",
     advice: "Bring the shard back before stale_ms runs out."},
   failing: {tone: "bad", why: "Its shard can't serve it, so its requests get errors.",

@@ -11,6 +11,8 @@ const stateTag = (state) => tag(state, TONES[state] ?? "warn");
 // It is called down only after timeout_ms.
 export const isSilent = (backend) => backend.state === "up" && backend.silent_ms >= 1000;
 
+const whyNotCached = (backend) => (backend.tracking_error ? `it refuses CLIENT TRACKING: ${backend.tracking_error}` : backend.lease_error);
+
 function troubleOf(backend) {
   if (backend.state === "down") return 3;
   if (backend.state === "probing" || isSilent(backend)) return 2;
@@ -39,7 +41,9 @@ export function showShards({stats: {backends}}, items) {
       line([element("strong", {}, backend.name), stateTag(isSilent(backend) ? "silent" : backend.state),
         backend.address !== backend.name && element("span", "quiet", ` ${backend.address}`)], backend.state !== "down" && rate(backend.qps)),
       backend.state === "down" ? element("div", "bad", backend.last_error) : meter(backend.qps / top),
-      quiet(item && backend.state !== "down" && `${percent(item.busy_percent)} of its time goes to ${item.name}`,
+      backend.state !== "down" && whyNotCached(backend) && element("div", "warn", `Hot reads are shared, not cached: ${whyNotCached(backend)}`),
+      quiet(backend.instances > 1 && plural(backend.instances, "instance"),
+        item && backend.state !== "down" && `${percent(item.busy_percent)} of its time goes to ${item.name}`,
         backend.slow_lane_waiting > 0 && `${count(backend.slow_lane_waiting)} waiting in the slow lane`),
       backend.replicas?.map(replicaLine));
   };

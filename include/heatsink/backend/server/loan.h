@@ -10,19 +10,19 @@
 namespace heatsink::backend {
 
 // One client's use of a private connection. Unless it is given back, the connection ends with the
-// lease, after what was sent on it has been delivered.
-class Lease {
+// loan, after what was sent on it has been delivered.
+class Loan {
  public:
-  Lease(Server& server, const resp::Lane& lane, Listener& listener)
+  Loan(Server& server, const resp::Lane& lane, Listener& listener)
       : server_(&server), connection_(&server.lend(lane)) {
     connection_->set_listener(&listener);
   }
-  Lease(Lease&& other) noexcept
+  Loan(Loan&& other) noexcept
       : server_(other.server_),
         connection_(std::exchange(other.connection_, nullptr)),
         spoiled_(other.spoiled_) {}
-  Lease& operator=(Lease&&) = delete;
-  ~Lease() {
+  Loan& operator=(Loan&&) = delete;
+  ~Loan() {
     spoil();
     if (connection_ != nullptr) give_back();
   }

@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-namespace heatsink::hot {
+namespace heatsink {
 
 #ifdef HEATSINK_SWITCHABLE_GUARDS
 // The simulation defines this.
@@ -14,4 +14,4 @@ bool guard_is_on(std::string_view guard);
 constexpr bool guard_is_on(std::string_view /*guard*/) { return true; }
 #endif
 
-}  // namespace heatsink::hot
+}  // namespace heatsink

@@ -1,0 +1,47 @@
+// What instances tell each other through a server. docs/leases.md has the format.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "heatsink/base/pool.h"
+
+namespace heatsink::lease {
+
+// Names an instance at one server, for as long as its connection there lasts.
+using Member = uint64_t;
+using KeyHashes = PoolVector<uint64_t>;
+
+constexpr size_t kMostKeysInAMessage = 4096;
+
+struct Message {
+  enum class Type : char {
+    kJoin = 'J',     // The sender is new, and knows of no lease. So all leases end.
+    kLease = 'L',    // The sender wants to cache these keys.
+    kRelease = 'R',  // It no longer caches these keys,
+    kQuit = 'Q',     // or any.
+    kWrite = 'W',    // The sender is about to write these keys,
+    kDone = 'D',     // and now those writes have been answered.
+    kEvict = 'E',    // The member that `number` names has been silent, so its leases end.
+    // These two are sent to one member, and repeat the number of what they answer.
+    kLeaseHeard = 'l',
+    kWriteHeard = 'w',
+  };
+
+  bool is_answer() const { return type == Type::kLeaseHeard || type == Type::kWriteHeard; }
+  bool operator==(const Message&) const = default;
+
+  Type type;
+  uint64_t number = 0;
+  KeyHashes keys = {};
+  Member from = 0;
+};
+
+// It names at most kMostKeysInAMessage keys.
+std::string encode(const Message& message);
+// Nothing if it is malformed or too large.
+std::optional<Message> decode(std::string_view bytes);
+
+}  // namespace heatsink::lease

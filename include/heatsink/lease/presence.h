@@ -1,0 +1,159 @@
+// An instance's presence at one server: who else is there, and how to reach them.
+//
+// - Every instance subscribes to one plain channel, so that a heartbeat can count them. Messages go
+//   on a shard channel, which no pattern matches and no cluster relays. If the two counts differ,
+//   some instance can't hear the others, and no one may hold a lease.
+// - A newcomer that finds company says so, which ends all leases. It has *standing*, the right to
+//   acknowledge writes, once all the others must have heard that, and then during its term.
+// - Whenever a message may have been lost, it closes the connection and arrives anew.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "heatsink/backend/server/inbox.h"
+#include "heatsink/base/guard.h"
+#include "heatsink/base/hash.h"
+#include "heatsink/lease/message.h"
+#include "heatsink/lease/timing.h"
+
+namespace heatsink::lease {
+
+// What the parts of a Circle need from the instance that they are in.
+struct Host {
+  TurnClock& clock;
+  KeyHasher hasher;  // All hashes here are its own. Only the encoded messages hold common ones.
+  // Asks for a call of Circle::on_alarm() at that time or, if it has come, later in this turn.
+  std::function<void(Time)> ring_at;
+  // Ends the key's cached replies and disowns its fills. With no key, it does so for all.
+  std::function<void(std::optional<uint64_t>)> drop_replies;
+  // Whether a write to the key has been let go, or is waiting to be, and is yet to be answered.
+  std::function<bool(uint64_t)> is_being_written;
+  // Another instance has begun, or has ceased, to have a lease on the key at one server.
+  std::function<void(uint64_t, bool)> on_leased;
+  std::function<void()> on_progress;  // A write that waits may be free to go on.
+  std::function<void()> on_overflow;
+  // Between the heartbeats at a server that isn't in use. With none, it sends none, and leaves the
+  // server alone until it is used.
+  std::optional<Duration> idle_period = {};
+};
+
+class Presence final : private backend::Inbox::Guest {
+ public:
+  class Listener {
+   public:
+    // It hears its own messages too.
+    virtual void on_message(const Message& message) = 0;
+    virtual void on_heartbeat() = 0;
+    // It has lost the connection, and may miss messages from now on.
+    virtual void on_absent() = 0;
+
+   protected:
+    ~Listener() = default;
+  };
+  // In a cluster: gives a name that begins with the prefix, in a slot that the server owns, or
+  // nothing if it owns none.
+  using NameInOwnSlot = std::function<std::string(std::string_view prefix)>;
+
+  // `name_in_own_slot` is null unless the server is a cluster's.
+  Presence(Host& host, backend::Inbox& inbox, NameInOwnSlot name_in_own_slot, Listener& listener);
+  Presence(const Presence&) = delete;
+  Presence& operator=(const Presence&) = delete;
+  ~Presence() { inbox_.guest = nullptr; }
+
+  void on_alarm();
+  // This keeps the heartbeats frequent for a while, so that a short delay does not end the term.
+  void note_use() {
+    if (!std::exchange(is_used_, true)) beat_within(kBusyPeriod);
+  }
+
+  void hurry();
+
+  // When the latest heartbeat that has been answered was sent. All that was said before is heard.
+  Time heard_until() const { return heard_until_; }
+  Time term_end() const { return heard_until_ + kTerm; }
+  // Whether no other instance can have standing, or can get it without being heard of first.
+  bool is_alone() const { return heard_until_ >= alone_from_; }
+  bool has_company() const { return present_ > 1; }
+  bool all_can_hear() const {
+    return !channel_.empty() &&
+           (listening_ == present_ || !guard_is_on("no lease unless all can hear"));
+  }
+  bool has_standing(Time now) const { return now < standing_until_; }
+  // Whether a write had better wait for news of leases, which is on its way.
+  bool is_catching_up(Time now) const;
+  // Whether the server has owed it a reply for more than a term. Time in which this process stood
+  // still doesn't count, since the reply may be there.
+  bool is_silent() const { return silent_checks_ >= 3; }
+
+  // `done` is told how many members the server has passed it to.
+  void publish(Message message, std::function<void(size_t)> done = {});
+  void answer(const Message& message, Message::Type type);
+  // A lease has gone unrecorded, so it has no standing until that must have ended.
+  void lose_standing();
+
+  Member id() const { return id_; }
+  // 0 until it has arrived.
+  size_t instances() const { return heard_until_ >= settled_from_ ? present_ : 0; }
+  // Why nothing can be cached, if that is for a lasting reason.
+  std::string trouble() const;
+  const backend::Inbox& inbox() const { return inbox_; }
+
+ private:
+  static constexpr Millis kBusyPeriod{50};
+
+  void on_message(std::string_view channel, std::string_view bytes) override;
+  void on_unsubscribed(std::string_view channel) override;
+  void on_closed(std::string_view refusal) override;
+
+  void ask(std::string_view request, auto on_reply);
+  Time next_beat() const;
+  void send(std::string_view channel, Message message, std::function<void(size_t)> done);
+  std::string channel_of(Member member) const;
+  void arrive();
+  void choose_channel();
+  void subscribe(const std::string& channel);
+  void beat_within(Duration period);
+  void beat();
+  void on_counted(size_t present);
+  void note_who_can_hear();
+  void greet();
+  void settle();
+  void on_error(std::string_view error);
+  void set_refusal(std::string_view error);
+  void plan(Time time);
+
+  Host& host_;
+  backend::Inbox& inbox_;
+  NameInOwnSlot name_in_own_slot_;
+  Listener& listener_;
+  // It is replaced when the connection ends, so that replies to the old one are ignored.
+  std::shared_ptr<bool> session_ = std::make_shared<bool>();
+  Member id_ = 0;
+  std::string channel_;          // Empty if it is on none.
+  std::string count_listening_;  // The request that counts those who are on it.
+  // Empty unless the server won't let it count the instances. It then neither caches nor waits.
+  std::string refusal_;
+  size_t present_ = 0;
+  size_t listening_ = 0;
+  bool is_subscribed_ = false;
+  bool must_greet_ = false;
+  bool is_failing_ = false;  // The last attempt to arrive, or the last heartbeat, got an error.
+  bool is_used_ = false;     // Since the last heartbeat.
+  bool is_asking_ = false;
+  int silent_checks_ = 0;
+  Time due_;  // Of its next request or, while it is asking, of its next check for silence.
+  Time beat_at_;
+  Time busy_until_;
+  Time heard_until_;
+  Time settled_from_ = Time::max();
+  Time standing_until_;
+  Time alone_from_ = Time::max();
+  Time choose_again_at_;
+  Time barred_until_;                  // The server has refused it the channel.
+  std::optional<Time> unheard_since_;  // Since when some instance has not been on the channel.
+  bool has_told_of_unheard_ = false;
+};
+
+}  // namespace heatsink::lease

@@ -1,0 +1,34 @@
+// Must other instances hear of it first?
+//
+// - Only a write waits here: for the holders of its keys, or for news of who they are.
+// - A write that passes knows the places that it goes to.
+#pragma once
+
+#include "heatsink/proxy/request/requests.h"
+
+namespace heatsink::proxy {
+
+class AnnounceStage {
+ public:
+  AnnounceStage(Requests& requests, Next next) : requests_(requests), next_(std::move(next)) {}
+
+  bool pass(Request& request) {
+    request.enter(Stage::kAnnounce);
+    return (!request.spec.changes_keys() && request.bundle() == nullptr) || pass_write(request);
+  }
+  // The same, for a call that names one key, on that shard. If this returns false, call pass().
+  bool pass_usual(Request& request, const command::Spec& spec, routing::ShardId shard) {
+    return !spec.changes_keys() ||
+           (spec.writes_only_its_keys() &&
+            requests_.leases.is_clear(request.place = shard, request.access.key_hash));
+  }
+
+ private:
+  bool pass_write(Request& request);
+  bool find_places(Request& request);
+
+  Requests& requests_;
+  Next next_;
+};
+
+}  // namespace heatsink::proxy

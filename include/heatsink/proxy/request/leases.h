@@ -1,0 +1,120 @@
+// This instance's dealings with the others, at all its servers. See lease/circle.h.
+//
+// - A write is sent once the holders of its keys have dropped their replies.
+// - It is acknowledged once this instance has standing where it ran, and every holder that it has
+//   heard of by then has had notice. Failing that, its reply is held until Redis's own
+//   invalidation must have reached them all.
+// - A write that needs neither wait costs one is_clear() before it, and one after.
+#pragma once
+
+#include <map>
+
+#include "heatsink/hot/hot_cache.h"
+#include "heatsink/lease/circle.h"
+#include "heatsink/proxy/request/backends.h"
+
+namespace heatsink::proxy {
+
+class Leases {
+ public:
+  // A write's keys count as being written while this lasts, though the write isn't in flight.
+  struct Claim : Pooled {
+    Claim(Leases& all, hot::WrittenKeys its_keys, PoolVector<routing::Place> its_places);
+    Claim(const Claim&) = delete;
+    Claim& operator=(const Claim&) = delete;
+    ~Claim();
+
+    const lease::KeyHashes* keys() const {
+      return written.writes_to_all > 0 ? nullptr : &written.hashes;
+    }
+
+    Leases& leases;
+    hot::WrittenKeys written;
+    PoolVector<routing::Place> places;
+  };
+  enum class Step : uint8_t { kSend, kAcknowledge };
+
+  // `ring_at` asks for a call of on_alarm().
+  Leases(hot::HotCache& cache, Backends& backends, TurnClock& clock,
+         std::function<void(Time)> ring_at, report::ProxyCounters& counters);
+  Leases(const Leases&) = delete;
+  Leases& operator=(const Leases&) = delete;
+  ~Leases();
+
+  // Call it whenever the servers or the settings have changed. Until then it acts as if alone.
+  // It is `eager` if it may connect to servers that no client has needed yet.
+  void follow_servers(bool eager);
+  void on_keys_moved() { in_doubt_until_ = host_.clock.now() + lease::kHeardByAll; }
+  // Gives up its leases, so that no other instance waits for this one after it has gone.
+  void retire();
+  void on_alarm();
+
+  bool is_clear(routing::Place place, uint64_t key_hash) {
+    return has_standing(place) && (leased_.empty() || !leased_.contains(key_hash));
+  }
+  bool is_clear(std::span<const routing::Place> places) {
+    return leased_.empty() &&
+           std::ranges::all_of(places, [this](routing::Place at) { return has_standing(at); });
+  }
+  bool may_take(Step step, const Claim& claim);
+  // Calls `then` once the step may be taken or, for a reply, has been waited for long enough.
+  uint64_t wait(Step step, const Claim& claim, std::function<void()> then);
+  void cancel(uint64_t wait) { waits_.erase(wait); }
+
+  void read_status(routing::ShardId shard, report::BackendStatus& status) const;
+
+ private:
+  struct Seat {
+    routing::ShardId shard;
+    std::unique_ptr<lease::Circle> circle;
+  };
+  struct Wait {
+    Step step;
+    const Claim& claim;
+    Time until;
+    std::function<void()> then;
+  };
+  using Counts = std::unordered_map<uint64_t, uint32_t, std::hash<uint64_t>, std::equal_to<>,
+                                    PoolAllocator<std::pair<const uint64_t, uint32_t>>>;
+
+  lease::Circle* circle_at(routing::ShardId shard) const {
+    const size_t position = topology_.position_of(shard);
+    return position < seats_.size() && seats_[position].shard == shard
+               ? seats_[position].circle.get()
+               : nullptr;
+  }
+  bool has_standing(routing::Place place) {
+    const routing::ShardId* shard = std::get_if<routing::ShardId>(&place);
+    return shard != nullptr ? has_standing(circle_at(*shard)) : has_standing_in_cluster(place);
+  }
+  bool has_standing(lease::Circle* circle) {
+    if (circle == nullptr) [[unlikely]]
+      return seats_.empty();
+    circle->presence.note_use();
+    return circle->presence.has_standing(host_.clock.now());
+  }
+  bool has_standing_in_cluster(routing::Place place);
+  lease::Circle* circle_of(routing::Place place) const;
+  bool is_leased(const Claim& claim) const;
+  hot::Term term_for(const hot::HotCommand& command, Time to_be_heard);
+  void ring_at(Time time);
+  void resume();
+
+  hot::HotCache& cache_;
+  Backends& backends_;
+  const routing::Topology& topology_ = backends_.topology;
+  report::ProxyCounters& counters_;
+  std::function<void(Time)> ring_at_;
+  lease::Host host_;
+  Counts leased_;  // By others, at so many servers.
+  Counts claimed_;
+  uint32_t claims_to_all_ = 0;
+  std::vector<Seat> seats_;  // In the order of the shards.
+  std::map<uint64_t, Wait> waits_;
+  uint64_t waits_begun_ = 0;
+  Time alarm_at_ = Time::max();
+  Time in_doubt_until_;
+  uint64_t redirects_seen_ = 0;
+};
+
+}  // namespace heatsink::proxy
