@@ -11,6 +11,7 @@ namespace heatsink::lease {
 namespace {
 
 constexpr Millis kShortestPeriod{5};
+constexpr Millis kIdlePeriodForEachMember{10};
 constexpr Seconds kBusyAfterUse{3};
 constexpr Millis kRetryAfterError{100};
 constexpr Seconds kRetryAfterRefusal{5};
@@ -177,7 +178,11 @@ void Presence::on_counted(size_t present) {
 }
 
 Time Presence::next_beat() const {
-  Time next = host_.idle_period ? heard_until_ + *host_.idle_period : Time::max();
+  // Many idle instances would cost the server too much if each kept its term.
+  const Duration for_all = kIdlePeriodForEachMember * present_;
+  Time next = Time::max();
+  if (host_.idle_period)
+    next = heard_until_ + std::clamp<Duration>(for_all, *host_.idle_period, kLongestIdlePeriod);
   if (is_used_ || heard_until_ < busy_until_) next = heard_until_ + kBusyPeriod;
   for (const Time awaited : {settled_from_, alone_from_}) {
     if (awaited > heard_until_) next = std::min(next, awaited);
@@ -225,12 +230,13 @@ void Presence::lose_standing() {
   must_greet_ = true;
   settled_from_ = Time::max();
   standing_until_ = Time();
+  host_.on_progress();
 }
 
 bool Presence::is_catching_up(Time now) const {
   if (is_failing_ || is_silent() || !refusal_.empty()) return false;
   // After a long stall, holders have stopped waiting for it to hear of their leases.
-  return heard_until_ < settled_from_ || now > heard_until_ + kPatience / 2;
+  return heard_until_ < settled_from_ || now > heard_until_ + 2 * kLongestIdlePeriod;
 }
 
 void Presence::on_error(std::string_view error) {

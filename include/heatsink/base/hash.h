@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <string_view>
 
@@ -19,18 +20,19 @@ constexpr uint64_t scramble(uint64_t value) {
 // own seed, so processes name a key to each other by its *common* hash.
 class KeyHasher {
  public:
-  explicit KeyHasher(uint64_t seed) : seed_(seed) {}
-
-  uint64_t of(std::string_view key) const { return from_common(hash_bytes(key, 0)); }
-  uint64_t from_common(uint64_t hash) const { return scramble(hash ^ seed_); }
-  // It undoes scramble().
-  uint64_t to_common(uint64_t hash) const {
-    hash = (hash ^ (hash >> 29) ^ (hash >> 58)) * 0xf1de83e19937733d;
-    return hash ^ (hash >> 32) ^ seed_;
+  explicit KeyHasher(uint64_t seed) : factor_(scramble(seed) | 1), inverse_(factor_) {
+    // Newton's method: each step doubles the bits that are right.
+    for (int step = 0; step < 5; ++step) inverse_ *= 2 - factor_ * inverse_;
   }
 
+  uint64_t of(std::string_view key) const { return from_common(hash_bytes(key, 0)); }
+  // Tables use the lowest bits, and a product's highest depend most on the secret factor.
+  uint64_t from_common(uint64_t hash) const { return std::rotl(hash * factor_, 20); }
+  uint64_t to_common(uint64_t hash) const { return std::rotr(hash, 20) * inverse_; }
+
  private:
-  uint64_t seed_;
+  uint64_t factor_;
+  uint64_t inverse_;
 };
 
 }  // namespace heatsink

@@ -61,8 +61,8 @@ class HotCache {
   // Without one, every command has a term without end.
   void set_term_source(HkcMap::TermSource source) { hkc_map_.set_term_source(std::move(source)); }
 
-  KeyHasher hasher() const { return KeyHasher(seed_); }
-  uint64_t hash_key(std::string_view key) const { return hasher().of(key); }
+  const KeyHasher& hasher() const { return hasher_; }
+  uint64_t hash_key(std::string_view key) const { return hasher_.of(key); }
   const Policies& policies() const { return policies_; }
 
   // Before look_up(), for a request that is observed: tells what it costs, and why its key is hot
@@ -191,6 +191,7 @@ class HotCache {
   CountedRate rate_of(const Candidate& candidate, Time now) const;
 
   uint64_t seed_;
+  KeyHasher hasher_{seed_};
   Locate locate_;
   GroupOf group_of_;
   Policies policies_;

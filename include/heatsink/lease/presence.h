@@ -32,10 +32,11 @@ struct Host {
   std::function<bool(uint64_t)> is_being_written;
   // Another instance has begun, or has ceased, to have a lease on the key at one server.
   std::function<void(uint64_t, bool)> on_leased;
-  std::function<void()> on_progress;  // A write that waits may be free to go on.
+  std::function<void()>
+      on_progress;  // Its standing may have changed, or a notice has been settled.
   std::function<void()> on_overflow;
-  // Between the heartbeats at a server that isn't in use. With none, it sends none, and leaves the
-  // server alone until it is used.
+  // Between the heartbeats at a server that isn't in use, if the instances are few. With none, it
+  // sends none, and leaves the server alone until it is used.
   std::optional<Duration> idle_period = {};
 };
 
@@ -80,7 +81,7 @@ class Presence final : private backend::Inbox::Guest {
     return !channel_.empty() &&
            (listening_ == present_ || !guard_is_on("no lease unless all can hear"));
   }
-  bool has_standing(Time now) const { return now < standing_until_; }
+  Time standing_until() const { return standing_until_; }
   // Whether a write had better wait for news of leases, which is on its way.
   bool is_catching_up(Time now) const;
   // Whether the server has owed it a reply for more than a term. Time in which this process stood

@@ -13,5 +13,7 @@ constexpr Millis kTerm{200};
 constexpr Millis kHeardByAll{225};
 // A holder waits so long for a writer that is silent, and then caches the key all the same.
 constexpr Millis kPatience{2000};
+// An instance that has heard nothing for twice this long takes itself to have been stalled.
+constexpr Millis kLongestIdlePeriod = kPatience / 4;
 
 }  // namespace heatsink::lease

@@ -53,9 +53,14 @@ Leases::Leases(hot::HotCache& cache, Backends& backends, TurnClock& clock,
                   return cache_.is_being_written(key) || claims_to_all_ > 0 ||
                          claimed_.contains(key);
                 },
-            .on_leased = [this](uint64_t key, bool begins) { count_key(leased_, key, begins); },
+            .on_leased =
+                [this](uint64_t key, bool begins) {
+                  count_key(leased_, key, begins);
+                  all_clear_until_ = Time();
+                },
             .on_progress =
                 [this] {
+                  all_clear_until_ = Time();
                   if (!waits_.empty()) this->ring_at(host_.clock.now());
                 },
             .on_overflow = [this] { ++counters_.overflows[report::Overflow::kLeases]; }} {}
@@ -69,8 +74,9 @@ Leases::~Leases() {
 void Leases::follow_servers(bool eager) {
   // With many shards, terms at idle ones would cost too much. A write then takes a heartbeat along.
   const Duration period = std::clamp<Duration>(Millis(10) * topology_.shards().size(),
-                                               lease::kTerm * 3 / 4, lease::kPatience / 4);
+                                               lease::kTerm * 3 / 4, lease::kLongestIdlePeriod);
   host_.idle_period = eager ? std::optional(period) : std::nullopt;
+  all_clear_until_ = Time();
   cache_.set_term_source(std::bind_front(&Leases::term_for, this));
   std::map<const backend::Inbox*, std::unique_ptr<lease::Circle>> known;
   for (Seat& seat : std::exchange(seats_, {}))
@@ -113,18 +119,51 @@ hot::Term Leases::term_for(const hot::HotCommand& command, Time to_be_heard) {
   return term;
 }
 
+lease::Circle* Leases::circle_at(routing::ShardId shard) const {
+  const size_t position = topology_.position_of(shard);
+  const bool is_seated = position < seats_.size() && seats_[position].shard == shard;
+  return is_seated ? seats_[position].circle.get() : nullptr;
+}
+
 lease::Circle* Leases::circle_of(routing::Place place) const {
   const routing::ShardId* shard = std::get_if<routing::ShardId>(&place);
   return circle_at(shard != nullptr ? *shard : topology_.shard_at(place).id());
 }
 
+bool Leases::has_standing(lease::Circle* circle) {
+  if (circle == nullptr) return seats_.empty();
+  circle->presence.note_use();
+  return host_.clock.now() < circle->presence.standing_until();
+}
+
 // While slots move, a write may run on another node than the one at which its key is leased.
-[[gnu::noinline]] bool Leases::has_standing_in_cluster(routing::Place place) {
-  const uint64_t redirects = topology_.redirects_followed();
-  if (std::exchange(redirects_seen_, redirects) != redirects) on_keys_moved();
+bool Leases::has_standing(routing::Place place) {
   if (host_.clock.now() >= in_doubt_until_) return has_standing(circle_of(place));
   return std::ranges::count_if(
              seats_, [this](const Seat& seat) { return !has_standing(seat.circle.get()); }) == 0;
+}
+
+void Leases::review() {
+  const uint64_t redirects = topology_.redirects_followed();
+  if (std::exchange(redirects_seen_, redirects) != redirects) on_keys_moved();
+  const Time now = host_.clock.now();
+  if (!leased_.empty() || now < review_at_) return;
+  review_at_ = now + Millis(1);  // It takes time for each shard.
+  all_clear_until_ = Time::max();
+  for (const Seat& seat : seats_)
+    all_clear_until_ = std::min(all_clear_until_, seat.circle->presence.standing_until());
+}
+
+[[gnu::noinline]] bool Leases::is_clear_after_all(routing::Place place, uint64_t key_hash) {
+  review();
+  return has_standing(place) && !leased_.contains(key_hash);
+}
+
+bool Leases::is_clear(std::span<const routing::Place> places) {
+  if (host_.clock.now() < all_clear_until_) return true;
+  review();
+  return leased_.empty() &&
+         std::ranges::all_of(places, [this](routing::Place at) { return has_standing(at); });
 }
 
 bool Leases::is_leased(const Claim& claim) const {

@@ -49,13 +49,11 @@ class Leases {
   void retire();
   void on_alarm();
 
-  bool is_clear(routing::Place place, uint64_t key_hash) {
-    return has_standing(place) && (leased_.empty() || !leased_.contains(key_hash));
+  // Whether a write to these keys, at these places, has nothing to wait for.
+  bool is_clear(const routing::Place& place, uint64_t key_hash) {
+    return host_.clock.now() < all_clear_until_ || is_clear_after_all(place, key_hash);
   }
-  bool is_clear(std::span<const routing::Place> places) {
-    return leased_.empty() &&
-           std::ranges::all_of(places, [this](routing::Place at) { return has_standing(at); });
-  }
+  bool is_clear(std::span<const routing::Place> places);
   bool may_take(Step step, const Claim& claim);
   // Calls `then` once the step may be taken or, for a reply, has been waited for long enough.
   uint64_t wait(Step step, const Claim& claim, std::function<void()> then);
@@ -77,23 +75,11 @@ class Leases {
   using Counts = std::unordered_map<uint64_t, uint32_t, std::hash<uint64_t>, std::equal_to<>,
                                     PoolAllocator<std::pair<const uint64_t, uint32_t>>>;
 
-  lease::Circle* circle_at(routing::ShardId shard) const {
-    const size_t position = topology_.position_of(shard);
-    return position < seats_.size() && seats_[position].shard == shard
-               ? seats_[position].circle.get()
-               : nullptr;
-  }
-  bool has_standing(routing::Place place) {
-    const routing::ShardId* shard = std::get_if<routing::ShardId>(&place);
-    return shard != nullptr ? has_standing(circle_at(*shard)) : has_standing_in_cluster(place);
-  }
-  bool has_standing(lease::Circle* circle) {
-    if (circle == nullptr) [[unlikely]]
-      return seats_.empty();
-    circle->presence.note_use();
-    return circle->presence.has_standing(host_.clock.now());
-  }
-  bool has_standing_in_cluster(routing::Place place);
+  bool is_clear_after_all(routing::Place place, uint64_t key_hash);
+  void review();
+  bool has_standing(routing::Place place);
+  bool has_standing(lease::Circle* circle);
+  lease::Circle* circle_at(routing::ShardId shard) const;
   lease::Circle* circle_of(routing::Place place) const;
   bool is_leased(const Claim& claim) const;
   hot::Term term_for(const hot::HotCommand& command, Time to_be_heard);
@@ -113,6 +99,9 @@ class Leases {
   std::map<uint64_t, Wait> waits_;
   uint64_t waits_begun_ = 0;
   Time alarm_at_ = Time::max();
+  // Until then it has standing everywhere, and no other instance has a lease.
+  Time all_clear_until_;
+  Time review_at_;
   Time in_doubt_until_;
   uint64_t redirects_seen_ = 0;
 };
