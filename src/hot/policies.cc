@@ -65,7 +65,8 @@ Policies::Policies(const config::Config& config)
           .expire = rule->expire_ms ? Millis(*rule->expire_ms) : default_.expire,
           .stale = Millis(rule->stale_ms.value_or(0)),
           .thresholds = thresholds_of(*rule, default_.thresholds),
-          .is_limited = rule->limit_qps.has_value()};
+          .is_limited = rule->limit_qps.has_value(),
+          .pace = rule->limit_qps ? Duration(Seconds(1)) / *rule->limit_qps : Duration()};
 }
 
 [[gnu::noinline]] Policy Policies::of(const command::Call& call, int db) const {
@@ -82,7 +83,8 @@ Policies::Policies(const config::Config& config)
                  std::min(strictest.expire, other.expire),
                  std::min(strictest.stale, other.stale),
                  each_of(strictest.thresholds, other.thresholds, std::ranges::max),
-                 strictest.is_limited || other.is_limited};
+                 strictest.is_limited || other.is_limited,
+                 std::max(strictest.pace, other.pace)};
   }
   return strictest;
 }

@@ -50,6 +50,8 @@ void OwnLeases::on_message(const Message& message) {
 
 void OwnLeases::on_write(const Message& notice) {
   const Time now = host_.clock.now();
+  // A distant holder slows its writers down, and they might then never reach that rate.
+  const Duration cost = std::max<Duration>(kCostOfAWrite, 4 * presence_.round_trip());
   bool is_awaited = false;
   KeyHashes given_up;
   for (const uint64_t key : notice.keys) {
@@ -60,7 +62,7 @@ void OwnLeases::on_write(const Message& notice) {
     if (guard_is_on("a notice ends replies")) host_.drop_replies(key);
     if (lease.writers.empty()) lease.written_since = now;
     if (std::ranges::count(lease.writers, notice.from) == 0) lease.writers.push_back(notice.from);
-    lease.paid_until = std::max(lease.paid_until, now) + kCostOfAWrite;
+    lease.paid_until = std::max(lease.paid_until, now) + cost;
     if (lease.paid_until <= now + kMostOwed && lease.writers.size() < kMostWriters) continue;
     lease = {.state = Lease::State::kResting, .paid_until = now + kRestAfterWrites};
     given_up.push_back(key);
@@ -111,7 +113,6 @@ void OwnLeases::announce() {
                     });
 }
 
-// The keys that this releases have no reply, or none with a term.
 // A writer may have died before it was done. If it is alive, it answers a new lease with a new
 // notice.
 void OwnLeases::sweep() {
@@ -124,6 +125,8 @@ void OwnLeases::sweep() {
     const bool is_stuck = !lease.writers.empty() && now - lease.written_since > kPatience;
     if (lease.state != Lease::State::kHeld || (!is_stuck && now - lease.asked_at < kUnusedFor))
       return false;
+    // A later lease would otherwise bring back a reply from before a SWAPDB.
+    if (!presence_.is_alone()) host_.drop_replies(key);
     released.push_back(key);
     return true;
   });

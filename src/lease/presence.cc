@@ -57,6 +57,7 @@ void Presence::on_alarm() {
   if (std::exchange(is_used_, false)) busy_until_ = now + kBusyAfterUse;
   if (!is_subscribed_ && !is_asking_ && !host_.idle_period && now >= busy_until_) {
     is_failing_ = false;
+    absent_since_.reset();
     return plan(Time::max());
   }
   host_.ring_at(due_ = now + kTerm / 2);
@@ -82,7 +83,7 @@ void Presence::ask(std::string_view request, auto on_reply) {
 }
 
 void Presence::arrive() {
-  id_ = host_.hasher.of(std::to_string(host_.clock.now().time_since_epoch().count()));
+  id_ = host_.hasher.of(std::to_string(++host_.arrivals));
   ask(resp::command({"SUBSCRIBE", kCounted}), [this](std::string_view reply) {
     if (resp::is_error(reply)) return on_error(reply);
     is_subscribed_ = must_greet_ = true;
@@ -158,6 +159,8 @@ void Presence::on_counted(size_t present) {
   const Time now = host_.clock.now();
   set_refusal("");
   heard_until_ = beat_at_;
+  round_trip_ += (std::min<Duration>(now - beat_at_, kTerm) - round_trip_) / 8;
+  absent_since_.reset();
   present_ = present;
   if (has_company() && guard_is_on("company is counted")) {
     if (is_alone()) host_.drop_replies(std::nullopt);
@@ -204,6 +207,9 @@ void Presence::note_who_can_hear() {
 
 std::string Presence::trouble() const {
   if (!refusal_.empty()) return "it won't let heatsink count the instances: " + refusal_;
+  if (absent_since_ && host_.clock.now() - *absent_since_ > kPatience)
+    return "heatsink can't count the instances, so it also holds each write's reply for 225 ms: " +
+           last_error_;
   if (!unheard_since_ || heard_until_ - *unheard_since_ < 2 * kChannelReview) return "";
   return concat({"not all of its ", std::to_string(present_),
                  " instances are on the channel for leases, which needs Redis 7 and the rights to "
@@ -239,7 +245,13 @@ bool Presence::is_catching_up(Time now) const {
   return heard_until_ < settled_from_ || now > heard_until_ + 2 * kLongestIdlePeriod;
 }
 
+void Presence::note_absence(std::string_view why) {
+  last_error_ = printable(why);
+  if (!absent_since_) absent_since_ = host_.clock.now();
+}
+
 void Presence::on_error(std::string_view error) {
+  note_absence(resp::is_error(error) ? resp::first_line(error) : "it is a replica");
   is_failing_ = true;
   const bool is_refused = resp::is_error(error) && backend::is_refusal(error);
   if (is_refused) set_refusal(resp::first_line(error));
@@ -304,7 +316,8 @@ void Presence::on_unsubscribed(std::string_view channel) {
   if (channel == channel_) inbox_.close();
 }
 
-void Presence::on_closed(std::string_view refusal) {
+void Presence::on_closed(std::string_view why, bool is_refusal) {
+  note_absence(why);
   const Time now = host_.clock.now();
   const bool was_working = heard_until_ >= settled_from_;
   if (is_alone()) host_.drop_replies(std::nullopt);
@@ -317,8 +330,8 @@ void Presence::on_closed(std::string_view refusal) {
   unheard_since_.reset();
   is_failing_ = !was_working;
   if (refusal_.empty()) lose_standing();
-  if (!refusal.empty()) set_refusal(refusal);
-  plan(now + (!refusal.empty() ? kRetryAfterRefusal : was_working ? Millis(0) : kRetryAfterError));
+  if (is_refusal) set_refusal(why);
+  plan(now + (is_refusal ? kRetryAfterRefusal : was_working ? Millis(0) : kRetryAfterError));
   listener_.on_absent();
   host_.on_progress();
 }

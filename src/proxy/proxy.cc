@@ -214,7 +214,7 @@ void Proxy::on_servers_changed(routing::Topology::Change change) {
 
 void Proxy::on_keys_moved(size_t group) {
   data_.cache().on_keys_moved(group);
-  data_.leases().on_keys_moved();
+  data_.leases().on_keys_moved(group);
   tell_of_moves_.trigger();
 }
 

@@ -74,6 +74,50 @@ def test_a_reader_whose_link_is_late_never_gets_the_old_value(keep, start, redis
         assert writer.call("INCR", "k") == count and reader.call("GET", "k") == b"%d" % count
 
 
+def test_a_pipeline_of_writes_to_leased_keys_is_announced_together(keep, redis, pair):
+    reader, writer = (keep(proxy.connect()) for proxy in pair)
+    reads = [("GET", f"k{number}") for number in range(60)]
+    wait_for(lambda: reader.pipeline(reads * 5) and pair[0].stats()["cache"]["bytes"] >= 60 * 32)
+    before = pair[1].stats()["lease_waits"]
+    writer.pipeline([("SET", key, 1) for _, key in reads])
+    assert reader.pipeline(reads) == [b"1"] * 60
+    assert pair[1].stats()["lease_waits"] - before < 20
+
+
+def test_a_pop_that_waits_for_a_holder_takes_nothing_once_its_client_has_left(keep, redis, pair):
+    holder, other = pair
+    cached(keep(holder.connect()), redis, "LLEN", "jobs")
+    redis.call("CLIENT", "PAUSE", 60_000, "WRITE")  # The notice can't go out.
+    with other.connect() as worker:
+        worker.send("BLPOP", "jobs", 0)
+    wait_for(lambda: other.stats()["clients"] == 0)
+    keep(redis.connect()).pipeline([("CLIENT", "UNPAUSE"), ("RPUSH", "jobs", "job")])
+    assert other.call("LLEN", "jobs") == 1
+
+
+def test_a_capped_key_is_not_throttled_while_it_waits_for_a_lease(keep, start, redis):
+    holder = start([redis], **EAGER, rules=[{"match": "k", "limit_qps": 50}])
+    reader = keep(holder.connect())
+    cached(reader, redis, "GET", "k")
+    with Workers(lambda: reader.pipeline([("GET", "k")] * 10)):
+        wait_met([holder, start([redis])])
+    cached(reader, redis, "GET", "k")
+    assert holder.stats()["throttled"] == 0
+
+
+def test_a_reply_does_not_come_back_with_a_new_lease(keep, redis, pair):
+    reader, writer = (keep(proxy.connect()) for proxy in pair)
+    writer.call("SET", "k", "old")
+    assert cached(reader, redis, "STRLEN", "k") == 3
+    before = redis.calls("spublish")
+    # This keeps the command hot, though it doesn't use the lease.
+    wait_for(lambda: reader.pipeline([("MULTI",), ("STRLEN", "k"), ("EXEC",)] * 5)
+             and redis.calls("spublish") > before, "the lease to be released")
+    writer.call("SWAPDB", 0, 1)
+    assert cached(reader, redis, "GET", "k") is None
+    assert reader.call("STRLEN", "k") == 0
+
+
 def test_a_write_to_a_key_that_no_one_caches_sends_no_message(keep, redis, pair):
     reader, writer = (keep(proxy.connect()) for proxy in pair)
     cached(reader, redis, "GET", "hot")

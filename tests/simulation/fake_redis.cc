@@ -113,6 +113,7 @@ void FakeRedis::ask_time(routing::ShardId shard, const resp::Lane& lane, routing
 // A fill's commands arrive together, so Redis runs them together.
 void FakeRedis::execute_one() {
   Connection& chosen = any_connection();
+  if (chosen.lane.track() == slow_track_ && dice_.chance(90)) return;
   expire_keys();
   while (!chosen.outbound.empty()) {
     const command::Spec* next = chosen.outbound.front().spec;
@@ -180,7 +181,8 @@ void FakeRedis::deliver_one(uint64_t step) {
     chosen.inbound.pop_front();
     more = message.spec == nullptr && dice_.chance(80);
     outcomes_[message.outcome].delivered_at = step;
-    slowest_reply_ = std::max(slowest_reply_, clock_.now() - message.sent);
+    if (message.spec != nullptr && message.spec->only_reads())
+      slowest_reply_ = std::max(slowest_reply_, clock_.now() - message.sent);
     std::move(message.done).answer({message.reply});
   }
 }

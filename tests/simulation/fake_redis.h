@@ -137,7 +137,9 @@ class FakeRedis final : public proxy::Backends {
   bool can_track_;
   int64_t cheap_micros_;   // What a command that isn't costly takes.
   size_t costly_percent_;  // Of the kinds of command.
-  int64_t micros_ = 0;     // What TIME says.
+  // In some runs, the connections of one track lag behind the others.
+  resp::Track slow_track_ = dice_.chance(25) ? resp::Track::kMixed : resp::Track::kAside;
+  int64_t micros_ = 0;  // What TIME says.
   bool feed_is_up_ = true;
   bool feed_seems_up_ = true;
   bool next_is_untracked_ = false;

@@ -63,7 +63,7 @@ struct Instances::Instance final : routing::Topology::Observer {
             config, links, clock, [this](Time time) { alarm = std::min(alarm, time); }, counters,
             dice.below(SIZE_MAX)) {
     data.leases().follow_servers(true);
-    while (clients.size() < 4) clients.emplace_back(clients.size() + 1, loop, counters);
+    while (clients.size() < 6) clients.emplace_back(clients.size() + 1, loop, counters);
   }
   Instance(const Instance&) = delete;
   Instance& operator=(const Instance&) = delete;
@@ -88,6 +88,7 @@ struct Instances::Instance final : routing::Topology::Observer {
   TurnClock clock;
   Time alarm = Time::max();
   Time frozen_until;
+  Time cut_at = Time::max();
   config::Config config;
   report::ProxyCounters counters;
   net::Loop loop;
@@ -99,7 +100,8 @@ struct Instances::Instance final : routing::Topology::Observer {
 
 Instances::Instances(uint64_t seed)
     : dice_(seed), is_mild_(seed % 2 == 0), writes_in_1000_(5 + dice_.below(60)) {
-  if (dice_.chance(30)) redis_.micros_per_command = 1500;
+  redis_.has_shard_channels = is_mild_ || dice_.chance(80);
+  redis_.micros_per_command = dice_.chance(30) ? 1500 : 1;
   for (size_t count = 2 + dice_.below(2); instances_.size() < count;)
     instances_.push_back(std::make_unique<Instance>(redis_, dice_));
 }
@@ -107,11 +109,16 @@ Instances::Instances(uint64_t seed)
 Instances::~Instances() = default;
 
 void Instances::run() {
+  int next_fault = 100;
   // The last steps bring no new request or fault.
   for (int step = 0; step < kSteps + 1500; ++step) {
     redis_.now += kStep;
     const bool is_ending = step >= kSteps;
-    if (!is_ending && dice_.below(100) == 0) disturb();
+    // Faults come in bursts, with time between them for leases to be taken.
+    if (!is_ending && step >= next_fault) {
+      disturb();
+      next_fault = step + static_cast<int>(dice_.below(dice_.chance(50) ? 40 : 400));
+    }
     if (!is_ending && dice_.below(200) == 0) redis_.write({true, true}, false);
     bool is_served = true;
     for (const auto& instance : instances_) {
@@ -126,11 +133,17 @@ void Instances::run() {
 // What an instance sends in one turn leaves in the next, so a freeze can hold it back. After a
 // freeze it may take requests, or find its timers due, before it has read what Redis has sent.
 void Instances::take_turn(Instance& instance, bool takes_requests) {
+  if (redis_.now >= instance.cut_at) {
+    instance.cut_at = Time::max();
+    instance.links.stall_inbox(Millis(300), true);
+    instance.links.cut_inbox();
+  }
   instance.links.run_requests();
   instance.clock = instance.clock_at(redis_.now);
   const auto serve = [&] {
-    Reader& client = dice_.any_of(instance.clients);
-    if (takes_requests && !client.asked) ask(instance, client);
+    for (Reader& client : instance.clients) {
+      if (takes_requests && !client.asked && dice_.chance(40)) ask(instance, client);
+    }
     while (instance.alarm <= instance.clock.now()) {
       instance.alarm = Time::max();
       instance.data.on_alarm();
@@ -149,11 +162,15 @@ void Instances::take_turn(Instance& instance, bool takes_requests) {
 }
 
 void Instances::ask(Instance& instance, Reader& client) {
-  std::string words =
-      dice_.any_of(dice_.below(1000) < writes_in_1000_ ? kWritesOfSeveral : kReadsOfSeveral);
+  // Two clients only write, so that writes still come while reads are stalled.
+  const bool writes = client.id() <= 2;
+  if (writes && dice_.below(1000) >= writes_in_1000_) return;
+  std::string words = dice_.any_of(writes ? kWritesOfSeveral : kReadsOfSeveral);
   // A key named twice or more makes an MGET that is seldom the same, and so goes key by key.
   for (size_t more = words == "MGET a b" ? dice_.below(9) : 0; more > 0; --more)
     words += dice_.chance(50) ? " a" : " b";
+  // Redis reports no SWAPDB, so only a notice can tell of it.
+  if (words == "FLUSHALL" && is_mild_ && dice_.chance(50)) words = "SWAPDB 0 1";
   if (words.ends_with('*')) words += std::to_string(dice_.below(SIZE_MAX));
   client.acknowledged = acknowledged_;
   client.seen = seen_;
@@ -195,7 +212,8 @@ void Instances::disturb() {
   const Millis time(dice_.below(is_mild_ || dice_.chance(80) ? 900 : 3500));
   const size_t roll = dice_.below(is_mild_ ? 3 : 8);
   if (roll == 0 && redis_.now >= victim->frozen_until) victim->frozen_until = redis_.now + time;
-  if (roll == 1) victim->links.stall_writes(time);
+  const resp::Track track = dice_.chance(60) ? resp::Track::kWrites : resp::Track::kReads;
+  if (roll == 1) victim->links.stall(track, time);
   if (roll == 2) {
     victim.reset();
     victim = std::make_unique<Instance>(redis_, dice_);
@@ -203,12 +221,17 @@ void Instances::disturb() {
     victim->links.may_use_shard_channels = dice_.chance(90);
   }
   if (roll == 3 || roll == 4) victim->links.stall_inbox(time, roll == 3);
-  if (roll == 5 || roll == 6) {
+  if (roll == 5) {
     victim->links.stall_inbox(time, true);
     victim->links.cut_inbox();
   }
-  if (roll == 7) redis_.publish(concat({kLeaseChannels, ":1:all"}), "nonsense");
+  if (roll >= 6) {
+    redis_.publish(concat({kLeaseChannels, ":1:all"}), "nonsense");
+    victim->cut_at = redis_.now + Millis(dice_.below(150));  // While leases are taken anew.
+  }
   // Trouble seldom comes alone.
+  if (roll == 2 && dice_.chance(50))
+    dice_.any_of(instances_)->links.stall(track, time + Millis(700));
   if (!is_mild_ && dice_.chance(50)) dice_.any_of(instances_)->links.stall_inbox(time / 4, true);
 }
 

@@ -54,7 +54,7 @@ std::optional<std::string> run(uint64_t count, uint64_t first) {
 int try_without_each_guard() {
   run(kUsualSeeds / 10, 0);
   std::set<std::string_view> guards = guards_of_one;
-  guards.merge(guards_of_several);
+  guards.insert(guards_of_several.begin(), guards_of_several.end());
 
   size_t missed = 0;
   for (const std::string_view guard : guards) {
@@ -63,7 +63,7 @@ int try_without_each_guard() {
     std::cout << "without \"" << guard << "\", " << violation.value_or("NO VIOLATION") << '\n';
     missed += violation ? 0 : 1;
   }
-  return missed == 0 && guards.size() >= 40 ? 0 : 1;
+  return missed == 0 && guards.size() >= 45 ? 0 : 1;
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ std::vector<std::string> words_in(std::string_view request) {
 
 }  // namespace
 
-int MeetingRedis::write(std::array<bool, kKeys> keys, bool through_heatsink) {
+int MeetingRedis::write(std::array<bool, kKeys> keys, bool through_heatsink, bool is_reported) {
   const auto number = static_cast<int>(values.size());
   values.push_back(values.back());
   promised.push_back(promised.back());
@@ -25,6 +25,7 @@ int MeetingRedis::write(std::array<bool, kKeys> keys, bool through_heatsink) {
     if (!keys[key]) continue;
     values.back()[key] = number;
     if (through_heatsink) promised.back()[key] = number;
+    if (!is_reported) continue;
     for (Links* links : instances) links->invalidate(key);
   }
   return number;
@@ -94,7 +95,7 @@ void Links::send(const command::Call& call, const resp::Lane& lane, routing::Det
     if (spec.changes_keys()) {
       std::array written{keys.empty(), keys.empty()};
       for (const size_t key : keys) written.at(key) = true;
-      return integer_reply(redis_.write(written, true));
+      return integer_reply(redis_.write(written, true, spec.name != "swapdb"));
     }
     std::string reply(spec.name == "mget" ? resp::Header('*', std::ssize(keys)).view() : "");
     for (const size_t key : keys)
@@ -119,6 +120,13 @@ void Links::ask_time(routing::ShardId /*shard*/, const resp::Lane& lane, routing
   });
 }
 
+Time Links::silent_since(routing::ShardId /*shard*/, const resp::Lane& lane) const {
+  const auto known = data_.find(lane.track());
+  const bool is_stuck = known != data_.end() && !known->second.waiting.empty() &&
+                        redis_.now < known->second.out.stalled_until;
+  return is_stuck ? Time() : Time::max();
+}
+
 void Links::invalidate(size_t key) {
   if (std::exchange(tracked_[key], false) && !is_cut_)
     push([this, key] { on_change_(key == 0 ? "a" : "b"); });
@@ -136,7 +144,8 @@ void Links::ask(std::string_view request_bytes, backend::Completion done) {
 }
 
 std::string Links::run_on_inbox(const std::vector<std::string>& words) {
-  if (words[0] == "SSUBSCRIBE" && !may_use_shard_channels) return "-NOPERM not on this channel\r\n";
+  if (words[0] == "SSUBSCRIBE" && !(may_use_shard_channels && redis_.has_shard_channels))
+    return "-NOPERM not on this channel\r\n";
   if (words[0].ends_with("SUBSCRIBE")) {
     channels_.insert(words[1]);
     push([this] { is_tracking_ = true; });
@@ -162,7 +171,7 @@ void Links::close() {
   channels_.clear();
   is_cut_ = is_tracking_ = false;
   on_change_(std::nullopt);
-  guest->on_closed("");
+  guest->on_closed("it was cut", false);
   inbox_.waiting.answer_all(resp::Reply::failure("-ERR lost\r\n"));
 }
 

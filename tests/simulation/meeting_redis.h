@@ -23,7 +23,7 @@ class MeetingRedis {
   explicit MeetingRedis(Dice& its_dice) : dice(its_dice) {}
 
   // Returns the write's number. One that isn't `through_heatsink` is an outside write.
-  int write(std::array<bool, kKeys> keys, bool through_heatsink);
+  int write(std::array<bool, kKeys> keys, bool through_heatsink, bool is_reported = true);
   // Returns how many it reaches.
   size_t publish(const std::string& channel, const std::string& bytes);
 
@@ -32,6 +32,7 @@ class MeetingRedis {
   std::vector<Versions> values{1};    // After each write.
   std::vector<Versions> promised{1};  // The same, less the outside writes.
   std::list<Links*> instances;
+  bool has_shard_channels = true;
   int64_t micros = 0;  // What TIME says.
   int64_t micros_per_command = 1;
 };
@@ -50,7 +51,7 @@ class Links final : public proxy::Backends, private backend::Inbox {
   // Returns whether there was one.
   bool deliver_one();
   void fail_all();
-  void stall_writes(Duration time) { data_[resp::Track::kWrites].out.stall(redis_.now + time); }
+  void stall(resp::Track track, Duration time) { data_[track].out.stall(redis_.now + time); }
   void stall_inbox(Duration time, bool inbound) {
     (inbound ? inbox_.in : inbox_.out).stall(redis_.now + time);
   }
@@ -86,9 +87,7 @@ class Links final : public proxy::Backends, private backend::Inbox {
                     backend::Completion done) override;
   void ask_time(routing::ShardId shard, const resp::Lane& lane, routing::Links* links,
                 backend::Completion done) override;
-  Time silent_since(routing::ShardId /*shard*/, const resp::Lane& /*lane*/) const override {
-    return Time::max();
-  }
+  Time silent_since(routing::ShardId shard, const resp::Lane& lane) const override;
   bool reports_changes(routing::ShardId /*shard*/) const override { return is_tracking_; }
   backend::Inbox& inbox(routing::ShardId /*shard*/) override { return *this; }
   void ask(std::string_view request, backend::Completion done) override;

@@ -175,10 +175,10 @@ void Simulation::step() {
   } else if (roll < 880) {
     redis_.deliver_invalidation();
   } else if (roll < 920) {
-    if (dice_.chance(3 * write_percent_)) redis_.write_directly();
+    if (dice_.chance(outside_write_percent_)) redis_.write_directly();
   } else if (roll < 990) {
     pass_time();
-  } else if (roll < 991) {
+  } else if (roll < 990 + cuts_in_1000_) {
     redis_.lose_connection();
   } else if (roll < 997) {
     redis_.disturb_invalidations();
@@ -190,7 +190,7 @@ void Simulation::step() {
 }
 
 void Simulation::pass_time() {
-  clock_.set(clock_.now() + Millis(dice_.chance(1) ? 2000 : dice_.below(12)));
+  clock_.set(clock_.now() + Millis(dice_.chance(leap_percent_) ? 2000 : dice_.below(12)));
   if (dice_.chance(50)) redis_.expire_keys();
   data_.cache().elect_some();
   if (prewarms_) as_call(kReads[0], [this](const command::Call& call) { data_.prewarm(call, {}); });

@@ -65,6 +65,10 @@ class Simulation : private routing::Topology::Observer {
   bool has_users_;
   size_t write_percent_;
   bool prewarms_;
+  // Some faults show only where commands keep cooling off, and others only where time never leaps.
+  size_t leap_percent_ = std::array<size_t, 4>{0, 1, 1, 20}[dice_.below(4)];
+  size_t outside_write_percent_ = dice_.chance(25) ? 70 : 3 * write_percent_;
+  size_t cuts_in_1000_ = dice_.chance(20) ? 6 : 1;
   uint64_t step_ = 0;
   Versions acknowledged_{};
   Versions promised_{};  // No read that starts now may see less.

@@ -80,6 +80,7 @@ struct HotCommand {
     return !cacheable || prewarmed || policy.stale > Duration::zero() || policy.is_limited ||
            qps > break_even_qps(policy, fill_cost());
   }
+  bool lacks_term() const { return admitted && without_term_since != Time::max(); }
   report::CacheState state() const;
 
   uint64_t id;

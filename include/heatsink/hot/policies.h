@@ -26,6 +26,7 @@ struct Policy {
   Duration stale{};
   Thresholds thresholds = {};
   bool is_limited = false;
+  Duration pace{};  // Between requests that come at just its limit_qps.
 
   bool operator==(const Policy&) const = default;
   bool keeps_like(const Policy& other) const {

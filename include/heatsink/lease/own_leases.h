@@ -2,7 +2,7 @@
 //
 // - A lease takes effect once every instance with standing must have heard of it.
 // - From a writer's notice until that writer is done, the key has no reply here.
-// - A lease ends only once the key has no reply that could be served.
+// - Whatever ends a lease ends the key's replies first, unless this instance is alone.
 #pragma once
 
 #include <unordered_map>

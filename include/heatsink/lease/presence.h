@@ -38,6 +38,7 @@ struct Host {
   // Between the heartbeats at a server that isn't in use, if the instances are few. With none, it
   // sends none, and leaves the server alone until it is used.
   std::optional<Duration> idle_period = {};
+  uint64_t arrivals = 0;
 };
 
 class Presence final : private backend::Inbox::Guest {
@@ -73,6 +74,7 @@ class Presence final : private backend::Inbox::Guest {
 
   // When the latest heartbeat that has been answered was sent. All that was said before is heard.
   Time heard_until() const { return heard_until_; }
+  Duration round_trip() const { return round_trip_; }  // Smoothed, of its heartbeats.
   Time term_end() const { return heard_until_ + kTerm; }
   // Whether no other instance can have standing, or can get it without being heard of first.
   bool is_alone() const { return heard_until_ >= alone_from_; }
@@ -106,7 +108,7 @@ class Presence final : private backend::Inbox::Guest {
 
   void on_message(std::string_view channel, std::string_view bytes) override;
   void on_unsubscribed(std::string_view channel) override;
-  void on_closed(std::string_view refusal) override;
+  void on_closed(std::string_view why, bool is_refusal) override;
 
   void ask(std::string_view request, auto on_reply);
   Time next_beat() const;
@@ -121,6 +123,7 @@ class Presence final : private backend::Inbox::Guest {
   void note_who_can_hear();
   void greet();
   void settle();
+  void note_absence(std::string_view why);
   void on_error(std::string_view error);
   void set_refusal(std::string_view error);
   void plan(Time time);
@@ -146,13 +149,16 @@ class Presence final : private backend::Inbox::Guest {
   int silent_checks_ = 0;
   Time due_;  // Of its next request or, while it is asking, of its next check for silence.
   Time beat_at_;
+  Duration round_trip_{};
   Time busy_until_;
   Time heard_until_;
   Time settled_from_ = Time::max();
   Time standing_until_;
   Time alone_from_ = Time::max();
   Time choose_again_at_;
-  Time barred_until_;                  // The server has refused it the channel.
+  Time barred_until_;                 // The server has refused it the channel.
+  std::optional<Time> absent_since_;  // Since when its attempts to arrive have failed, and why.
+  std::string last_error_;
   std::optional<Time> unheard_since_;  // Since when some instance has not been on the channel.
   bool has_told_of_unheard_ = false;
 };

@@ -58,6 +58,7 @@ class Stream final : public Flushable {
   // with it what the kernel has yet to send. If not, on_flushed() is called when that changes.
   bool confirm_delivery();
 
+  std::string_view input() const { return input_.view(); }
   size_t input_size() const { return input_.size(); }
   // Of all that has reached this host and is unused. Under TLS it must read, to know.
   size_t count_arrived_input();

@@ -113,6 +113,11 @@ bool ChangeFeed::has_lasting_fields(std::string_view key, int db) {
   const Time mark = now + kRetryAfterRefusal + Duration(1);
   ask(resp::command({"OBJECT", "ENCODING", key}),
       [this, id, mark, attempt = attempt_](const resp::Reply& reply) {
+        if (resp::is_error(reply.bytes) && !reply.unanswered && is_refusal(reply.bytes)) {
+          LOG_EVERY_T(WARNING, 600)
+              << "backend " << peer_.description() << " refuses OBJECT ENCODING, so hot reads of "
+              << "hashes are shared and not cached: " << printable(resp::first_line(reply.bytes));
+        }
         if (attempt != attempt_ || resp::is_error(reply.bytes)) return;
         const std::string_view encoding = resp::text_in(reply.bytes);
         if (encoding != "listpackex")
@@ -235,7 +240,7 @@ void ChangeFeed::on_lost(const Failure& failure, bool /*had_requests*/) {
   const std::string error = failure.kind == Failure::Kind::kNoResp3 ? failure.server_error : "";
   if (state_ != State::kOff) stop(error);
   selected_db_ = -1;
-  if (guest != nullptr) guest->on_closed(is_refusal(error) ? error : "");
+  if (guest != nullptr) guest->on_closed(failure.reason, is_refusal(error));
 }
 
 }  // namespace heatsink::backend

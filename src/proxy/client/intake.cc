@@ -86,27 +86,46 @@ void Client::note_arrival() {
   }
 }
 
+// Shows `visit` the first calls in the input, for as long as it returns true.
+void Client::look_through(std::string_view input, auto visit) {
+  resp::ScanSpace& space = services_.scan_space;
+  for (size_t requests = 0; !input.empty() && requests < kMostLookedThrough; ++requests) {
+    const auto [status, size] =
+        resp::RequestScanner().scan(input.substr(0, kReadAheadBytes), space, !needs_auth());
+    if (status != resp::RequestScanner::Status::kComplete) return;
+    input.remove_prefix(size);
+    const auto args = space.request.args;
+    const command::Spec* spec = args.empty() ? nullptr : services_.catalog.find(args);
+    if (spec != nullptr && spec->accepts(args.size()) &&
+        !visit(command::Call(*spec, space.request)))
+      return;
+  }
+}
+
 // A pipeline that changed tracks on its way would wait a round trip for that. Looking through it
 // first costs a second scan, so that is done only for a client that is new or has lately mixed.
 [[gnu::noinline]] void Client::choose_track(std::string_view input) {
-  resp::ScanSpace& space = services_.scan_space;
   resp::Track need = resp::Track::kAside;
-  size_t requests = 0;
-  const bool looks = trail.looks_ahead > 0 && may_be_a_pipeline(input);
-  while (looks && !input.empty() && need != resp::Track::kMixed && requests < kMostLookedThrough) {
-    const auto [status, size] =
-        resp::RequestScanner().scan(input.substr(0, kReadAheadBytes), space, !needs_auth());
-    if (status != resp::RequestScanner::Status::kComplete) break;
-    input.remove_prefix(size);
-    ++requests;
-    const auto args = space.request.args;
-    const command::Spec* spec = args.empty() ? nullptr : services_.catalog.find(args);
-    if (spec != nullptr && spec->accepts(args.size()))
-      need = need | command::Call(*spec, space.request).track();
-  }
-  if (looks)
+  if (trail.looks_ahead > 0 && may_be_a_pipeline(input)) {
+    look_through(input, [&](const command::Call& call) {
+      return (need = need | call.track()) != resp::Track::kMixed;
+    });
     trail.looks_ahead = need == resp::Track::kMixed ? Trail::kLooksAhead : trail.looks_ahead - 1;
+  }
   lane_.set_track(need == resp::Track::kAside ? resp::Track::kReads : need);
+}
+
+// A write waits for other instances. The writes behind it would otherwise each wait in turn.
+void Client::announce_ahead(Request& write) {
+  if (write.extras->claim_ahead || stream_.input().empty() || write.call().blocks()) return;
+  hot::WrittenKeys keys;
+  look_through(stream_.input(), [&](const command::Call& call) {
+    for (size_t i = 0; i < call.key_count() && call.spec().changes_keys(); ++i)
+      keys.hashes.push_back(services_.data.cache().hash_key(call.key(i)));
+    return true;
+  });
+  write.extras->claim_ahead = std::make_unique<Leases::Claim>(
+      services_.data.leases(), std::move(keys), PoolVector<routing::Place>());
 }
 
 void Client::take_more_input() {
@@ -251,8 +270,13 @@ void Client::on_flushed(int error) {
   if (deep_reads_ > 0) [[unlikely]]
     take_back_deep_reads_if_behind();
   if (waiting() != nullptr) [[unlikely]] {
-    if (gone_ && (waiting()->spec.only_reads() || waiting()->call().blocks()))
+    // What a blocking command popped for a client that has left would be lost.
+    const bool would_lose = has_hung_up() && waiting()->call().blocks();
+    if (would_lose) quit();
+    if (would_lose || (gone_ && waiting()->spec.only_reads()))
       give_up_last(0);
+    else if (waiting()->stage() == Stage::kAnnounce)
+      announce_ahead(*waiting());
     else if (waiting()->is_due() && !killed_)
       services_.data.resume(*waiting());
   }

@@ -1,6 +1,5 @@
 #include "heatsink/proxy/data/admit_stage.h"
 
-#include "heatsink/base/guard.h"
 #include "heatsink/routing/topology/replica.h"
 
 namespace heatsink::proxy {
@@ -168,7 +167,7 @@ bool AdmitStage::would_queue(const Request& request) {
   }
   ++requests_.counters.slow_lane_waits;
   // Another instance may take a lease on its key while it waits.
-  if (guard_is_on("a write that queues is under way")) requests_.claim_keys(request);
+  requests_.claim_keys(request);
   auto turn = std::make_unique<Turn>(requests_, request, server);
   window.enqueue(*turn, demand);
   request.wait(std::move(turn));

@@ -115,7 +115,10 @@ bool CombineStage::share(Request& request) {
   Request* round = may_join && series != nullptr ? unsent_round(*series) : nullptr;
   const bool is_spared =
       may_join && series != nullptr && (round != nullptr || series->gathered_count > 0);
-  const bool is_allowed = is_spared || requests_.is_within_limit(request);
+  // With a term it would be a hit, so limit_qps spaces its rounds out, and refuses no read.
+  const hot::HotCommand* command = request.decision.command;
+  const bool is_paced = may_join && command != nullptr && command->lacks_term();
+  const bool is_allowed = is_spared || is_paced || requests_.is_within_limit(request);
   if (request.seen() != nullptr) requests_.count(request, !is_spared && is_allowed);
   if (!may_join || !is_allowed) {
     requests_.cache.end_reply(request.hot_command, requests_.clock.now());
@@ -125,6 +128,7 @@ bool CombineStage::share(Request& request) {
   if (!is_spared) requests_.slow_log.follow(request);
   Series& joined = join(id, series, request, false);
   joined.hot_command = std::exchange(request.hot_command, 0);  // Its round does the counting.
+  joined.pace = is_paced ? command->policy.pace : Duration();
   joined.is_observed |= request.seen() != nullptr;
   if (round != nullptr) round->extras->hits = round->extras->spared = round->extras->reads++;
   joined.gathered_count += round == nullptr ? 1 : 0;
@@ -239,7 +243,7 @@ void CombineStage::end_round(Series& series, const resp::Reply& reply) {
   const bool rests = round.is_costly() && requests_.config.slow_lane && round.extras->reads > 1;
   series.rests_until =
       now + (rests ? std::min<Duration>(round.seen()->forecast.turn, now - round.seen()->since)
-                   : Duration::zero());
+                   : series.pace);
   make_due(series);
 }
 

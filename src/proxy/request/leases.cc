@@ -1,5 +1,7 @@
 #include "heatsink/proxy/request/leases.h"
 
+#include "heatsink/routing/cluster/slot.h"
+
 namespace heatsink::proxy {
 namespace {
 
@@ -136,16 +138,22 @@ bool Leases::has_standing(lease::Circle* circle) {
   return host_.clock.now() < circle->presence.standing_until();
 }
 
-// While slots move, a write may run on another node than the one at which its key is leased.
+void Leases::on_keys_moved(size_t slot) {
+  moved_at_.resize(routing::kSlotCount);
+  moved_at_[slot] = host_.clock.now();
+}
+
+// When a slot has just moved, its keys may still be leased at the node that it came from.
 bool Leases::has_standing(routing::Place place) {
-  if (host_.clock.now() >= in_doubt_until_) return has_standing(circle_of(place));
+  const routing::Slot* slot = std::get_if<routing::Slot>(&place);
+  if (slot == nullptr || moved_at_.empty() ||
+      host_.clock.now() >= moved_at_[routing::index_of(*slot)] + lease::kHeardByAll)
+    return has_standing(circle_of(place));
   return std::ranges::count_if(
              seats_, [this](const Seat& seat) { return !has_standing(seat.circle.get()); }) == 0;
 }
 
 void Leases::review() {
-  const uint64_t redirects = topology_.redirects_followed();
-  if (std::exchange(redirects_seen_, redirects) != redirects) on_keys_moved();
   const Time now = host_.clock.now();
   if (!leased_.empty() || now < review_at_) return;
   review_at_ = now + Millis(1);  // It takes time for each shard.

@@ -36,6 +36,14 @@ TEST_F(AdmitStageTest, KeepsACostlyRequestAndItsClientUntilTheOneAheadIsAnswered
   EXPECT_GT(passed[1]->access.ticket, passed[0]->access.ticket);
 }
 
+TEST_F(AdmitStageTest, ClaimsTheKeysOfAWriteThatWaitsSoThatANewHolderHearsOfIt) {
+  EXPECT_TRUE(offer_costly(one, "SMEMBERS a"));
+  EXPECT_FALSE(offer_costly(two, "SUNIONSTORE b c"));
+  const std::unique_ptr<Leases::Claim>& claim = two.waiting()->extras->claim;
+  ASSERT_TRUE(claim);
+  EXPECT_EQ(claim->written.hashes.at(0), requests.cache.hash_key("b"));
+}
+
 TEST_F(AdmitStageTest, NeverSendsTheRequestOfAClientThatLeftThoughItsTurnHadCome) {
   offer_costly(one, "SMEMBERS a");
   offer_costly(two, "SMEMBERS b");

@@ -17,9 +17,9 @@ class Inbox {
     virtual void on_message(std::string_view channel, std::string_view bytes) = 0;
     // The server has ended a subscription, because the channel's slot has moved.
     virtual void on_unsubscribed(std::string_view channel) = 0;
-    // The subscriptions are gone, and the requests in flight fail next. `refusal` is empty unless
-    // the server won't speak RESP3.
-    virtual void on_closed(std::string_view refusal) = 0;
+    // The subscriptions are gone, and the requests in flight fail next. It `is_refusal` if the
+    // server won't speak RESP3.
+    virtual void on_closed(std::string_view why, bool is_refusal) = 0;
 
    protected:
     ~Guest() = default;

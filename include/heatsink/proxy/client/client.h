@@ -182,7 +182,9 @@ class Client final : private net::Stream::Owner, public Caller {
   bool can_take_request();
   void settle();
   void note_arrival();
+  void look_through(std::string_view input, auto visit);
   void choose_track(std::string_view input);
+  void announce_ahead(Request& write);
   const command::Spec* find_plain(const resp::Request& request) const;
   bool take(const resp::Request& request);
   bool take_any(const resp::Request& request);

@@ -53,6 +53,7 @@ class CombineStage {
     bool is_observed = false;
     Request* round = nullptr;  // The one that is out. Without one, the series is in `due_`.
     Time rests_until;
+    Duration pace{};  // The least time from one round's reply to the next round.
   };
 
   bool try_to_ride(Request& request);

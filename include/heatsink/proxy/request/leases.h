@@ -44,7 +44,7 @@ class Leases {
   // Call it whenever the servers or the settings have changed. Until then it acts as if alone.
   // It is `eager` if it may connect to servers that no client has needed yet.
   void follow_servers(bool eager);
-  void on_keys_moved() { in_doubt_until_ = host_.clock.now() + lease::kHeardByAll; }
+  void on_keys_moved(size_t slot);
   // Gives up its leases, so that no other instance waits for this one after it has gone.
   void retire();
   void on_alarm();
@@ -102,8 +102,7 @@ class Leases {
   // Until then it has standing everywhere, and no other instance has a lease.
   Time all_clear_until_;
   Time review_at_;
-  Time in_doubt_until_;
-  uint64_t redirects_seen_ = 0;
+  std::vector<Time> moved_at_;  // By slot.
 };
 
 }  // namespace heatsink::proxy

@@ -54,6 +54,7 @@ class Request final : public PendingReply {
     hot::WrittenKeys written;  // These two, unless it is a simple write.
     PoolVector<routing::Place> places;
     std::unique_ptr<Leases::Claim> claim;
+    std::unique_ptr<Leases::Claim> claim_ahead;  // Of the writes behind it in its pipeline.
     PoolVector<uint32_t> hot_keys;            // Their positions in an MGET that is to stay whole.
     backend::CompletionQueue riders;          // They get its reply too.
     std::optional<backend::Completion> then;  // Gets the reply, if it has no place in a ReplyQueue.
