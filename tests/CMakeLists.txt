@@ -25,10 +25,11 @@ target_compile_definitions(simulation_test PRIVATE HEATSINK_SWITCHABLE_GUARDS)
 target_compile_options(simulation_test PRIVATE -UNDEBUG)
 target_link_libraries(simulation_test PRIVATE routing)
 set_target_properties(simulation_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-add_test(NAME simulation COMMAND simulation_test)
-add_test(NAME simulation.guards COMMAND simulation_test --guards)
+add_test(NAME simulation COMMAND simulation_test $<$<BOOL:${HEATSINK_SANITIZE}>:600>
+         COMMAND_EXPAND_LISTS)
 get_property(unit_tests DIRECTORY PROPERTY TESTS)
 set_property(TEST ${unit_tests} PROPERTY LABELS sanitize)
+add_test(NAME simulation.guards COMMAND simulation_test --guards)
 
 # scripts/fuzz builds these, with clang.
 add_custom_target(fuzzers)

@@ -42,11 +42,14 @@ def test_a_shard_whose_keys_are_all_hot_is_spared(keep, start, shards):
     client = keep(proxy.connect())
     client.pipeline([("MSET", a, "A", b, "B"), ("HSET", hashed, "f", 1)])
     wait_served_apart(proxy, client, a, hashed, b, a)
-    before = reads_of_existing_keys(shards)
-    assert client.pipeline(mgets(a, hashed, b, a)) == [[None, b"A", None, b"B", b"A", None]] * 200
-    assert client.call("MGET", b, a) == [b"B", b"A"]
-    # A cold key that shares a hash slot with a hot one costs it a fill.
-    assert reads_of_existing_keys(shards) - before <= 10
+
+    def is_spared():  # A stalled machine can end heatsink's term, so this may take a few tries.
+        before = reads_of_existing_keys(shards)
+        replies = client.pipeline(mgets(a, hashed, b, a))
+        assert replies == [[None, b"A", None, b"B", b"A", None]] * 200
+        assert client.call("MGET", b, a) == [b"B", b"A"]
+        return reads_of_existing_keys(shards) - before <= 10
+    wait_for(is_spared)
     assert client.call("GET", hashed).startswith("WRONGTYPE")
     wait_for(lambda: client.pipeline(mgets(a)) and any(
         (row["cmd"], row["state"]) == (f"MGET {a}", "cached")

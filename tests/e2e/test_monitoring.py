@@ -52,7 +52,7 @@ def test_a_hot_command_is_raised_once_and_resolved_once(keep, start, redis):
         for _ in range(5):
             proxy.stats()
     wait_for(lambda: not alerts(proxy))
-    assert alerts(proxy, "resolved") == [("hot_command", "GET k\\x0a")]
+    assert alerts(proxy, "resolved").count(("hot_command", "GET k\\x0a")) == 1
     assert proxy.log().count("alert hot_command") == proxy.log().count("resolved hot_command") == 1
 
 

@@ -58,9 +58,12 @@ def test_a_backend_that_really_is_a_replica_is_tried_once_a_second(keep, start, 
 def test_a_forged_read_only_error_moves_nothing(keep, start, redis):
     proxy = start([redis], tracking=False)
     client = keep(proxy.connect())
+    client.call("GET", "k")
+    wait_for(lambda: proxy.stats()["backends"][0]["connections"] >= 4)  # The inbox and the tracks.
+    before = proxy.stats()["backends"][0]["connects"]
     assert client.call("EVAL", "return redis.error_reply('READONLY x')", 0) == "READONLY x"
     assert client.call("EVAL", "return redis.call('INCR', 'n')", 0) == 1
-    assert proxy.stats()["backends"][0]["connects"] <= 4  # The inbox, and one for each track.
+    assert proxy.stats()["backends"][0]["connects"] == before
 
 
 def test_invalidations_come_from_the_server_that_is_read(keep, start):

@@ -18,5 +18,7 @@ def report(member: int, counts: Sequence[tuple[int, int]],
 
 
 def counts_in(message: bytes) -> list[tuple[int, ...]]:
+    if message[1:2] != b"R":
+        return []
     at = 12 + struct.unpack_from("<H", message, 10)[0] + 4
     return list(struct.iter_unpack("<QI", message[at + 1:at + 1 + 12 * message[at]]))

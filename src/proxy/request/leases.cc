@@ -1,7 +1,5 @@
 #include "heatsink/proxy/request/leases.h"
 
-#include "heatsink/routing/cluster/slot.h"
-
 namespace heatsink::proxy {
 namespace {
 
@@ -139,15 +137,15 @@ bool Leases::has_standing(lease::Circle* circle) {
 }
 
 void Leases::on_keys_moved(size_t slot) {
-  moved_at_.resize(routing::kSlotCount);
+  moved_at_.resize(std::max(moved_at_.size(), slot + 1));
   moved_at_[slot] = host_.clock.now();
 }
 
 // When a slot has just moved, its keys may still be leased at the node that it came from.
 bool Leases::has_standing(routing::Place place) {
   const routing::Slot* slot = std::get_if<routing::Slot>(&place);
-  if (slot == nullptr || moved_at_.empty() ||
-      host_.clock.now() >= moved_at_[routing::index_of(*slot)] + lease::kHeardByAll)
+  if (slot == nullptr || static_cast<size_t>(*slot) >= moved_at_.size() ||
+      host_.clock.now() >= moved_at_[static_cast<size_t>(*slot)] + lease::kHeardByAll)
     return has_standing(circle_of(place));
   return std::ranges::count_if(
              seats_, [this](const Seat& seat) { return !has_standing(seat.circle.get()); }) == 0;
