@@ -64,11 +64,11 @@ endfunction()
 # These suites depend most on what the server says, so they run on the current servers too.
 set(server_dependent agents clients current_servers deployment differential eviction feature_pairs
                      hidden_keys instances isolation keyspace learning no_loss replica_lag script_fences
-                     scripts user_rights users wait)
+                     scripts shard_health user_rights users wait)
 # CI runs these, and the unit tests, under ASan and UBSan too.
 set(request_path backend_faults blocking cluster differential feature_pairs hidden_keys history
                  hot_cache instances isolation keyspace limits linearizable mget no_loss
-                 outside_writes protocol pubsub
+                 outside_writes protocol pubsub quotas
                  replica_lag replicas resharding rules safe_defaults script_fences scripts
                  sentinel_ports sharding shared_reads slow_lane tracking transactions user_rights
                  users wait)

@@ -3,6 +3,8 @@
 #include <array>
 #include <bit>
 #include <charconv>
+#include <iomanip>
+#include <sstream>
 
 namespace heatsink {
 namespace {
@@ -44,6 +46,12 @@ std::string to_upper(std::string_view text) {
     if (c >= 'a' && c <= 'z') c = static_cast<char>(c - 32);
   }
   return upper;
+}
+
+std::string hex_of(uint64_t number) {
+  std::ostringstream text;
+  text << std::hex << std::setfill('0') << std::setw(16) << number;
+  return text.str();
 }
 
 std::string concat(std::initializer_list<std::string_view> parts) {

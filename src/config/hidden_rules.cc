@@ -10,6 +10,7 @@ constexpr size_t kLongestCompared = 256;
 
 bool covers_keys(const Rule& earlier, const Rule& later) {
   if (earlier.db && earlier.db != later.db) return false;
+  if (earlier.key_id && earlier.key_id != later.key_id) return false;
   if (!earlier.match || earlier.match == later.match) return true;
   const std::string_view narrow = later.match ? std::string_view(*later.match) : "*";
   return earlier.match->size() <= kLongestCompared && glob_covers(*earlier.match, narrow);

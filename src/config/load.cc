@@ -8,6 +8,7 @@
 #include "heatsink/config/checks.h"
 #include "heatsink/config/hidden_rules.h"
 #include "heatsink/config/prewarm_cost.h"
+#include "heatsink/config/quota_values.h"
 #include "heatsink/config/secrets.h"
 #include "heatsink/config/settings.h"
 #include "heatsink/config/values.h"
@@ -94,6 +95,7 @@ std::vector<std::string> warnings_about(const Config& config) {
   std::vector<std::string> warnings = secret_warnings(config);
   if (const auto warning = prewarm_warning(config)) warnings.push_back(*warning);
   std::ranges::move(hidden_rule_warnings(config.rules), std::back_inserter(warnings));
+  std::ranges::move(quota_warnings(config.quotas), std::back_inserter(warnings));
   return warnings;
 }
 

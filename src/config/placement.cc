@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <iomanip>
 #include <numeric>
 #include <span>
-#include <sstream>
 
 #include "heatsink/base/glob.h"
 #include "heatsink/base/hash.h"
@@ -126,12 +124,6 @@ Placement::Placement(const Config& config)
 uint64_t placement_fingerprint(const Config& config) {
   return hash_bytes(config.mode == Mode::kCluster ? "cluster" : description_of(Placement(config)),
                     0);
-}
-
-std::string fingerprint_text(uint64_t fingerprint) {
-  std::ostringstream text;
-  text << std::hex << std::setfill('0') << std::setw(16) << fingerprint;
-  return text.str();
 }
 
 }  // namespace heatsink::config

@@ -1,6 +1,7 @@
 #include "heatsink/config/rule_values.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "heatsink/base/text.h"
 #include "heatsink/command/call.h"
@@ -37,23 +38,23 @@ std::string read_command_name(const Json::Value& value) {
   return name;
 }
 
-std::vector<std::string> read_commands(const Json::Value& value) {
-  if (value.isString()) return {read_command_name(value)};
-  if (!value.isArray() || value.empty())
-    refuse(value, R"(a command, or a list such as ["EVAL", "EVALSHA"])");
-  std::vector<std::string> names;
-  for (const Json::Value& item : value) names.push_back(read_command_name(item));
-  return names;
+uint64_t read_key_id(const Json::Value& value) {
+  const std::string text = read_text(value);
+  uint64_t id = 0;
+  if (text.size() != 16 || std::from_chars(text.data(), &text[16], id, 16).ptr != &text[16])
+    refuse(value, "the 16 digits of a key_id on /hotkeys");
+  return id;
 }
 
 Rule read_rule(const Json::Value& value) {
   if (!value.isObject()) refuse(value, R"(a rule such as {"match": "session:*", "cache": false})");
   constexpr auto kKeys = std::to_array<std::string_view>(
-      {"match", "db", "command", "backend", "cache", "min_qps", "min_busy_percent",
+      {"match", "key_id", "db", "command", "backend", "cache", "min_qps", "min_busy_percent",
        "min_bytes_per_second", "expire_ms", "consistency", "limit_qps", "stale_ms", "read_from"});
   refuse_unknown_keys(value, kKeys);
   Rule rule;
   read_member(value, "match", [&](const auto& match) { rule.match = read_text(match); });
+  read_member(value, "key_id", [&](const auto& id) { rule.key_id = read_key_id(id); });
   read_member(value, "db", [&](const auto& db) { rule.db = read_integer(db, 0, INT32_MAX); });
   read_member(value, "backend", [&](const auto& backend) {
     rule.backend = read_text(backend);
@@ -76,6 +77,8 @@ Rule read_rule(const Json::Value& value) {
   }
   if (!rule.match && !rule.db && rule.commands.empty())
     throw BadValue(value, R"(expected a "match" or a "db" in this rule, or a "command")");
+  if (rule.key_id && (!rule.match || !rule.backend.empty()))
+    throw BadValue(value, R"(a rule with a "key_id" needs a "match", and can't have a "backend")");
   if (!rule.backend.empty() && !rule.commands.empty())
     throw BadValue(value, R"(a rule with a "command" can't have a "backend": a key has one place)");
   for (const command::Spec& spec : command::builtin_commands()) {
@@ -119,6 +122,24 @@ std::string_view obstacle_to_caching(const Words& words, const Config& config,
 
 }  // namespace
 
+std::vector<std::string> read_commands(const Json::Value& value) {
+  if (value.isString()) return {read_command_name(value)};
+  if (!value.isArray() || value.empty())
+    refuse(value, R"(a command, or a list such as ["EVAL", "EVALSHA"])");
+  std::vector<std::string> names;
+  for (const Json::Value& item : value) names.push_back(read_command_name(item));
+  return names;
+}
+
+Json::Value show_commands(const std::vector<std::string>& commands) {
+  Json::Value list(Json::arrayValue);
+  for (std::string name : commands) {
+    std::ranges::replace(name, '|', ' ');
+    list.append(to_upper(name));
+  }
+  return list;
+}
+
 std::vector<Rule> read_rules(const Json::Value& value) {
   if (!value.isArray() || value.size() > kMaxRules) refuse(value, "a list of up to 1024 rules");
   std::vector<Rule> rules;
@@ -131,14 +152,12 @@ Json::Value show_rules(const std::vector<Rule>& rules) {
   for (const Rule& rule : rules) {
     Json::Value& item = list.append(Json::objectValue);
     if (rule.match) item["match"] = printable(*rule.match, SIZE_MAX);
+    if (rule.key_id) item["key_id"] = hex_of(*rule.key_id);
     if (rule.db) item["db"] = *rule.db;
     if (!rule.backend.empty()) item["backend"] = rule.backend;
     if (rule.read_from)
       item["read_from"] = std::string(kReadFroms[static_cast<size_t>(*rule.read_from)]);
-    for (std::string name : rule.commands) {
-      std::ranges::replace(name, '|', ' ');
-      item["command"].append(to_upper(name));
-    }
+    if (!rule.commands.empty()) item["command"] = show_commands(rule.commands);
     if (rule.min_busy_percent) item["min_busy_percent"] = *rule.min_busy_percent;
     if (rule.cache) item["cache"] = *rule.cache;
     if (rule.consistency)

@@ -4,6 +4,7 @@
 
 #include "heatsink/base/text.h"
 #include "heatsink/config/admin_commands.h"
+#include "heatsink/config/quota_values.h"
 #include "heatsink/config/rule_values.h"
 #include "heatsink/config/values.h"
 
@@ -141,6 +142,16 @@ Setting rules() {
   return {"rules", Type::kObjects, "",
           [](const Json::Value& value, Config& config) { config.rules = read_rules(value); },
           [](const Config& config) { return show_rules(config.rules); }};
+}
+
+Setting quotas() {
+  return {"quotas", Type::kObjects, "",
+          [](const Json::Value& value, Config& config) { config.quotas = read_quotas(value); },
+          [](const Config& config) {
+            Json::Value list(Json::arrayValue);
+            for (const Quota& quota : config.quotas) list.append(show_quota(quota));
+            return list;
+          }};
 }
 
 Json::Value show_words(const Words& words) {
@@ -288,6 +299,7 @@ const std::vector<Setting>& settings() {
       choice("cross_shard_multi", &Config::cross_shard_multi, {"refuse", "split"},
              "split runs a transaction that spans shards as one on each"),
       rules(),
+      quotas(),
       integer("min_qps", &Config::min_qps, 1, kMaxQps, "a key or command above this rate is hot"),
       plain("min_busy_percent", Type::kNumber, &Config::min_busy_percent,
             "so is one that asks for this share of its shard's time", read_percent),
@@ -301,7 +313,7 @@ const std::vector<Setting>& settings() {
               "commands cached at most; 0 detects and reports only"),
       integer("cache_bytes", &Config::cache_bytes, 0, kMaxBytes, "memory for cached replies"),
       choice("consistency", &Config::consistency, {kConsistencies.begin(), kConsistencies.end()},
-             "coherent, eventual or linearizable; the last is exact across instances"),
+             "coherent, eventual or linearizable; the last is exact for outside writes too"),
       choice("read_from", &Config::read_from, {kReadFroms.begin(), kReadFroms.end()},
              "primary, or replica to send reads to replicas, which may be behind"),
       integer("max_replica_lag_ms", &Config::max_replica_lag_ms, 50, kHourMs,

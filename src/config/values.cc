@@ -157,14 +157,16 @@ std::vector<Backend> read_backends(const Json::Value& value, Mode mode) {
   return backends;
 }
 
+net::Network read_network(const Json::Value& value) {
+  const auto network = value.isString() ? net::Network::parse(value.asString()) : std::nullopt;
+  if (!network) refuse(value, R"(an IP address, or a network such as "10.0.0.0/8")");
+  return *network;
+}
+
 std::vector<net::Network> read_networks(const Json::Value& value) {
   if (!value.isArray()) refuse(value, R"(a list such as ["10.0.0.0/8", "::1"])");
   std::vector<net::Network> networks;
-  for (const Json::Value& item : value) {
-    const auto network = item.isString() ? net::Network::parse(item.asString()) : std::nullopt;
-    if (!network) refuse(item, R"(an IP address, or a network such as "10.0.0.0/8")");
-    networks.push_back(*network);
-  }
+  for (const Json::Value& item : value) networks.push_back(read_network(item));
   return networks;
 }
 

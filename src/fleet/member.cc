@@ -1,6 +1,7 @@
 #include "heatsink/fleet/member.h"
 
 #include <glog/logging.h>
+#include <unistd.h>
 
 #include "heatsink/config/placement.h"
 #include "heatsink/net/socket.h"
@@ -22,6 +23,12 @@ backend::Target target_of(const config::Config& config) {
   return target;
 }
 
+std::string name_of(const config::Config& config) {
+  const net::Address& address = config.listen.empty() ? config.tls_listen : config.listen;
+  return concat({net::host_name(), " ", address.text,
+                 config.reuse_port ? " pid " + std::to_string(getpid()) : ""});
+}
+
 std::string channel_of(const config::Config& config) {
   return "__heatsink__:fleet:" + config.fleet_name;
 }
@@ -39,13 +46,14 @@ void keep_most_telling(std::vector<hot::WarmCommand>& commands) {
 }  // namespace
 
 Member::Member(net::Loop& loop, const config::Config& config, hot::HotCache& cache,
-               hot::LoadTable& loads, report::ProxyCounters& counters)
+               hot::LoadTable& loads, std::function<report::PartyRows()> own_parties,
+               report::ProxyCounters& counters)
     : cache_(cache),
       loads_(loads),
+      own_parties_(std::move(own_parties)),
       counters_(counters),
       id_(random_seed()),
-      name_(net::host_name() + ' ' +
-            (config.listen.empty() ? config.tls_listen : config.listen).text),
+      name_(name_of(config)),
       channel_(channel_of(config)),
       placement_(config::placement_fingerprint(config)),
       tally_(id_),
@@ -88,6 +96,15 @@ void Member::tick() {
   tally_.add(std::move(report), now);
   tally_.set_placement({id_, placement_});
   pool_loads();
+  if (ticks_ % 2 == 0) pool_parties();
+}
+
+void Member::pool_parties() {
+  PartyReport report{id_, own_parties_()};
+  report::keep_heaviest(report.rows, kMaxParties / 2);
+  if (!report.rows.empty() && connection().in_flight() < kMostReportsOut) publish(encode(report));
+  party_tally_.add(std::move(report), server_.loop().now());
+  party_tally_.sum_up(server_.loop().now());
 }
 
 void Member::pool_loads() {
@@ -149,7 +166,8 @@ bool Member::intercept(std::string_view message) {
   std::string_view rest = message.substr(kStart.size());
   resp::take_value(rest);
   const std::string_view bytes = resp::text_in(rest);
-  if (!hear(decode(bytes)) && !hear(decode_loads(bytes)) && !hear(decode_placement(bytes)))
+  if (!hear(decode(bytes)) && !hear(decode_loads(bytes)) && !hear(decode_parties(bytes)) &&
+      !hear(decode_placement(bytes)))
     ++status_.reports_malformed;
   return true;
 }
@@ -169,10 +187,16 @@ void Member::take_in(LoadReport report) {
     ++counters_.overflows[report::Overflow::kFleet];
 }
 
+void Member::take_in(PartyReport report) {
+  if (!party_tally_.add(std::move(report), server_.loop().now()))
+    ++counters_.overflows[report::Overflow::kFleet];
+}
+
 std::shared_ptr<const report::FleetStatus> Member::status() const {
   auto status = std::make_shared<report::FleetStatus>(status_);
   tally_.describe(*status);
   status->loads = load_tally_.hot_rows();
+  status->parties = party_tally_.rows();
   return status;
 }
 

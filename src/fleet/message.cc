@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <span>
 
 #include "heatsink/base/text.h"
 #include "heatsink/command/call.h"
@@ -18,6 +19,7 @@ constexpr uint8_t kReport = 'R';
 constexpr uint8_t kEviction = 'E';
 constexpr uint8_t kLoads = 'L';
 constexpr uint8_t kPlacement = 'P';
+constexpr uint8_t kParties = 'S';
 constexpr std::array kMeasures{&report::Load::requests, &report::Load::sent,
                                &report::Load::asked_micros, &report::Load::busy_micros,
                                &report::Load::bytes};
@@ -62,6 +64,17 @@ class Reader {
   bool sound_ = true;
 };
 
+void put_load(std::string& out, const report::Load& load) {
+  for (const auto measure : kMeasures) put<uint64_t>(out, std::llround(load.*measure));
+}
+
+report::Load read_load(Reader& in) {
+  report::Load load;
+  for (const auto measure : kMeasures)
+    load.*measure = static_cast<double>(in.number<uint64_t>(uint64_t{1} << 48));
+  return load;
+}
+
 void put_label(std::string& out, const report::Label& label) {
   put<uint32_t>(out, label.db);
   for (const std::string* text : {&label.command, &label.key, &label.backend})
@@ -102,7 +115,7 @@ std::string encode(const LoadReport& report) {
   for (const report::LoadRow& row : report.rows) {
     put(out, row.id);
     put<uint8_t>(out, row.hot_since ? 1 + static_cast<uint8_t>(row.reason) : 0);
-    for (const auto measure : kMeasures) put<uint64_t>(out, std::llround(row.load.*measure));
+    put_load(out, row.load);
     put_label(out, *row.label);
   }
   return out;
@@ -119,9 +132,53 @@ std::optional<LoadReport> decode_loads(std::string_view bytes) {
       row.reason = static_cast<report::Reason>(reason - 1);
       row.hot_since = Time();
     }
-    for (const auto measure : kMeasures)
-      row.load.*measure = static_cast<double>(in.number<uint64_t>(uint64_t{1} << 48));
+    row.load = read_load(in);
     row.label = std::make_shared<report::Label>(read_label(in));
+  }
+  return in.is_at_end() ? std::optional(std::move(report)) : std::nullopt;
+}
+
+std::string encode(const PartyReport& report) {
+  std::string out;
+  put(out, kVersion);
+  put(out, kParties);
+  put(out, report.member);
+  put<uint8_t>(out, report.rows.size());
+  for (const report::PartyRow& row : report.rows) {
+    const report::Party& party = *row.party;
+    put(out, row.id);
+    put<uint8_t>(out, party.is_prefix ? 2 : row.is_on_several_hosts ? 1 : 0);
+    put<uint32_t>(out, party.db);
+    for (const std::string* text : {&party.client, &party.user, &party.host, &party.prefix})
+      put_text(out, printable(*text, kShownBytes));
+    put_load(out, row.load);
+    const auto shards = std::span(row.shards).first(std::min(row.shards.size(), kMaxShardsOfParty));
+    put<uint8_t>(out, shards.size());
+    for (const auto& [backend, load] : shards) {
+      put_text(out, printable(backend, kShownBytes));
+      put_load(out, load);
+    }
+  }
+  return out;
+}
+
+std::optional<PartyReport> decode_parties(std::string_view bytes) {
+  Reader in(bytes);
+  if (in.number<uint8_t>() != kVersion || in.number<uint8_t>() != kParties) return std::nullopt;
+  PartyReport report{in.number<uint64_t>()};
+  report.rows.resize(in.number<uint8_t>(kMaxParties));
+  for (report::PartyRow& row : report.rows) {
+    row.id = in.number<uint64_t>();
+    const auto sort = in.number<uint8_t>(2);
+    row.is_on_several_hosts = sort == 1;
+    report::Party party{.is_prefix = sort == 2};
+    party.db = static_cast<int>(in.number<uint32_t>(INT32_MAX));
+    for (std::string* text : {&party.client, &party.user, &party.host, &party.prefix})
+      *text = in.text();
+    row.party = std::make_shared<report::Party>(std::move(party));
+    row.load = read_load(in);
+    row.shards.resize(in.number<uint8_t>(kMaxShardsOfParty));
+    for (auto& shard : row.shards) shard = {in.text(), read_load(in)};
   }
   return in.is_at_end() ? std::optional(std::move(report)) : std::nullopt;
 }

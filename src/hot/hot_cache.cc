@@ -215,8 +215,9 @@ Decision HotCache::prewarm(const Access& access, Time now) {
   const command::Call& call = access.call;
   const int db = access.lane.db();
   free_one_demoted();  // This bounds the demoted commands, however far upkeep falls behind.
-  candidate.hot = std::make_unique<HotCommand>(candidate.id, access, policies_.of(call, db),
-                                               locate_(call.key(0), db), now);
+  candidate.hot = std::make_unique<HotCommand>(
+      candidate.id, access, policies_.of(call, db), locate_(call.key(0), db),
+      policies_.number_of_rule(call.key(0), db, call.spec().name), now);
   share_min_qps(candidate);
   ++counters_.hot_commands;
   HotCommand& command = *candidate.hot;

@@ -24,6 +24,15 @@ std::string command_text(const command::Call& call) {
   return text;
 }
 
+report::Label label_of(const Access& access, std::string backend, size_t rule) {
+  report::Label label =
+      report::label_of_key(access.call.key(0), access.lane.db(), std::move(backend));
+  label.command = command_text(access.call);
+  label.user = access.lane.login() ? printable(access.lane.login()->user) : "";
+  label.rule = rule;
+  return label;
+}
+
 std::vector<std::string> keys_to_keep(const command::Call& call) {
   if (!call.is_cacheable()) return {std::string(call.key(0).substr(0, command::kMaxCachedBytes))};
   std::vector<std::string> keys;
@@ -36,7 +45,7 @@ std::vector<std::string> keys_to_keep(const command::Call& call) {
 }  // namespace
 
 HotCommand::HotCommand(uint64_t command_id, const Access& access, const Policy& its_policy,
-                       std::string backend, Time now)
+                       std::string backend, size_t rule, Time now)
     : id(command_id),
       spec(&access.call.spec()),
       db(access.lane.db()),
@@ -47,10 +56,7 @@ HotCommand::HotCommand(uint64_t command_id, const Access& access, const Policy& 
       is_part(access.is_mget_key),
       arguments(cacheable ? access.call.request().encoded_arguments() : ""),
       keys(keys_to_keep(access.call)),
-      label(std::make_shared<report::Label>(
-          report::Label{command_text(access.call),
-                        report::shown(access.call.key(0), report::Label::kShownKeyBytes), db,
-                        std::move(backend), login ? printable(login->user) : ""})),
+      label(std::make_shared<report::Label>(label_of(access, std::move(backend), rule))),
       request_bytes(access.call.request().bytes.size()),
       hot_since(now),
       last_news(now) {}

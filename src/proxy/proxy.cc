@@ -126,6 +126,7 @@ bool Proxy::apply_reload(const config::Source::Reloaded& reloaded) {
   }
   for (const std::string& warning : reloaded.warnings) LOG(WARNING) << warning;
   ++counters_.reloads;
+  reload_error_.clear();
   LOG(INFO) << "reloaded the conf file";
   upkeep_.hand_over();
   return true;
@@ -133,6 +134,7 @@ bool Proxy::apply_reload(const config::Source::Reloaded& reloaded) {
 
 bool Proxy::refuse_reload(std::string_view reason) {
   ++counters_.reloads_refused;
+  reload_error_ = printable(reason, 1024);
   LOG(ERROR) << "reload refused, and nothing changed: " << reason;
   upkeep_.hand_over();
   return false;
@@ -159,7 +161,9 @@ void Proxy::take_up_settings() {
     fleet_.reset();
     data_.loads().set_load_elsewhere([](uint64_t /*id*/) { return report::Load(); });
   } else if (!fleet_ || !fleet_->configure(config_)) {
-    fleet_.emplace(loop_, config_, data_.cache(), data_.loads(), counters_);
+    fleet_.emplace(
+        loop_, config_, data_.cache(), data_.loads(),
+        [this] { return data_.requests().meter.party_rows(); }, counters_);
   }
 }
 

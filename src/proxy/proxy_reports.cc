@@ -29,6 +29,11 @@ void Proxy::describe(report::Snapshot& snapshot) {
   snapshot.loads = data_.loads().rows();
   snapshot.proxy.overflows[report::Overflow::kHotKeys] = data_.loads().dropped();
   snapshot.loads_left_out = data_.loads().rows_left_out();
+  const Meter& meter = data_.requests().meter;
+  snapshot.parties = std::make_shared<report::PartyRows>(meter.party_rows());
+  snapshot.proxy.overflows[report::Overflow::kSenders] = meter.parties_dropped();
+  snapshot.quotas = clients_.quota_status();
+  snapshot.reload_error = reload_error_;
   describe_commands(snapshot.commands);
   snapshot.slow_requests = data_.requests().slow_log.entries();
   snapshot.last_throttled = data_.requests().last_throttled();

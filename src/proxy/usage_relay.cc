@@ -24,7 +24,7 @@ size_t touches_for(const hot::HotCommand& command, uint64_t requests) {
 
 void relay_usage(const routing::Topology& topology, const hot::HotCommand& command,
                  uint64_t requests) {
-  using enum backend::EvictionPolicy::Kind;
+  using enum backend::Vitals::Eviction;
   // Redis doesn't count these as a use either.
   if (requests == 0 || command.spec->name == "exists" || command.spec->name == "type") return;
   for (const std::string& key : command.keys) {

@@ -1,5 +1,6 @@
 #include "heatsink/report/shown.h"
 
+#include "heatsink/base/hash.h"
 #include "heatsink/base/text.h"
 
 namespace heatsink::report {
@@ -21,6 +22,14 @@ std::string shown(std::string_view bytes, size_t max_bytes) {
     done = at + 1;
   }
   return text + printable(bytes.substr(done), max_bytes - done);
+}
+
+Label label_of_key(std::string_view key, int db, std::string backend) {
+  return {.key = shown(key, Label::kShownKeyBytes),
+          .db = db,
+          .backend = std::move(backend),
+          .key_id = id_of_key(key, db),
+          .is_key_cut = key.size() > Label::kShownKeyBytes};
 }
 
 }  // namespace heatsink::report

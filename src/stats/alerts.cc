@@ -12,7 +12,6 @@ namespace heatsink::stats {
 namespace {
 
 constexpr size_t kMostCommandAlerts = 100;
-// Less than a fleet's reports keep of a command, so that it has one subject whoever names it.
 
 constexpr size_t kResolvedKept = 200;
 // An alert ends at this share of the rate that raises it.
@@ -58,7 +57,9 @@ void Alerts::update(const Board& board) {
   find_hot_loads(board, found);
   find_surge(board, found);
   find_refusals(board, found);
-  find_faults(board, found);
+  find_backend_faults(board, found);
+  find_full_shards(board, found);
+  find_own_faults(board, found);
   find_other_placements(board, found);
 
   std::erase_if(since_, [&](const auto& entry) { return !found.contains(entry.first); });
@@ -92,9 +93,10 @@ std::vector<const Alert*> Alerts::worst_first() const {
   std::ranges::stable_sort(all, std::greater(), [](const Alert* alert) {
     const bool is_load = alert->kind == Alert::kHotKey || alert->kind == Alert::kHotKind;
     // By powers of two, so that alerts of about one size keep their order.
-    return std::tuple(alert->kind == Alert::kBackendDown, alert->is_critical(),
-                      alert->kind == Alert::kThrottled, is_load, alert->kind != Alert::kHotCommand,
-                      std::ilogb(alert->excess));
+    return std::tuple(alert->kind == Alert::kBackendDown,
+                      alert->kind == Alert::kBackendRefusesWrites, alert->is_critical(),
+                      alert->kind == Alert::kBackendMemory, alert->kind == Alert::kThrottled,
+                      is_load, alert->kind != Alert::kHotCommand, std::ilogb(alert->excess));
   });
   return all;
 }
@@ -202,48 +204,6 @@ bool Alerts::has_room(size_t& count) {
   if (count++ < kMostCommandAlerts) return true;
   ++left_out_;
   return false;
-}
-
-void Alerts::find_faults(const Board& board, Conditions& found) {
-  for (const report::BackendStatus& backend : board.snapshot().backends) {
-    if (backend.state == report::BackendState::kDown) {
-      found[{Alert::kBackendDown, backend.name}] = {
-          concat({backend.name, " is down: ", backend.last_error}), Seconds(1)};
-    } else if (backend.lacks_tracking) {
-      found[{Alert::kBackendNotTracking, backend.name}] = {
-          concat({backend.name,
-                  " is not reporting outside writes, so its hot reads are shared and not cached",
-                  backend.tracking_error.empty() ? "" : ": ", backend.tracking_error}),
-          Seconds(2)};
-    } else if (!backend.lease_error.empty() && board.snapshot().config->caches_coherently()) {
-      found[{Alert::kBackendWithoutLeases, backend.name}] = {
-          concat(
-              {"hot reads of ", backend.name, " are shared and not cached: ", backend.lease_error}),
-          Seconds(1)};
-    }
-  }
-  if (const auto& fleet = board.snapshot().fleet; fleet && !fleet->connected) {
-    found[{Alert::kFleetDown, board.snapshot().config->fleet_redis.text}] = {
-        "counts are not being pooled: " + fleet->last_error, Seconds(2)};
-  }
-}
-
-// A reload reaches the members at different moments, so a short disagreement is no fault.
-void Alerts::find_other_placements(const Board& board, Conditions& found) {
-  const auto& fleet = board.snapshot().fleet;
-  if (!fleet) return;
-  const auto self = std::ranges::find_if(fleet->members, &report::FleetMember::is_self);
-  if (self == fleet->members.end()) return;
-  const auto differs = [&](const report::FleetMember& member) {
-    return member.placement && member.placement != self->placement;
-  };
-  const auto first = std::ranges::find_if(fleet->members, differs);
-  if (first == fleet->members.end()) return;
-  const auto others = std::ranges::count_if(first + 1, fleet->members.end(), differs);
-  found[{Alert::kPlacementDiffers, board.snapshot().config->fleet_name}] = {
-      concat({first->name, others > 0 ? " and " + std::to_string(others) + " more look" : " looks",
-              " for keys on other shards than this instance does; compare their conf files"}),
-      Seconds(2)};
 }
 
 }  // namespace heatsink::stats

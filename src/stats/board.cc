@@ -29,6 +29,7 @@ void Board::drain(report::Exchange& exchange) {
   }
 
   follow_loads();
+  follow_memory();
   earlier_.push_back(snapshot_);
   while (earlier_.size() > 2 && snapshot_.taken - earlier_[1].taken >= Seconds(1))
     earlier_.pop_front();
@@ -78,11 +79,39 @@ void Board::follow_loads() {
     episode.peak_qps = row.load.requests;
     episode.senders_at_peak = row.senders;
     episode.samples_at_peak = row.samples;
+    episode.commands_at_peak.clear();
+    for (const auto& command : row.commands) episode.commands_at_peak.push_back(command.name);
   }
   for (auto& [id, episode] : ended) {
     past_load_episodes_.add(std::move(episode));
     load_trends_.erase(id);
   }
+}
+
+void Board::follow_memory() {
+  auto known = std::exchange(memory_trends_, {});
+  for (const report::BackendStatus& backend : snapshot_.backends) {
+    if (backend.memory)
+      (memory_trends_[backend.name] = std::move(known[backend.name])).add(*backend.memory);
+  }
+}
+
+std::optional<MemoryTrend::Forecast> Board::memory_forecast(const std::string& backend) const {
+  const auto trend = memory_trends_.find(backend);
+  return trend != memory_trends_.end() ? trend->second.forecast() : std::nullopt;
+}
+
+const report::PartyRow* Board::filler_of(const std::string& backend, bool is_prefix) const {
+  const report::PartyRow* filler = nullptr;
+  // Redis may well take several times a small request's bytes to store it.
+  double most = memory_forecast(backend).value_or(MemoryTrend::Forecast()).bytes_per_second / 8;
+  for (const report::PartyRow& row : *snapshot_.parties) {
+    for (const auto& shard : row.shards) {
+      if (row.party->is_prefix == is_prefix && shard.backend == backend && shard.load.stored > most)
+        std::tie(filler, most) = std::pair(&row, shard.load.stored);
+    }
+  }
+  return filler;
 }
 
 void Board::unlist(uint64_t id) { episodes_.add(std::move(listed_.extract(id).mapped().episode)); }
@@ -129,6 +158,13 @@ double Board::backend_qps(const report::BackendStatus& backend) const {
   const auto& before = earlier_.front().backends;
   const auto same = std::ranges::find(before, backend.name, &report::BackendStatus::name);
   return rate_since_earliest(backend.requests, same == before.end() ? 0 : same->requests);
+}
+
+double Board::quota_rate(size_t position, uint64_t report::QuotaStatus::*counter) const {
+  const report::Snapshot& before = earlier_.front();
+  return rate_since_earliest(
+      snapshot_.quotas[position].*counter,
+      before.config->quotas == snapshot_.config->quotas ? before.quotas[position].*counter : 0);
 }
 
 }  // namespace heatsink::stats

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "heatsink/config/placement.h"
+#include "heatsink/base/text.h"
 #include "heatsink/config/settings.h"
 
 namespace heatsink::stats {
@@ -11,17 +11,28 @@ namespace {
 constexpr std::array kBackendStates{"idle", "up", "down", "probing"};
 
 Json::Value describe(const report::ReplicaStatus& replica) {
-  constexpr std::array kStates{"up", "down", "unlinked", "behind"};
   Json::Value item;
   item["address"] = replica.address;
-  item["state"] = kStates[static_cast<size_t>(replica.state)];
+  item["state"] = replica.state_name();
   item["requests"] = replica.requests;
   item["in_flight"] = replica.in_flight;
   item["reads_failed_over"] = replica.reads_failed_over;
   return item;
 }
 
-Json::Value describe(const report::BackendStatus& backend, double qps) {
+Json::Value describe(const report::MemoryStatus& memory,
+                     std::optional<MemoryTrend::Forecast> forecast) {
+  Json::Value item;
+  item["used_bytes"] = memory.used;
+  item["max_bytes"] = memory.most;
+  item["policy"] = memory.policy;
+  item["evicted_keys"] = memory.evicted_keys;
+  item["evictions_per_second"] = whole(memory.evictions_per_second);
+  item["full_in_ms"] = forecast ? whole(1000 * forecast->seconds_left) : Json::Value();
+  return item;
+}
+
+Json::Value describe(const report::BackendStatus& backend, const Board& board) {
   Json::Value item;
   item["name"] = backend.name;
   item["address"] = backend.address;
@@ -31,11 +42,14 @@ Json::Value describe(const report::BackendStatus& backend, double qps) {
   item["tracking_error"] = backend.tracking_error;
   item["instances"] = backend.instances;
   item["lease_error"] = backend.lease_error;
+  item["write_error"] = backend.write_error;
+  item["memory"] = backend.memory ? describe(*backend.memory, board.memory_forecast(backend.name))
+                                  : Json::Value();
   item["connections"] = backend.connections;
   item["private_connections"] = backend.lent;
   item["connects"] = backend.connects;
   item["requests"] = backend.requests;
-  item["qps"] = whole(qps);
+  item["qps"] = whole(board.backend_qps(backend));
   item["in_flight"] = backend.in_flight;
   item["unanswered"] = backend.unanswered;
   item["timeouts"] = backend.timeouts;
@@ -151,10 +165,11 @@ Json::Value stats_document(const Board& board) {
   document["protocol_errors"] = now.proxy.protocol_errors;
   document["clients"] = now.proxy.clients;
   document["clients_accepted"] = now.proxy.clients_accepted;
-  document["placement"] = config::fingerprint_text(now.placement);
+  document["placement"] = hex_of(now.placement);
   document["failed_logins"] = now.proxy.failed_logins;
   document["reloads"] = now.proxy.reloads;
   document["reloads_refused"] = now.proxy.reloads_refused;
+  document["reload_error"] = now.reload_error;
   document["cache"] = describe(now.cache);
 
   document["redirects"] = now.proxy.redirects;
@@ -163,7 +178,7 @@ Json::Value stats_document(const Board& board) {
     document["overflows"][std::string(report::kOverflowNames[i])] = board.overflows().counts[i];
   }
   for (const report::BackendStatus& backend : now.backends) {
-    document["backends"].append(describe(backend, board.backend_qps(backend)));
+    document["backends"].append(describe(backend, board));
   }
   if (now.fleet) document["fleet"] = describe(*now.fleet);
   document["config"] = config::to_json(*now.config);

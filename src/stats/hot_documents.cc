@@ -1,6 +1,6 @@
 #include "heatsink/stats/hot_documents.h"
 
-#include "heatsink/config/placement.h"
+#include "heatsink/base/text.h"
 #include "heatsink/stats/documents.h"
 
 namespace heatsink::stats {
@@ -12,19 +12,26 @@ constexpr std::array kCacheStates{"cached",         "write",    "uncacheable",  
                                   "throttled",      "stale",    "unconfirmed"};
 constexpr std::array kReasons{"rate", "time", "bytes"};
 
-double two_places(double number) { return std::round(number * 100) / 100; }
-
 Json::Value describe_trend(const std::vector<double>& trend) {
   Json::Value list(Json::arrayValue);
   for (const double qps : trend) list.append(whole(qps));
   return list;
 }
 
-Json::Value describe(const report::Label& label) {
+Json::Value describe_key(const report::Label& label) {
   Json::Value item;
-  item["cmd"] = label.command;
   item["key"] = label.key;
   item["db"] = label.db;
+  if (label.key_id != 0) item["key_id"] = hex_of(label.key_id);
+  if (label.is_key_cut) item["cut"] = true;
+  return item;
+}
+
+Json::Value number_or_null(size_t rule) { return rule != 0 ? rule : Json::Value(); }
+
+Json::Value describe(const report::Label& label) {
+  Json::Value item = describe_key(label);
+  item["cmd"] = label.command;
   item["backend"] = label.backend;
   if (!label.user.empty()) item["user"] = label.user;
   return item;
@@ -47,6 +54,7 @@ Json::Value describe(const Listed& listed, bool with_trend) {
   const report::HotRow& row = listed.row;
   Json::Value item = describe(*row.label);
   item["state"] = kCacheStates[static_cast<size_t>(row.state)];
+  item["rule"] = number_or_null(row.label->rule);
   item["qps"] = whole(row.qps());
   item["reason"] = kReasons[static_cast<size_t>(row.reason)];
   item["busy_percent"] = two_places(row.busy_percent());
@@ -66,19 +74,15 @@ Json::Value describe(const Listed& listed, bool with_trend) {
 }
 
 Json::Value describe_key_or_kind(const report::Label& label) {
-  Json::Value item;
-  if (label.command.empty()) {
-    item["key"] = label.key;
-    item["db"] = label.db;
-  } else {
-    item["kind"] = label.command;
-  }
+  Json::Value item = label.command.empty() ? describe_key(label) : Json::Value();
+  if (!label.command.empty()) item["kind"] = label.command;
   item["backend"] = label.backend;
   return item;
 }
 
 Json::Value describe(const report::LoadRow& row) {
   Json::Value item = describe_key_or_kind(*row.label);
+  if (!row.is_kind()) item["key_id"] = hex_of(row.id);  // A fleet's labels lack it.
   item["reason"] = kReasons[static_cast<size_t>(row.reason)];
   item["qps"] = whole(row.load.requests);
   item["busy_percent"] = two_places(row.load.busy_percent());
@@ -111,6 +115,7 @@ Json::Value describe(const Episode& episode, bool is_over, Json::Value item) {
   item["start_ms"] = episode.start_ms;
   item["end_ms"] = is_over ? Json::Value(episode.end_ms) : Json::Value();
   item["peak_qps"] = whole(episode.peak_qps);
+  for (const std::string& name : episode.commands_at_peak) item["commands"].append(name);
   item["top_clients"] =
       describe(episode.senders_at_peak, episode.samples_at_peak, episode.peak_qps);
   return item;
@@ -139,10 +144,13 @@ Json::Value hotkeys_document(const Board& board, size_t limit, bool with_trends)
                if (with_trends) item["trend"] = describe_trend(board.load_trend(row.id));
                if (row.is_kind()) return;
                Json::Value& commands = item["commands"] = Json::arrayValue;
-               for (const auto& [name, load, only_reads] : row.commands) {
+               for (const auto& [name, load, only_reads, queued, rule] : row.commands) {
                  Json::Value& command = commands.append(Json::objectValue);
                  command["name"] = name;
                  command["read_only"] = only_reads;
+                 if (!queued.empty()) command["queued"] = queued;
+                 command["rule"] = number_or_null(rule);
+                 command["redis_qps"] = whole(load.sent);
                  command["qps"] = whole(load.requests);
                  command["busy_percent"] = two_places(load.busy_percent());
                }
@@ -176,8 +184,7 @@ Json::Value fleet_document(const Board& board, size_t limit) {
     item["self"] = member.is_self;
     item["qps"] = member.qps;
     item["last_heard_ms"] = now.unix_ms_at(member.last_heard);
-    item["placement"] =
-        member.placement ? config::fingerprint_text(*member.placement) : Json::Value();
+    item["placement"] = member.placement ? hex_of(*member.placement) : Json::Value();
   }
   Json::Value& departed = document["departed"] = Json::arrayValue;
   for (const report::FleetMember& member : board.departures().all()) {

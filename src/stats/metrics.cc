@@ -1,57 +1,13 @@
 #include "heatsink/stats/metrics.h"
 
-#include <sstream>
-
 #include "heatsink/base/text.h"
 #include "heatsink/stats/documents.h"
+#include "heatsink/stats/exposition.h"
 
 namespace heatsink::stats {
 namespace {
 
 constexpr size_t kHotCommandsInMetrics = 20;
-
-// The value is printable already, so it has no line break.
-std::string label(std::string_view name, std::string_view value) {
-  std::string text = concat({name, "=\""});
-  for (const char c : value) text += c == '\\' || c == '"' ? std::string{'\\', c} : std::string{c};
-  return text + '"';
-}
-
-class Exposition {
- public:
-  Exposition() { out_.precision(15); }
-
-  // A name that ends in _total is a counter's.
-  Exposition& family(std::string_view name, std::string_view help, std::string_view type = "") {
-    name_ = concat({"heatsink_", name});
-    if (type.empty()) type = name.ends_with("_total") ? "counter" : "gauge";
-    out_ << "# HELP " << name_ << ' ' << help << "\n# TYPE " << name_ << ' ' << type << '\n';
-    return *this;
-  }
-
-  template <typename Number>
-  void sample(Number value, const std::string& labels = "", std::string_view suffix = "") {
-    out_ << name_ << suffix << (labels.empty() ? "" : '{' + labels + '}') << ' ' << value << '\n';
-  }
-
-  void sample(const report::Histogram& histogram, const std::string& labels = "") {
-    uint64_t count = 0;
-    for (size_t i = 0; i < histogram.buckets.size(); ++i) {
-      const std::string bound =
-          i + 1 < histogram.buckets.size() ? std::to_string(to_seconds(Micros(1 << i))) : "+Inf";
-      sample(count += histogram.buckets[i],
-             concat({labels, labels.empty() ? "" : ",", label("le", bound)}), "_bucket");
-    }
-    sample(to_seconds(histogram.sum), labels, "_sum");
-    sample(count, labels, "_count");
-  }
-
-  std::string text() const { return out_.str(); }
-
- private:
-  std::ostringstream out_;
-  std::string name_;
-};
 
 void write_proxy(const Board& board, Exposition& out) {
   const report::Snapshot& now = board.snapshot();
@@ -181,6 +137,40 @@ void write_backends(const report::Snapshot& now, Exposition& out) {
        "histogram");
 }
 
+void write_vitals(const Board& board, Exposition& out) {
+  const auto& backends = board.snapshot().backends;
+  const auto each_error = [&](std::string_view name, std::string_view help, auto value) {
+    out.family(name, help);
+    for (const report::BackendStatus& backend : backends) {
+      for (size_t i = 0; i < report::kWriteRefusals.size(); ++i)
+        out.sample(value(backend, i), label("backend", backend.name) + ',' +
+                                          label("error", report::kWriteRefusals[i]));
+    }
+  };
+  each_error("backend_refuses_writes", "Whether it does so now, with this error.",
+             [](const auto& backend, size_t i) {
+               return backend.write_error.starts_with(report::kWriteRefusals[i]);
+             });
+  each_error("backend_write_refusals_total", "Times that it gave this error.",
+             [](const auto& backend, size_t i) { return backend.write_refusals[i]; });
+
+  using Memory = report::MemoryStatus;
+  const auto each = [&](std::string_view name, std::string_view help, uint64_t Memory::*figure) {
+    out.family(name, help);
+    for (const report::BackendStatus& backend : backends) {
+      if (backend.memory) out.sample((*backend.memory).*figure, label("backend", backend.name));
+    }
+  };
+  each("backend_memory_used_bytes", "Its used_memory.", &Memory::used);
+  each("backend_memory_max_bytes", "Its maxmemory, or 0.", &Memory::most);
+  each("backend_evicted_keys_total", "Its evicted_keys.", &Memory::evicted_keys);
+  out.family("backend_memory_full_in_seconds", "Only while it is filling, and will refuse writes.");
+  for (const report::BackendStatus& backend : backends) {
+    if (const auto forecast = board.memory_forecast(backend.name))
+      out.sample(forecast->seconds_left, label("backend", backend.name));
+  }
+}
+
 void write_hot_commands(const Board& board, Exposition& out) {
   // Each user has a row of its own, and two long commands may be shown alike. Those are summed.
   std::map<std::string, std::vector<const report::HotRow*>> series;
@@ -268,6 +258,8 @@ std::string metrics_text(const Board& board) {
   write_cache(board.snapshot(), out);
   write_backends(board.snapshot(), out);
   write_replicas(board.snapshot(), out);
+  write_vitals(board, out);
+  write_sender_metrics(board.snapshot(), out);
   write_hot_commands(board, out);
   write_loads(board.snapshot(), false, out);
   write_loads(board.snapshot(), true, out);

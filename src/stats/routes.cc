@@ -7,6 +7,7 @@
 #include "heatsink/stats/documents.h"
 #include "heatsink/stats/hot_documents.h"
 #include "heatsink/stats/metrics.h"
+#include "heatsink/stats/senders_document.h"
 #include "heatsink/stats/slowlog_document.h"
 #include "page_files.h"
 
@@ -53,13 +54,22 @@ class Query {
   const Parameters& given_;
 };
 
-Response hotkeys(const Board& board, const Query& query) {
-  const bool with_trends = query.chooses("trend", "false", "true");
-  if (!query.chooses("scope", "local", "fleet"))
-    return json_response(hotkeys_document(board, query.limit(), with_trends));
+bool asks_for_fleet(const Board& board, const Query& query) {
+  if (!query.chooses("scope", "local", "fleet")) return false;
   if (!board.snapshot().fleet)
     throw Error("this instance is in no fleet; set fleet_redis and fleet_name");
-  return json_response(fleet_document(board, query.limit()));
+  return true;
+}
+
+Response hotkeys(const Board& board, const Query& query) {
+  const bool with_trends = query.chooses("trend", "false", "true");
+  return json_response(asks_for_fleet(board, query)
+                           ? fleet_document(board, query.limit())
+                           : hotkeys_document(board, query.limit(), with_trends));
+}
+
+Response senders(const Board& board, const Query& query) {
+  return json_response(senders_document(board, query.limit(), asks_for_fleet(board, query)));
 }
 
 Response healthz(const Board& board, Time now) {
@@ -84,6 +94,7 @@ Response route(const Board& board, std::string_view path, const Parameters& para
   if (path == "/hotkeys") return hotkeys(board, Query(parameters, {"limit", "scope", "trend"}));
   if (path == "/hotkeys/history")
     return json_response(history_document(board, Query(parameters, {"limit"}).limit()));
+  if (path == "/senders") return senders(board, Query(parameters, {"limit", "scope"}));
   if (path == "/slowlog")
     return json_response(slowlog_document(board, Query(parameters, {"limit"}).limit()));
   const auto plain = [&](Response response) {
@@ -104,7 +115,7 @@ Response route(const Board& board, std::string_view path, const Parameters& para
   }
   return error_response(404,
                         "no such route; try /, /hotkeys, /hotkeys/history, /alerts, /stats, "
-                        "/slowlog, /timeline, /metrics, /healthz or /readyz");
+                        "/senders, /slowlog, /timeline, /metrics, /healthz or /readyz");
 }
 
 }  // namespace

@@ -21,6 +21,8 @@ Json::Value describe(const report::Snapshot& now, const report::SlowRequest& req
   item["command"] = request.command;
   item["key"] = request.key ? *request.key : Json::Value();
   item["db"] = request.db;
+  if (request.is_key_cut) item["cut"] = true;
+  item["keys"] = request.keys;
   item["backend"] = text_or_null(request.backend);
   item["client"] = text_or_null(request.client.name);
   item["client_address"] = text_or_null(request.client.address);

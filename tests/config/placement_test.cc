@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "heatsink/base/text.h"
 #include "heatsink/config/load.h"
 #include "heatsink/config/placement_change.h"
 
@@ -93,7 +94,7 @@ TEST(Placement, AClustersFingerprintIgnoresItsSeeds) {
 // If this changed, a fleet would raise an alert in the middle of every upgrade.
 TEST(Placement, TheFingerprintIsTheSameInEveryRelease) {
   const Config config = pool_of("ax1 by2", R"("rules": [{"match": "k*", "backend": "a"}])");
-  EXPECT_EQ(fingerprint_text(placement_fingerprint(config)), "9477f762f6d3b566");
+  EXPECT_EQ(hex_of(placement_fingerprint(config)), "9477f762f6d3b566");
 }
 
 }  // namespace

@@ -101,3 +101,8 @@ class Page:
 
     def hard_to_read(self):
         return self.run(HARD_TO_READ)
+
+
+def states(page):
+    """Each row's main state, by its key or kind."""
+    return dict(zip(page.texts("#hot .subject .key"), page.texts("#hot .state .tag:first-child")))

@@ -72,3 +72,20 @@ class SlowToLoad(Redis):
 @pytest.fixture
 def slow_to_load(keep):
     return keep(SlowToLoad())
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from browser import open_browser  # Selenium is slow to load, and few suites need it.
+    with open_browser() as driver:
+        yield driver
+
+
+@pytest.fixture
+def page(browser):
+    from browser import Page
+    opened = Page(browser)
+    opened.lay_out(1280, "light")
+    yield opened
+    browser.get("about:blank")
+    assert not [line for line in browser.get_log("browser") if line["source"] == "javascript"]

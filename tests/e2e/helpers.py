@@ -8,7 +8,7 @@ import threading
 import time
 
 import pytest
-from harness.resp import encode
+from harness.resp import ReplyError, encode
 from harness.servers import BUILD, wait_for
 
 # Hot after a few requests, and cached for longer than any test lasts.
@@ -152,6 +152,38 @@ class Workers:
 def repeating(client, commands):
     """Sends them as a pipeline, at most 100 times a second, for the length of a `with`."""
     return Workers(lambda: (client.pipeline(commands), time.sleep(0.01)))
+
+
+class Steady(Workers):
+    """Sends `command(n)` for n = 0, 1, ... at a steady rate, or as near it as the replies allow."""
+
+    def __init__(self, client, per_second, command):
+        super().__init__(self.step)
+        self.client, self.per_second, self.command = client, per_second, command
+        self.due, self.sent = None, 0
+        self.history = []
+        self.errors_seen = []
+
+    def step(self):
+        time.sleep(0.01)
+        now = time.monotonic()
+        self.due = max(self.due or now, now - 0.1)
+        count = int((now - self.due) * self.per_second)
+        self.due += count / self.per_second
+        replies = self.client.pipeline(map(self.command, range(self.sent, self.sent + count)))
+        self.errors_seen += [reply for reply in replies if isinstance(reply, ReplyError)]
+        self.sent += count
+        self.history.append((time.monotonic(), count))
+
+    def rate(self):
+        """In the last second."""
+        return sum(count for at, count in self.history[-100:] if at > time.monotonic() - 1)
+
+
+def named(keep, server, name):
+    client = keep(server.connect())
+    assert client.call("CLIENT", "SETNAME", name) == "OK"
+    return client
 
 
 class FakeBackend:

@@ -1,6 +1,5 @@
 """The live page, in a real browser."""
 
-import json
 import re
 from contextlib import ExitStack
 from datetime import datetime, timedelta, timezone
@@ -8,34 +7,14 @@ from functools import partial
 
 import pytest
 from balancer import Haproxy
-from browser import Page, open_browser
+from browser import states
 from harness.servers import Heatsink, Redis, wait_for
-from helpers import Workers, key_on, repeating, spin
+from helpers import Steady, Workers, key_on, named, repeating, spin
 from selenium.webdriver import ActionChains, Keys
 
 MARKUP = "<img src=x onerror=\"document.title='owned'\"></td><script>alert(1)</script>"
 in_every_layout = pytest.mark.parametrize("width, theme", [
     (width, theme) for width in (1280, 390) for theme in ("light", "dark")])
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with open_browser() as driver:
-        yield driver
-
-
-@pytest.fixture
-def page(browser):
-    opened = Page(browser)
-    opened.lay_out(1280, "light")
-    yield opened
-    browser.get("about:blank")
-    assert not [line for line in browser.get_log("browser") if line["source"] == "javascript"]
-
-
-def states(page):
-    """Each row's main state, by its key or kind."""
-    return dict(zip(page.texts("#hot .subject .key"), page.texts("#hot .state .tag:first-child")))
 
 
 def test_its_empty_and_disconnected_states_say_what_to_do(keep, page, start, redis):
@@ -112,7 +91,7 @@ def test_each_row_says_whether_its_shard_is_protected(keep, page, start, redis):
             ("MGET", "first", "second")]
     expected = {"plain": "cached", "exact": "shared", "capped": "throttled", "views": "write",
                 "queued": "in MULTI", "watched": "under WATCH", "tracked": "client tracking",
-                "first": "cached", "second": "mostly absorbed"}
+                "first": "cached", "second": "cached"}
     with (repeating(plain, load * 10), repeating(watcher, [("GET", "watched")] * 10),
           repeating(tracker, [("GET", "tracked")] * 10)):
         wait_for(lambda: expected.items() <= states(page).items(), str(expected))
@@ -121,19 +100,60 @@ def test_each_row_says_whether_its_shard_is_protected(keep, page, start, redis):
         assert "0" not in (page.text("#refused"), page.text("#errors"))
 
 
-def test_the_rule_that_it_offers_can_be_pasted(keep, page, start, redis):
-    proxy = start([redis], min_qps=50)
-    key = b'a*[b]\\"\xff'
-    page.open(proxy.url("/"))
-    with repeating(keep(proxy.connect()), [("INCR", key)] * 20):
-        page.shows("#hot button.state", "write")
-        page.click("#hot button.state")
+def test_a_row_opens_to_its_commands_senders_and_trend(keep, page, start, redis):
+    proxy = start([redis], min_qps=50, rules=[{"match": "rare", "command": "GET", "min_qps": 2}])
+    page.open(proxy.url("/?sort=rate"))
+    with (repeating(keep(proxy.connect()), [("INCR", "views")] * 20),
+          Steady(keep(proxy.connect()), 8, lambda _: ("GET", "rare"))):
+        wait_for(lambda: list(states(page)) == ["views", "rare"])
+        for row in (1, 2):
+            page.click(f"#hot .item:nth-child({row}) button.state")
         page.shows("#hot .detail .commands", "INCR")
         page.shows("#hot .detail .senders", "127.0.0.1")
-        assert page.find("#hot .detail .chart")
-        rule = json.loads(page.copy("#hot .rule .copy"))
-        assert proxy.reload(rules=[{**rule, "limit_qps": min(rule["limit_qps"], 20)}])
-        page.shows("#hot button.state", "throttled")
+        assert page.find("#hot .detail .chart") and "NaN" not in page.text("main")
+
+
+def test_the_keys_of_mgets_that_are_served_key_by_key_are_all_cached(keep, page, start, redis):
+    proxy = start([redis], min_qps=50)
+    page.open(proxy.url("/"))
+    with Steady(keep(proxy.connect()), 400, lambda n: ("MGET", *f"a{n % 64:b}".replace("0", "b")
+                                                       .replace("1", "a"))):
+        wait_for(lambda: states(page) == {"a": "cached", "b": "cached"})
+
+
+def test_keys_that_are_cut_alike_have_a_row_each(keep, page, start, redis):
+    proxy = start([redis], min_qps=20)
+    page.open(proxy.url("/"))
+    with repeating(keep(proxy.connect()), [("GET", "k" * 1024 + end) for end in "ab"] * 5):
+        wait_for(lambda: page.texts("#hot .subject .tag") == ["name cut"] * 2)
+        assert not page.texts("#hot .subject .copy")
+
+
+def test_a_frozen_heatsink_is_marked_and_its_figures_stay_legible(page, start, redis):
+    proxy = start([redis])
+    page.open(proxy.url("/"))
+    page.shows("#headline", "every shard answers")
+    assert not proxy.reload(min_qps=0)
+    page.shows("#headline", "The last reload was refused")
+    proxy.freeze()
+    try:
+        page.shows("#disconnected", "has given no new figures")  # Before any request times out.
+        assert page.hard_to_read() == []
+        assert page.run("return getComputedStyle(document.querySelector('main')).opacity") == "1"
+    finally:
+        proxy.thaw()
+    wait_for(lambda: not page.is_in_view("#disconnected"))
+
+
+def test_senders_are_readable_on_a_phone(keep, page, start, redis):
+    proxy = start([{"address": redis, "name": "redis-7.cache.eu-west-1.internal.example.com:6379"}])
+    page.lay_out(390, "light")
+    page.open(proxy.url("/"))
+    with Steady(named(keep, proxy, "checkout"), 2000, lambda n: ("SET", f"cart:{n}", 1)):
+        page.shows("#senders", "checkout")
+        assert page.run("return document.querySelector('#senders strong').getClientRects().length"
+                        ) == 1
+        assert page.run("return document.documentElement.scrollWidth") <= 390
 
 
 @pytest.fixture(scope="module")
@@ -254,6 +274,7 @@ def test_it_shows_a_fleet_and_claims_only_what_it_knows(keep, page, start, redis
         assert "undefined" not in page.text("main") and "NaN" not in page.text("main")
     other.process.terminate()
     page.shows("#fleet li:first-child", "left")
+    page.shows("#alerts", "has left the fleet")
     meeting_point.kill()
     page.shows("#fleet", "nothing is known of the other members")
     page.shows("#note", "is not known while its Redis can't be reached")

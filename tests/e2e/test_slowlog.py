@@ -1,7 +1,10 @@
 """/slowlog: the latest slow commands and the largest replies."""
 
+from contextlib import ExitStack
+
+import pytest
 from harness.servers import wait_for
-from helpers import EAGER, fetch, key_on, repeating, slowlog_entry, spin
+from helpers import EAGER, Steady, fetch, key_on, named, repeating, slowlog_entry, spin
 
 LARGE = 100_000
 
@@ -38,6 +41,56 @@ def test_those_that_only_waited_are_not_blamed(keep, start, redis):
     assert waiter.read() is None
     proxy.stats()
     assert [found["command"] for found in proxy.get("/slowlog")["slow"]] == ["EVAL"]
+
+
+def fill_set(shard, key):
+    shard.call("EVAL", "for i = 1, 500000 do redis.call('SADD', KEYS[1], 'm' .. i) end", 1, key)
+
+
+@pytest.mark.parametrize("command", [("DEL", "huge"), ("EVAL", spin(200), 0)])
+@pytest.mark.parametrize("has_redis_log", [True, False])
+def test_the_culprit_is_found_among_others_with_the_same_command(keep, start, redis, command,
+                                                                 has_redis_log):
+    redis.call("CONFIG", "SET", "lazyfree-lazy-user-del", "no")
+    if not has_redis_log:
+        redis.call("ACL", "SETUSER", "default", "-slowlog")
+    fill_set(redis, "huge")
+    proxy = start([redis])
+    with ExitStack() as running:
+        for name, words in [("a", ["DEL"]), ("b", ["EVAL", "return 1", 1]), ("c", ["HGETALL"])]:
+            load = running.enter_context(
+                Steady(named(keep, proxy, name), 100, lambda n, words=words: (*words, n)))
+        wait_for(lambda: load.sent > 50)
+        named(keep, proxy, "culprit").call(*command)
+        found = slowlog_entry(proxy, "slow", client="culprit")
+    # A busy machine may cause stalls of its own.
+    same_stall = [each for each in proxy.get("/slowlog")["slow"]
+                  if abs(each["at_ms"] - found["at_ms"]) < 5]
+    assert len(same_stall) == min(found["among"], 3)
+    assert not has_redis_log or (found["among"] == 1 and found["redis_us"] >= 5000)
+
+
+def test_a_stall_by_a_client_of_redis_itself_is_not_put_down_to_ours(keep, start, redis):
+    proxy = start([redis])
+    with Steady(keep(proxy.connect()), 300, lambda n: ("HGETALL", n)) as load:
+        wait_for(lambda: load.sent > 50)
+        redis.call("EVAL", spin(1500), 0)
+        proxy.stats()
+    proxy.stats()
+    assert all(found["round_trip_us"] < 1_200_000 for found in proxy.get("/slowlog")["slow"])
+
+
+def test_a_command_with_several_keys_has_its_shard_and_says_so(keep, start, shards):
+    proxy = start(shards)
+    small, big = key_on(proxy, shards[0]), key_on(proxy, shards[2])
+    proxy.call("SET", big, "x" * LARGE)
+    proxy.call("MGET", small, big)
+    slowlog_entry(proxy, "large", command="MGET", key=big, keys=2, backend=shards[2].address)
+    shards[2].call("DEL", big)
+    shards[2].call("CONFIG", "SET", "lazyfree-lazy-user-del", "no")
+    fill_set(shards[2], big)
+    proxy.call("DEL", small, big)
+    slowlog_entry(proxy, "slow", command="DEL", keys=2, backend=shards[2].address)
 
 
 def test_a_command_that_is_known_to_be_costly_does_not_hide_a_slower_one(keep, start, redis):

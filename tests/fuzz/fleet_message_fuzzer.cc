@@ -40,6 +40,17 @@ void check(std::string_view bytes) {
     }
     require(decode_loads(encode(*report)).has_value());
   }
+  if (const std::optional<PartyReport> report = decode_parties(bytes)) {
+    require(report->rows.size() <= kMaxParties);
+    for (const report::PartyRow& row : report->rows) {
+      require(row.shards.size() <= kMaxShardsOfParty);
+      for (const std::string& text :
+           {row.party->client, row.party->user, row.party->host, row.party->prefix})
+        check_text(text);
+      for (const auto& shard : row.shards) check_text(shard.backend);
+    }
+    require(decode_parties(encode(*report)).has_value());
+  }
   if (const std::optional<PlacementReport> report = decode_placement(bytes))
     require(encode(*report) == bytes);
 }

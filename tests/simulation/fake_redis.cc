@@ -114,6 +114,7 @@ void FakeRedis::ask_time(routing::ShardId shard, const resp::Lane& lane, routing
 void FakeRedis::execute_one() {
   Connection& chosen = any_connection();
   if (chosen.lane.track() == slow_track_ && dice_.chance(90)) return;
+  if (clock_.now() < chosen.stalled_until) return;
   expire_keys();
   while (!chosen.outbound.empty()) {
     const command::Spec* next = chosen.outbound.front().spec;
@@ -255,7 +256,11 @@ void FakeRedis::disturb_invalidations() {
 }
 
 void FakeRedis::replace_connections() {
-  for (Connection& each : shared_) others_.push_back(std::exchange(each, {each.shard, each.lane}));
+  for (Connection& each : shared_) {
+    // What is on an old connection may run long after what is sent on the new one.
+    if (each.lane.track() == resp::Track::kMixed) each.stalled_until = clock_.now() + Millis(200);
+    others_.push_back(std::exchange(each, {each.shard, each.lane}));
+  }
 }
 
 bool FakeRedis::has_told_all(size_t key) const {

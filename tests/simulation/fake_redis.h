@@ -93,6 +93,7 @@ class FakeRedis final : public proxy::Backends {
     resp::Lane lane = {};
     std::deque<Message> outbound;
     std::deque<Message> inbound;
+    Time stalled_until = {};
   };
   // An invalidation, or the reply that catch_up() waits for.
   struct Notice {

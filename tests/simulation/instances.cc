@@ -43,7 +43,7 @@ struct Instances::Reader final : net::Stream::Owner, proxy::Caller {
   void on_flushed(int /*error*/) override {}
   void on_replies_piling_up() override {}
 
-  hot::Sender name{0, std::make_shared<const std::string>("client")};
+  hot::Sender name{{"client"}};
   std::optional<testing::ParsedCommand> asked;
   Versions acknowledged{};  // When it asked.
   Versions seen{};

@@ -10,6 +10,11 @@ uint64_t hash_bytes(std::string_view bytes, uint64_t seed);
 
 uint64_t random_seed();
 
+// The same in every process.
+inline uint64_t id_of_key(std::string_view key, int db) {
+  return hash_bytes(key, static_cast<uint64_t>(db));
+}
+
 // Spreads every bit of `value` over the result, one to one.
 constexpr uint64_t scramble(uint64_t value) {
   value = (value ^ (value >> 32)) * 0x9e3779b97f4a7c15;

@@ -32,6 +32,8 @@ constexpr bool is_option(std::string_view argument, std::string_view lower) {
 std::string to_lower(std::string_view text);
 std::string to_upper(std::string_view text);
 std::string concat(std::initializer_list<std::string_view> parts);
+// Always 16 digits.
+std::string hex_of(uint64_t number);
 
 // Removes from `text` what lies before the separator, and the separator, and returns the former.
 inline std::string_view take_until(std::string_view& text, std::string_view separator) {

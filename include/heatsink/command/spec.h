@@ -127,6 +127,9 @@ struct Spec {
   }
   bool writes_only_its_keys() const { return !may_change_any_key() && !has(kRunsCode); }
   bool splits() const { return route >= Route::kSplitValues && route <= Route::kSplitAllOk; }
+  bool goes_to_all_shards() const {
+    return route >= Route::kAllShards && route <= Route::kAllShardsReport;
+  }
   bool goes_as_it_is() const { return route == Route::kByKeys && !has(kRunsCode); }
   bool is_remote() const { return route < Route::kOwn; }
   // One that is listed in cache_commands stays on the shared connections, which fill the cache.

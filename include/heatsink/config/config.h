@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "heatsink/config/quota.h"
 #include "heatsink/config/rule.h"
 #include "heatsink/net/address.h"
 #include "heatsink/net/network.h"
@@ -135,6 +136,7 @@ struct Config {
   std::string sentinel_password_file;
   CrossShardMulti cross_shard_multi = CrossShardMulti::kRefuse;
   std::vector<Rule> rules;
+  std::vector<Quota> quotas;
 
   int64_t min_qps = 1000;
   double min_busy_percent = 5;

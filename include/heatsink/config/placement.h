@@ -43,7 +43,5 @@ struct Placement {
 // The same in every instance that places keys alike. Shards go by their names, so it doesn't change
 // when a named server gets a new address. A cluster places keys itself, so all have the same one.
 uint64_t placement_fingerprint(const Config& config);
-// As 16 hexadecimal digits.
-std::string fingerprint_text(uint64_t fingerprint);
 
 }  // namespace heatsink::config

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "heatsink/base/glob.h"
+#include "heatsink/base/hash.h"
 
 namespace heatsink::config {
 
@@ -30,12 +31,13 @@ struct Rule {
   std::optional<int64_t> min_bytes_per_second;
   std::vector<std::string> commands;  // As specs name them. Empty stands for all.
   std::optional<ReadFrom> read_from;
+  std::optional<uint64_t> key_id;  // Narrows `match` to one key, which JSON may be unable to spell.
 
   bool covers(int key_db) const { return !db || *db == key_db; }
   // With no command, it asks about the key as a whole, which no rule for some commands is about.
   bool matches(std::string_view key, int key_db, std::string_view command = {}) const {
     return covers(key_db) && (commands.empty() || std::ranges::count(commands, command) > 0) &&
-           (!match || glob_matches(*match, key));
+           (!match || glob_matches(*match, key)) && (!key_id || *key_id == id_of_key(key, key_db));
   }
   bool operator==(const Rule&) const = default;
 };

@@ -7,6 +7,8 @@
 
 namespace heatsink::config {
 
+std::vector<std::string> read_commands(const Json::Value& value);
+Json::Value show_commands(const std::vector<std::string>& commands);
 std::vector<Rule> read_rules(const Json::Value& value);
 Json::Value show_rules(const std::vector<Rule>& rules);
 

@@ -47,6 +47,7 @@ std::vector<net::Address> read_addresses(const Json::Value& value);
 Announced read_announced(const Json::Value& value);
 // Octal digits, as for chmod, in a string or not. An empty string gives 0.
 int read_permissions(const Json::Value& value);
+net::Network read_network(const Json::Value& value);
 std::vector<net::Network> read_networks(const Json::Value& value);
 
 // Reads a key that may be left out, and names it in an error.

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <functional>
+
 #include "heatsink/backend/server/server.h"
 #include "heatsink/fleet/load_tally.h"
+#include "heatsink/fleet/party_tally.h"
 #include "heatsink/fleet/tally.h"
 #include "heatsink/hot/cost/load_table.h"
 #include "heatsink/hot/hot_cache.h"
@@ -15,7 +18,7 @@ namespace heatsink::fleet {
 class Member final : private backend::Listener {
  public:
   Member(net::Loop& loop, const config::Config& config, hot::HotCache& cache, hot::LoadTable& loads,
-         report::ProxyCounters& counters);
+         std::function<report::PartyRows()> own_parties, report::ProxyCounters& counters);
   Member(const Member&) = delete;
   Member& operator=(const Member&) = delete;
   ~Member() = default;
@@ -30,6 +33,7 @@ class Member final : private backend::Listener {
   void tick();
   Message own_report();
   void pool_loads();
+  void pool_parties();
   void publish(std::string_view message, std::string_view on_failure = {});
   // Returns whether there is a message.
   bool hear(auto decoded) {
@@ -38,6 +42,7 @@ class Member final : private backend::Listener {
   }
   void take_in(Message message);
   void take_in(LoadReport report);
+  void take_in(PartyReport report);
   void take_in(PlacementReport report) { tally_.set_placement(report); }
   bool intercept(std::string_view message) override;
   void on_lost(const backend::Failure& /*failure*/, bool /*had_requests*/) override {
@@ -47,6 +52,7 @@ class Member final : private backend::Listener {
 
   hot::HotCache& cache_;
   hot::LoadTable& loads_;
+  std::function<report::PartyRows()> own_parties_;
   report::ProxyCounters& counters_;
   uint64_t id_;
   std::string name_;
@@ -54,6 +60,7 @@ class Member final : private backend::Listener {
   uint64_t placement_;
   Tally tally_;
   LoadTally load_tally_{id_};
+  PartyTally party_tally_;
   report::FleetStatus status_;  // Less what the tally knows.
   bool subscribed_ = false;
   bool had_counts_ = false;

@@ -6,12 +6,15 @@
 
 #include "heatsink/report/hot_row.h"
 #include "heatsink/report/load_row.h"
+#include "heatsink/report/party_row.h"
 
 namespace heatsink::fleet {
 
 constexpr size_t kMaxCounts = 64;
 constexpr size_t kMaxLabels = 16;
 constexpr size_t kMaxLoads = 32;
+constexpr size_t kMaxParties = 32;
+constexpr size_t kMaxShardsOfParty = 8;
 
 // What members tell each other. docs/fleet.md has the format.
 struct Message {
@@ -38,6 +41,12 @@ struct LoadReport {
   std::vector<report::LoadRow> rows;  // Their ids, labels and loads; and a reason, if they are hot.
 };
 
+// A member's heaviest senders and prefixes.
+struct PartyReport {
+  uint64_t member = 0;
+  report::PartyRows rows;  // Without their activities.
+};
+
 // A member's config::placement_fingerprint().
 struct PlacementReport {
   uint64_t member = 0;
@@ -47,6 +56,8 @@ struct PlacementReport {
 std::string encode(const PlacementReport& report);
 std::optional<PlacementReport> decode_placement(std::string_view bytes);
 
+std::string encode(const PartyReport& report);
+std::optional<PartyReport> decode_parties(std::string_view bytes);
 std::string encode(const LoadReport& report);
 std::optional<LoadReport> decode_loads(std::string_view bytes);
 

@@ -61,7 +61,7 @@ struct KeyLinks {
 // A command whose rate has passed min_qps.
 struct HotCommand {
   HotCommand(uint64_t command_id, const Access& access, const Policy& its_policy,
-             std::string backend, Time now);
+             std::string backend, size_t rule, Time now);
 
   // Compares the whole command: a hash alone could give one command another's reply.
   bool is(const Access& access) const {
@@ -80,7 +80,6 @@ struct HotCommand {
     return !cacheable || prewarmed || policy.stale > Duration::zero() || policy.is_limited ||
            qps > break_even_qps(policy, fill_cost());
   }
-  bool lacks_term() const { return admitted && without_term_since != Time::max(); }
   report::CacheState state() const;
 
   uint64_t id;

@@ -45,6 +45,11 @@ class Policies {
   Policy of(std::string_view key, int db, std::string_view command) const;
   // Of several keys' policies, each setting is the one that caches least.
   Policy of(const command::Call& call, int db) const;
+  // From 1, or 0 if no rule matches.
+  size_t number_of_rule(std::string_view key, int db, std::string_view command) const {
+    const config::Rule* rule = all_.first_match(key, db, command);
+    return rule != nullptr ? rule - all_.rules().data() + 1 : 0;
+  }
   uint32_t default_min_qps() const { return default_.min_qps; }
   uint32_t lowest_min_qps() const { return lowest_min_qps_; }
   const Thresholds& lowest_thresholds() const { return lowest_; }

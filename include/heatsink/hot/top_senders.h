@@ -3,15 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "heatsink/hot/sender.h"
 #include "heatsink/report/hot_row.h"
 
 namespace heatsink::hot {
-
-// Whom a request is put down to. Clients that are called alike have one id.
-struct Sender {
-  uint64_t id = 0;
-  std::shared_ptr<const std::string> name;
-};
 
 // The senders that matter most, by the space-saving method: a newcomer takes over the place and
 // rank of the one that matters least. With more senders than places, what is counted for each is a
@@ -20,12 +15,12 @@ class TopSenders {
  public:
   // `micros` is the time that Redis spends on these requests.
   void add(const Sender& sender, uint64_t count = 1, double micros = 0) {
-    auto* place = std::ranges::find(places_, sender.id, &Place::id);
+    auto* place = std::ranges::find(places_, sender.name_id, &Place::id);
     if (place == places_.end()) {
       place = std::ranges::min_element(places_, {}, [this, all = total()](const Place& old) {
         return weight(old.rank, all, old.micros);
       });
-      *place = {sender.id, place->rank, 0, {sender.name, 0}};
+      *place = {sender.name_id, place->rank, 0, {sender.name, 0}};
     }
     place->rank += count;
     place->counted.samples += count;

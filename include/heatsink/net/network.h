@@ -14,6 +14,7 @@ namespace heatsink::net {
 struct Network {
   static std::optional<Network> parse(std::string_view text);
   bool contains(const Endpoint& endpoint) const;
+  bool operator==(const Network&) const = default;
 
   std::string text;
   std::array<uint8_t, 16> address;  // IPv4 is mapped into IPv6.

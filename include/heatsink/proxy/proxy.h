@@ -82,6 +82,7 @@ class Proxy final : private routing::Topology::Observer {
   config::Config config_;  // The parts refer to it, so a reload changes it in place.
   std::shared_ptr<const config::Config> config_for_stats_;
   uint64_t placement_ = 0;  // The fingerprint of config_.
+  std::string reload_error_;
   report::ProxyCounters counters_;
   command::Catalog catalog_;
   std::unique_ptr<routing::Topology> topology_;

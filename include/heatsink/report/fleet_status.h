@@ -7,6 +7,7 @@
 
 #include "heatsink/report/hot_row.h"
 #include "heatsink/report/load_row.h"
+#include "heatsink/report/party_row.h"
 
 namespace heatsink::report {
 
@@ -15,7 +16,7 @@ struct FleetMember {
   bool is_self = false;
   uint64_t qps = 0;
   Time last_heard;
-  // Nothing if it hasn't said, as one of the first release never does.
+  // Nothing until it has said.
   std::optional<uint64_t> placement;
 };
 
@@ -35,6 +36,7 @@ struct FleetStatus {
   std::vector<FleetMember> members;
   std::vector<FleetRow> rows;
   std::vector<LoadRow> loads;
+  PartyRows parties;
 };
 
 }  // namespace heatsink::report

@@ -21,6 +21,9 @@ struct Label {
   int db = 0;
   std::string backend;
   std::string user = {};  // With auth: "backend", each user's command is counted apart.
+  uint64_t key_id = 0;    // Tells apart keys that are shown alike. 0 if it isn't known.
+  bool is_key_cut = false;
+  size_t rule = 0;  // The number, from 1, of the rule that governs the command. 0 if none does.
 };
 
 // Whether a hot command is cached or, if not, why.

@@ -17,14 +17,19 @@ struct Load {
   double asked_micros = 0;  // Redis's time, if all did.
   double busy_micros = 0;   // Redis's time.
   double bytes = 0;         // Of the requests and their replies.
+  double stored = 0;        // Bytes of the writes that probably add to the shard's memory.
 
   Load& operator+=(const Load& other) {
-    return *this = {requests + other.requests, sent + other.sent, asked_micros + other.asked_micros,
-                    busy_micros + other.busy_micros, bytes + other.bytes};
+    return *this = {requests + other.requests,
+                    sent + other.sent,
+                    asked_micros + other.asked_micros,
+                    busy_micros + other.busy_micros,
+                    bytes + other.bytes,
+                    stored + other.stored};
   }
   Load operator*(double factor) const {
-    return {requests * factor, sent * factor, asked_micros * factor, busy_micros * factor,
-            bytes * factor};
+    return {requests * factor,    sent * factor,  asked_micros * factor,
+            busy_micros * factor, bytes * factor, stored * factor};
   }
   double busy_percent() const { return busy_micros / kMicrosPerPercent; }
 };

@@ -17,6 +17,8 @@ struct LoadRow {
     std::string name;
     Load load;
     bool only_reads = false;
+    std::string queued = {};  // For EXEC: the transaction's command that names the key.
+    size_t rule = 0;          // As in Label.
   };
 
   // A key's label has no command, and a kind's has no key.

@@ -32,6 +32,8 @@ enum class Overflow : uint8_t {
   kUserConnections,
   kFailedLogins,
   kLeases,
+  kSenders,
+  kQuotaQueue,
 };
 
 constexpr auto kOverflowNames =
@@ -42,7 +44,8 @@ constexpr auto kOverflowNames =
                                      "scripts",          "hks_map",       "hk_record_map",
                                      "limited_keys",     "hotkey_rows",   "episodes",
                                      "http_connections", "fleet",         "hot_keys",
-                                     "user_connections", "failed_logins", "leases"});
+                                     "user_connections", "failed_logins", "leases",
+                                     "senders",          "quota_queue"});
 
 struct Overflows {
   uint64_t& operator[](Overflow which) { return counts[static_cast<size_t>(which)]; }

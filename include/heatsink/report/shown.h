@@ -3,10 +3,15 @@
 #include <string>
 #include <string_view>
 
+#include "heatsink/report/hot_row.h"
+
 namespace heatsink::report {
 
 // Users' bytes as printable() writes them, except that a backslash which would read as the start of
 // an escape is itself written \x5c. So two keys that aren't cut never look alike.
 std::string shown(std::string_view bytes, size_t max_bytes);
+
+// It has no command.
+Label label_of_key(std::string_view key, int db, std::string backend);
 
 }  // namespace heatsink::report

@@ -23,6 +23,8 @@ struct SlowRequest {
   Time at;
   std::string command;
   std::optional<std::string> key;
+  bool is_key_cut = false;
+  size_t keys = 0;  // That it names.
   int db = 0;
   std::string backend;  // Empty if it may have gone to several.
   Requester client;

@@ -3,7 +3,9 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "heatsink/base/time.h"
@@ -13,6 +15,7 @@
 #include "heatsink/report/histogram.h"
 #include "heatsink/report/load_row.h"
 #include "heatsink/report/overflows.h"
+#include "heatsink/report/party_row.h"
 #include "heatsink/report/slow_requests.h"
 
 namespace heatsink::report {
@@ -71,12 +74,39 @@ enum class BackendState : uint8_t { kIdle, kUp, kDown, kProbing };
 
 struct ReplicaStatus {
   enum class State : uint8_t { kUp, kDown, kUnlinked, kBehind };
+  const char* state_name() const {
+    return std::array{"up", "down", "unlinked", "behind"}[static_cast<size_t>(state)];
+  }
 
   std::string address;
   State state = State::kDown;
   uint64_t requests = 0;
   uint64_t in_flight = 0;
   uint64_t reads_failed_over = 0;
+};
+
+// As a server's INFO last gave it.
+struct MemoryStatus {
+  Time read_at;
+  uint64_t used = 0;
+  uint64_t most = 0;  // 0 if it has no limit.
+  // What counts towards the limit and will never be evicted. Writes are refused once that is full.
+  uint64_t lasting = 0;
+  uint64_t evicted_keys = 0;
+  double evictions_per_second = 0;
+  std::string policy;
+};
+
+// The errors with which a server refuses all writes, by their codes.
+constexpr std::array<std::string_view, 4> kWriteRefusals{"OOM", "MISCONF", "READONLY",
+                                                         "NOREPLICAS"};
+
+struct QuotaStatus {
+  uint64_t passed = 0;
+  uint64_t waits = 0;
+  uint64_t refused = 0;
+  uint64_t waiting = 0;                    // Connections.
+  std::shared_ptr<const Party> last_held;  // The sender that last had to wait, or was refused.
 };
 
 struct BackendStatus {
@@ -93,6 +123,9 @@ struct BackendStatus {
   std::string tracking_error;
   uint64_t instances = 0;  // Of heatsink, this one included. 0 if they can't be counted.
   std::string lease_error;
+  std::string write_error;  // With which it is refusing writes. It opens with the error's code.
+  std::array<uint64_t, kWriteRefusals.size()> write_refusals{};
+  std::optional<MemoryStatus> memory;
   uint64_t connections = 0;
   uint64_t lent = 0;
   uint64_t requests = 0;
@@ -119,6 +152,9 @@ struct Snapshot {
   std::vector<BackendStatus> backends;
   std::vector<LoadRow> loads;
   size_t loads_left_out = 0;
+  std::shared_ptr<const PartyRows> parties = std::make_shared<PartyRows>();
+  std::vector<QuotaStatus> quotas;      // As the config lists them.
+  std::string reload_error;             // Why the last reload was refused, if it was.
   std::vector<CommandStatus> commands;  // Those that have been called.
   std::shared_ptr<const SlowRequests> slow_requests = std::make_shared<SlowRequests>();
   std::string last_throttled;  // The command and first key of the latest refusal.

@@ -24,7 +24,12 @@ struct Alert {
     kHotKind,
     kErrors,
     kThrottled,
-    kBackendWithoutLeases
+    kBackendWithoutLeases,
+    kBackendRefusesWrites,
+    kBackendMemory,
+    kReplicaDown,
+    kReloadRefused,
+    kMemberLeft
   };
   static constexpr std::array kKindNames{"hot_command",
                                          "traffic_surge",
@@ -36,11 +41,17 @@ struct Alert {
                                          "hot_kind",
                                          "errors",
                                          "throttled",
-                                         "backend_without_leases"};
+                                         "backend_without_leases",
+                                         "backend_refuses_writes",
+                                         "backend_memory",
+                                         "replica_down",
+                                         "reload_refused",
+                                         "member_left"};
 
   // Whether clients are getting errors or wrong replies, or would if they asked.
   bool is_critical() const {
-    return kind == kBackendDown || kind == kErrors || kind == kPlacementDiffers;
+    return kind == kBackendDown || kind == kBackendRefusesWrites || kind == kErrors ||
+           kind == kPlacementDiffers;
   }
 
   Kind kind = kHotCommand;
@@ -83,7 +94,10 @@ class Alerts {
   void find_refusals(const Board& board, Conditions& found) const;
   // For one more alert, beside the `count` of its kind.
   bool has_room(size_t& count);
-  static void find_faults(const Board& board, Conditions& found);
+  // In faults.cc.
+  static void find_backend_faults(const Board& board, Conditions& found);
+  static void find_full_shards(const Board& board, Conditions& found);
+  static void find_own_faults(const Board& board, Conditions& found);
   static void find_other_placements(const Board& board, Conditions& found);
 
   std::map<Id, Time> since_;

@@ -9,6 +9,7 @@
 #include "heatsink/stats/alerts.h"
 #include "heatsink/stats/departures.h"
 #include "heatsink/stats/episodes.h"
+#include "heatsink/stats/memory_trend.h"
 #include "heatsink/stats/timeline.h"
 
 namespace heatsink::stats {
@@ -47,11 +48,18 @@ class Board {
   double throttled_qps() const;
   double error_qps() const;  // Not counting those that are throttled.
   double backend_qps(const report::BackendStatus& backend) const;
+  double quota_rate(size_t position, uint64_t report::QuotaStatus::*counter) const;
+
+  std::optional<MemoryTrend::Forecast> memory_forecast(const std::string& backend) const;
+  // The sender, or the prefix, whose writes add most to a shard. Null unless they are a fair part
+  // of its growth: other instances, and clients of Redis itself, write too.
+  const report::PartyRow* filler_of(const std::string& backend, bool is_prefix) const;
 
  private:
   void take(const report::HotRow& row);
   void unlist(uint64_t id);
   void follow_loads();
+  void follow_memory();
   double rate_since_earliest(uint64_t now, uint64_t then) const;
 
   report::RowQueue incoming_;
@@ -63,6 +71,7 @@ class Board {
   std::map<uint64_t, Episode> load_episodes_;
   Episodes past_load_episodes_;
   std::map<uint64_t, std::vector<double>> load_trends_;
+  std::map<std::string, MemoryTrend> memory_trends_;
   Alerts alerts_;
   Departures departures_;
   uint64_t rows_crowded_out_ = 0;

@@ -22,6 +22,7 @@ inline Json::Int64 whole(double number) { return std::llround(number); }
 inline Json::Int64 microseconds(Duration duration) {
   return std::chrono::round<Micros>(duration).count();
 }
+inline double two_places(double number) { return std::round(number * 100) / 100; }
 // Rounded down, so that 1 means every one.
 inline double four_places(double share) { return std::floor(share * 1e4) / 1e4; }
 

@@ -18,6 +18,7 @@ struct Episode {
   report::Reason reason = report::Reason::kRate;
   report::Senders senders_at_peak;
   uint64_t samples_at_peak = 0;
+  std::vector<std::string> commands_at_peak;  // Of a key.
 };
 
 // The episodes that are over, in the order that they ended. When it is full, the slightest of the

@@ -24,8 +24,8 @@ ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("HEATSINK_BUILD", ROOT / "build"))
 TOOLS = ROOT / "build"  # The scripts' own programs, wherever heatsink was built.
 REDIS_SERVER = os.environ.get("REDIS_SERVER", "redis-server")
-# What heatsink sends by the clock, whatever its clients do.
-HEARTBEATS = ["ping", "hello", "pubsub", "pubsub|numsub", "pubsub|shardnumsub"]
+# What heatsink sends by the clock or after a stall, whatever its clients do.
+HEARTBEATS = ["ping", "hello", "pubsub", "pubsub|numsub", "pubsub|shardnumsub", "slowlog|get"]
 T = TypeVar("T")
 
 

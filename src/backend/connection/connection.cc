@@ -235,6 +235,7 @@ inline void Connection::deliver(const resp::Reply& reply) {
 
 // Returns false if the error has ended the connection, and is not to be delivered.
 [[gnu::noinline]] bool Connection::heed_error(std::string_view error) {
+  peer_.on_error(error);
   if (says_it_is_a_replica(error)) peer_.on_replica_error(*this);
   if (!expects_unblocking_ || !error.starts_with("-UNBLOCKED client unblocked")) return true;
   hanging_up_ = true;

@@ -53,7 +53,9 @@ void HealthCheck::on_reply(const resp::Reply& reply) {
 void HealthCheck::describe(report::BackendStatus& status) const {
   using enum report::BackendState;
   const bool is_on = peer_.target().health_check_period != Duration::zero();
-  if (connection_.in_flight() > 0) status.silence = peer_.loop().now() - last_sent_;
+  if (connection_.in_flight() > 0)
+    status.silence =
+        peer_.loop().now() - (connection_.is_open() ? connection_.silent_since() : last_sent_);
   if (status.state == kIdle && is_on) status.state = kProbing;
   if (status.state == kUp && !is_on && status.connections == 0) status.state = kIdle;
   if (status.state == kUp && !refusal_.empty()) {

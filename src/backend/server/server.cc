@@ -217,7 +217,9 @@ void Server::sweep(bool anything_is_cached, Time last_client_input) {
     connection->keep_alive(connection->listener()->last_active());
 
   if (has_shared_connection() || changes_.connection().is_open()) changes_.start();
-  if (anything_is_cached && has_shared_connection()) eviction_.refresh();
+  const bool is_checked = target_.health_check_period != Duration::zero() && aside().is_open();
+  if (target_.holds_data && (is_checked || (anything_is_cached && has_shared_connection())))
+    vitals_.refresh(loop_.now() - last_client_input < Seconds(1));
   std::erase_if(cut_logins_, [](const auto& login) { return login.expired(); });
   while (!spare_.empty() && loop_.now() - spare_.front().since > kSpareLifetime) {
     end(std::move(spare_.front().connection));
@@ -311,6 +313,7 @@ void Server::read_status(report::BackendStatus& status) {
     status.requests += connection.requests();
   });
   health_.describe(status);
+  vitals_.describe(status);
 }
 
 void Server::on_working() {

@@ -66,6 +66,7 @@ Forecast CostBook::foresee(const Job& job, uint64_t kind, Time now) {
   review_watch(own);
 
   forecast.micros = (own.micros.is_known() ? own : of_kind).micros.mean();
+  forecast.is_of_kind = !own.micros.is_known();
   forecast.bytes = (own.bytes.is_known() ? own : of_kind).bytes.mean();
   forecast.is_costly_on_its_key = own.is_costly();
   float turn = std::min(own.is_suspect() ? own.micros.suspected() : 0, kLongestSuspectedMicros);

@@ -25,10 +25,6 @@ constexpr size_t kMostKeysOfAJob = 128;
 // Senders' counts are whole numbers, and would fade too fast if they were small.
 constexpr uint64_t kCountScale = 256;
 
-uint64_t id_of_key(std::string_view key, int db) {
-  return hash_bytes(key, static_cast<uint64_t>(db));
-}
-
 // By each measure, in the order of Reason.
 std::array<double, 3> heats_of(const Load& load, const Thresholds& thresholds) {
   return {load.requests / thresholds.qps, load.asked_micros / thresholds.micros_per_second,
@@ -61,15 +57,16 @@ LoadTable::Record* LoadTable::find_or_count(uint64_t id, const Load& load, Time 
   }
   Record& record = records_[id] = make_record();
   record.seconds = -to_seconds(now - last_tick_);  // The next tick adds the whole slice.
-  return &record;
+  record.last_added = now;
+  return load.requests > 1 ? nullptr : &record;  // A sample stands for the requests before it.
 }
 
 LoadTable::Record* LoadTable::record_of_key(const Job& job, std::string_view key, const Load& load,
                                             Time now) {
   return find_or_count(id_of_key(key, job.db), load, now, [&] {
+    sampler_.follow(job.key_hash);
     return Record{
-        std::make_shared<report::Label>(report::Label{
-            "", report::shown(key, report::Label::kShownKeyBytes), job.db, name_shard_(job, key)}),
+        std::make_shared<report::Label>(report::label_of_key(key, job.db, name_shard_(job, key))),
         policies_.of(key, job.db, {}).thresholds, id_of_key(key, job.db)};
   });
 }
@@ -91,7 +88,10 @@ LoadTable::RecordIds LoadTable::add(const Job& job, uint64_t kind, const Load& l
       if (record == nullptr || std::ranges::count(counted, record->fleet_id) > 0) continue;
       counted.push_back(record->fleet_id);  // A key's is also its id here.
       locate(*record, job, call.key(i), now);
-      add_to(*record, job.spec, each, sender, now);
+      record->first_key_hash = job.key_hash;
+      Part& part = add_to(*record, job.spec, each, sender, now);
+      if (std::exchange(part.naming, &call.spec()) != &call.spec())
+        part.rule = policies_.number_of_rule(call.key(i), job.db, call.spec().name);
 
       names_hot_key |= record->hot_since.has_value();
     }
@@ -131,8 +131,8 @@ void LoadTable::add_fates(const RecordIds& ids, const report::Fates& fates) {
   }
 }
 
-void LoadTable::add_to(Record& record, const command::Spec& spec, const Load& load,
-                       const Sender& sender, Time now) {
+LoadTable::Part& LoadTable::add_to(Record& record, const command::Spec& spec, const Load& load,
+                                   const Sender& sender, Time now) {
   record.last_added = now;
   record.sum += load;
   record.variance += load.requests * (load.requests - 1);
@@ -144,6 +144,7 @@ void LoadTable::add_to(Record& record, const command::Spec& spec, const Load& lo
     *part = {&spec};
   }
   part->sum += load;
+  return *part;
 }
 
 std::optional<Reason> LoadTable::why_is_hot(std::string_view key, int db) const {
@@ -178,6 +179,16 @@ void LoadTable::forget_kinds_behind(const Record& key) {
   }
 }
 
+void LoadTable::follow_busiest_keys() {
+  PoolVector<std::pair<double, uint64_t>> keys;
+  for (const auto& [id, record] : records_) {
+    if (record.first_key_hash != 0) keys.emplace_back(record.heat, record.first_key_hash);
+  }
+  const size_t count = std::min(keys.size(), Sampler::kMostFollowed);
+  std::ranges::nth_element(keys, keys.begin() + static_cast<ptrdiff_t>(count), std::greater());
+  for (const auto& [heat, key_hash] : std::span(keys).first(count)) sampler_.follow(key_hash);
+}
+
 void LoadTable::tick(Time now) {
   const double passed = std::min(to_seconds(now - std::exchange(last_tick_, now)), 10.0);
 
@@ -198,6 +209,7 @@ void LoadTable::tick(Time now) {
     return now - record.last_added > Millis(1500) ||
            record.heat < std::max(least_heat, record.seconds > 0.3 ? heat_for_record_ / 2.0 : 0);
   });
+  follow_busiest_keys();
 }
 
 std::vector<report::LoadRow> LoadTable::rows(bool with_warm) const {
@@ -231,9 +243,11 @@ std::vector<report::LoadRow> LoadTable::rows(bool with_warm) const {
                                           .hot_since = record.hot_since,
                                           .fates = record.fates * per_second});
     for (const Part& part : record.parts) {
-      if (part.spec != nullptr && part.sum.requests * per_second >= 0.5)
-        row.commands.push_back({command::shown_name(*part.spec), less_lost(part.sum) * per_second,
-                                part.spec->only_reads()});
+      if (part.spec == nullptr || part.sum.requests * per_second < 0.5) continue;
+      const bool is_queued = part.naming != nullptr && part.naming != part.spec;
+      row.commands.push_back({command::shown_name(*part.spec), less_lost(part.sum) * per_second,
+                              part.spec->only_reads(),
+                              is_queued ? command::shown_name(*part.naming) : "", part.rule});
     }
     std::ranges::sort(row.commands, std::greater(),
                       [](const auto& part) { return part.load.requests; });

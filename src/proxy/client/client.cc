@@ -74,7 +74,7 @@ const ClientNames& Client::names() const {
 
 ClientNames& Client::edit_names() {
   if (!names_) names_ = std::make_unique<ClientNames>();
-  sender_ = {};
+  forget_sender();
   return *names_;
 }
 
@@ -86,22 +86,41 @@ std::string Client::local_address() const {
   return relayed_ ? relayed_->destination.name() : net::local_name(stream_.fd());
 }
 
+net::Endpoint Client::endpoint() const {
+  return relayed_ ? relayed_->source : net::peer_of(stream_.fd());
+}
+
 bool Client::is_local() const {
   return net::peer_of(stream_.fd()).is_local() && (!relayed_ || relayed_->source.is_local());
 }
 
 const hot::Sender& Client::sender() {
   if (sender_.name) return sender_;
-  const bool is_named = !names().client.empty();
-  std::string name = is_named ? names().client : address();
-  name = printable(is_named ? name : name.substr(0, name.rfind(':')));
-  return sender_ = {hash_bytes(name, 0), std::make_shared<const std::string>(name)};
+  const std::string from = address();
+  return sender_ = hot::Sender({printable(names().client), printable(user()),
+                                printable(from.substr(0, from.rfind(':')))});
+}
+
+void Client::forget_sender() {
+  sender_ = {};
+  stratum = hot::Sampler::kUnknownSender;
+  if (std::exchange(seat_, nullptr)) wake(kQuota);
+}
+
+Quotas::Verdict Client::ask_quotas(const command::Call& call, const std::set<int>& selected) {
+  if (!services_.quotas) return Quotas::Verdict::kGo;
+  if (!seat_) seat_ = std::make_unique<Quotas::Seat>(*services_.quotas, *this);
+  const Quotas::Verdict verdict = seat_->admit(call, selected);
+  if (verdict == Quotas::Verdict::kBanned) services_.data.requests().note_throttled(call);
+  return verdict;
 }
 
 void Client::change_lane(const resp::Lane& lane) {
   const bool is_new_user = std::exchange(lane_, lane).login() != lane.login();
   if (private_links_) private_links_->change_lane(lane);
-  if (is_new_user) features_.tell(&Feature::on_login);
+  if (!is_new_user) return;
+  forget_sender();
+  features_.tell(&Feature::on_login);
 }
 
 PrivateLinks& Client::use_private_links() {
@@ -116,7 +135,7 @@ void Client::reset() {
   links_ = nullptr;
   lane_ = resp::Lane(static_cast<int>(services_.config.redis_db));
   names_.reset();
-  sender_ = {};
+  forget_sender();
   authenticated_ = !must_log_in();
   replies_.set_muted(false);
   commands_.greet(*this);

@@ -37,6 +37,13 @@ void Clients::configure() {
   services_.scan_space.max_bulk_bytes = services_.config.proto_max_bulk_len;
   services_.scan_space.max_request_bytes = services_.config.max_request_bytes;
   services_.scan_space.max_arguments = services_.config.max_arguments;
+
+  const std::vector<config::Quota>& quotas = services_.config.quotas;
+  if (services_.quotas ? services_.quotas->has(quotas) : quotas.empty()) return;
+  for (const auto& [id, client] : by_id_) client->forget_sender();
+  services_.quotas = quotas.empty()
+                         ? nullptr
+                         : std::make_unique<Quotas>(services_.loop, quotas, services_.counters);
 }
 
 void Clients::accept(net::Fd fd, const net::TlsContext& tls, Commands& commands,
@@ -64,10 +71,12 @@ void Clients::tick(Duration period) {
     if (find(id)->age() + period >= Millis(services_.config.timeout_ms)) find(id)->kill();
   }
   services_.scan_space.shrink();
+  if (services_.quotas) services_.quotas->close_excess_leavers();
 }
 
 void Clients::drain() {
   services_.draining = true;
+  if (services_.quotas) services_.quotas->stop_pacing();
   for (Client* client : all()) client->drain();
   if (by_id_.empty()) services_.loop.stop();
 }

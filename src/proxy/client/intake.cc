@@ -155,15 +155,33 @@ inline const command::Spec* Client::find_plain(const resp::Request& request) con
   return services_.plain_finder.find(request);
 }
 
-// These three return false if the request is to be offered again.
+inline void Client::begin_call(const command::Spec& spec) {
+  ++services_.counters.requests;
+  last_command_ = &spec;
+  replies_.count_call(&spec);
+}
+
+// These four return false if the request is to be offered again.
 inline bool Client::take(const resp::Request& request) {
   const command::Spec* spec = find_plain(request);
   if (spec == nullptr || deferred_) [[unlikely]]
     return take_any(request);
-  ++services_.counters.requests;
-  last_command_ = spec;
-  replies_.count_call(spec);
+  if (services_.quotas) [[unlikely]] {
+    if (const std::optional<bool> is_taken = hold_back(*spec, request)) return *is_taken;
+  }
+  begin_call(*spec);
   serve_data(command::Call(*spec, request));
+  return true;
+}
+
+// Nothing if the quotas let the request go.
+[[gnu::noinline]] std::optional<bool> Client::hold_back(const command::Spec& spec,
+                                                        const resp::Request& request) {
+  const Quotas::Verdict verdict = ask_quotas(command::Call(spec, request));
+  if (verdict == Quotas::Verdict::kGo) return std::nullopt;
+  if (verdict == Quotas::Verdict::kWait) return false;
+  begin_call(spec);
+  answer(kBanError);
   return true;
 }
 

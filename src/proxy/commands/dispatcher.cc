@@ -89,9 +89,22 @@ void Dispatcher::check(Client& client, const resp::Request& request) {
   client.replies().count_call(spec);
   if (spec == nullptr) return reject_unknown(client, request);
 
+  const std::string error = objection(client, *spec, own_command(*spec), request.args);
+  error.empty() ? pass_quotas(client, request) : services_.transactions.reject(client, spec, error);
+}
+
+void Dispatcher::pass_quotas(Client& client, const resp::Request& request) {
+  static const std::set<int> no_databases;
+  const command::Spec* spec = client.last_command();
+  const Transaction* transaction = client.features().find<Transaction>();
+  const Quotas::Verdict ruling = client.ask_quotas(
+      command::Call(*spec, request), transaction != nullptr ? transaction->selected : no_databases);
+  if (ruling == Quotas::Verdict::kWait)
+    return client.defer(std::bind_front(&Dispatcher::pass_quotas, this));
+  if (ruling == Quotas::Verdict::kBanned)
+    return services_.transactions.reject(client, spec, kBanError);
+
   const OwnCommand* own = own_command(*spec);
-  const std::string error = objection(client, *spec, own, request.args);
-  if (!error.empty()) return services_.transactions.reject(client, spec, error);
   if (own == nullptr) return queue_or_order(client, request, own);
   if (!services_.rights.needs_trial(client, *spec, request.args))
     return learn_facts(client, request, *own);

@@ -42,7 +42,10 @@ void Transactions::enqueue(Client& client, const command::Call& call, const OwnC
     const resp::Request& request = call.request();
     Transaction::Step& step =
         transaction.steps.emplace_back(Transaction::Step{&spec, own, resp::OwnedRequest(request)});
-    if (step.is_select()) step.own = nullptr;
+    if (step.is_select()) {
+      step.own = nullptr;
+      transaction.selected.insert(static_cast<int>(parse_integer(request.args[1]).value_or(-1)));
+    }
     transaction.bytes += request.bytes.size() + request.args.size_bytes() + sizeof step;
     transaction.publishes |= spec.route == command::Route::kPublish;
     transaction.needs_private_links |= step.is_select() || spec.has(command::kAdmin);

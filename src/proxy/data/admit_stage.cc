@@ -19,9 +19,7 @@ bool is_slow(const Request& request) {
 // A user and a client name, or a host. What heatsink sends for several clients has none.
 uint64_t sender_of(const Request& request) {
   if (request.caller == nullptr) return 0;
-  if (request.caller->has_hung_up()) return FairQueue::kLeavers;
-  const auto& login = request.access.lane.login();
-  return hash_bytes(login ? login->user : "", request.caller->sender().id);
+  return request.caller->has_hung_up() ? FairQueue::kLeavers : request.caller->sender().id;
 }
 
 }  // namespace

@@ -15,7 +15,8 @@ using Action = hot::Decision::Action;
 bool CacheStage::pass(Request& request) {
   request.enter(Stage::kCache);
   hot::Access& access = request.access;
-  if (request.seen() == nullptr && requests_.meter.wants(access.key_hash, request.spec))
+  if (request.seen() == nullptr &&
+      requests_.meter.wants(access.key_hash, request.spec, *request.caller))
     requests_.observe(request);
   request.decision = {};
   if (request.bundle() != nullptr) return pass_bundle(request);

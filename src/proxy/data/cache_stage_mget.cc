@@ -63,9 +63,12 @@ bool CacheStage::may_go_key_by_key(const hot::Access& access) const {
     wait(request);
     return false;
   }
-  if (request.seen() != nullptr) requests_.count(request, true);
+  const PoolVector<uint32_t> apart =
+      hot_keys->empty() ? PoolVector<uint32_t>() : choose_keys_apart(request, *hot_keys);
+  if (request.seen() != nullptr)
+    requests_.count(request, apart.size() < request.call().key_count());
   if (hot_keys->empty()) return requests_.forward_if(requests_.is_within_limit(request), request);
-  if (const PoolVector<uint32_t> apart = choose_keys_apart(request, *hot_keys); !apart.empty()) {
+  if (!apart.empty()) {
     split(request, apart);
     return false;
   }

@@ -17,7 +17,13 @@ DataPath::DataPath(const config::Config& config, Backends& backends, TurnClock& 
       combine_(requests_, ring_at, [this](Request& request) { run(Stage::kAdmit, request); }),
       announce_(requests_, [this](Request& request) { run(Stage::kAdmit, request); }),
       admit_(requests_, scheduler_, replicas_,
-             [this](Request& request) { run(Stage::kUpstream, request); }) {}
+             [this](Request& request) { run(Stage::kUpstream, request); }) {
+  requests_.meter.cost_of_quick = [this](routing::ShardId shard, uint64_t client) {
+    const Habits* habits = scheduler_.window_of(shard).habits_of(client);
+    return habits != nullptr && habits->knows(0, false) ? std::optional(habits->costs(0)[0])
+                                                        : std::nullopt;
+  };
+}
 
 [[gnu::noinline, gnu::flatten]] void DataPath::run(Stage from, Request& request) {
   if (from <= Stage::kOrder && !order_.pass(request)) return;

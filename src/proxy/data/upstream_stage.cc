@@ -71,8 +71,10 @@ void UpstreamStage::tell_cache(Request& request, routing::Detour detour) {
   requests_.slow_log.follow(request);
   Meter& meter = requests_.meter;
   const std::shared_ptr<Observation>& seen = extras->seen;
-  if (seen && extras->replica)
+  if (seen && extras->replica) {
     meter.loads().add_fates(seen->records, report::Fates{.at_replicas = 1} * seen->stands_for);
+    meter.refund(*seen);
+  }
   if (seen) meter.before_sending(seen, request.job(), request.access, detour.links);
 
   if (extras->bundle) {

@@ -43,6 +43,12 @@ void Backends::ask_time(routing::ShardId shard, const resp::Lane& lane, routing:
   connection.send(std::move(done)).append("*1\r\n$4\r\nTIME\r\n");
 }
 
+void Backends::ask_slow_log(routing::ShardId shard, backend::Completion done) {
+  if (topology.find_shard(shard) == nullptr || !primary(shard).aside().is_open())
+    return std::move(done).answer(resp::Reply::failure("-ERR no connection\r\n"));
+  primary(shard).aside().send(std::move(done)).append(resp::command({"SLOWLOG", "GET", "8"}));
+}
+
 Time Backends::silent_since(routing::ShardId shard, const resp::Lane& lane) const {
   if (routing::Replica* replica = topology.find_replica(shard))
     return replica->server().silent_since(lane);

@@ -18,6 +18,10 @@ namespace {
 constexpr uint64_t kTicksPerShortest = 50;
 constexpr Micros kStandsOutBy{200};
 constexpr Micros kUnmeasuredTurn{250};
+constexpr float kLeastMicros = 1;  // About what Redis takes to read, run and answer a plain GET.
+// A sender with this share of a shard is timed more often, if TIME can resolve its requests.
+constexpr double kNotablePercent = 2;
+constexpr float kResolvedMicros = 8;
 
 // From TIME's reply.
 std::optional<Micros> time_in(std::string_view reply) {
@@ -39,18 +43,21 @@ Meter::Meter(const config::Config& config, const hot::Policies& policies, Backen
       clock_(clock),
       counters_(counters),
       sampler_(seed),
-      loads_(policies, [&backends](const hot::Job& job, std::optional<std::string_view> key) {
-        return backends.name_of(key ? backends.shard_of(*key, job.db)
-                                    : static_cast<routing::ShardId>(job.shard));
-      }) {
+      loads_(policies, sampler_,
+             [&backends](const hot::Job& job, std::optional<std::string_view> key) {
+               return backends.name_of(key ? backends.shard_of(*key, job.db)
+                                           : static_cast<routing::ShardId>(job.shard));
+             }) {
   loads_.configure(config);
 }
 
-std::shared_ptr<Observation> Meter::observe(const hot::Job& job, bool is_alone) {
+std::shared_ptr<Observation> Meter::observe(const hot::Job& job, const Caller* caller,
+                                            bool is_alone) {
+  const uint32_t stands_for = caller != nullptr ? sampler_.take(job.key_hash, caller->stratum) : 1;
   const uint64_t kind = job.kind();
   auto made =
       make_pooled<Observation>(Observation{.kind = kind,
-                                           .stands_for = sampler_.take(),
+                                           .stands_for = stands_for,
                                            .forecast = book_.foresee(job, kind, clock_.now()),
                                            .shard = static_cast<routing::ShardId>(job.shard),
                                            .since = clock_.now()});
@@ -63,7 +70,17 @@ std::shared_ptr<Observation> Meter::observe(const hot::Job& job, bool is_alone) 
   return made;
 }
 
-void Meter::count(Observation& seen, const hot::Job& job, bool sent, const hot::Sender& sender) {
+float Meter::micros_for_parties(const Observation& seen, const hot::Job& job, Caller& caller) {
+  const bool is_slow = job.is_transaction() || SlowLog::may_be_slow(job.calls.front());
+  if (is_slow || seen.forecast.is_costly())
+    return std::max(sender_costs_.micros_of(caller.sender().id, seen.forecast), kLeastMicros);
+  const auto known = cost_of_quick ? cost_of_quick(seen.shard, caller.id()) : std::nullopt;
+  return known ? std::chrono::duration<float, std::micro>(*known).count() : kLeastMicros;
+}
+
+void Meter::count(Observation& seen, const hot::Job& job, bool sent, Caller& caller) {
+  const hot::Sender& sender = caller.sender();
+  caller.stratum = hot::Sampler::stratum_of_sender(sender.id);
   seen.is_counted = true;
   const hot::Forecast& cost = seen.forecast;
   const report::Load one{1, sent ? 1.0 : 0, cost.micros, sent ? cost.micros : 0,
@@ -72,6 +89,33 @@ void Meter::count(Observation& seen, const hot::Job& job, bool sent, const hot::
       loads_.add(job, seen.kind, one * seen.stands_for, cost.is_costly(), sender, clock_.now());
   if (sent && seen.is_costly() && config_.slow_lane)
     loads_.add_fates(seen.records, report::Fates{.costly = 1} * seen.stands_for);
+
+  seen.is_charged = sent;
+  seen.micros_charged = sent ? micros_for_parties(seen, job, caller) : 0;
+  const report::Load at_shard =
+      report::Load{.sent = one.sent, .busy_micros = seen.micros_charged} * seen.stands_for;
+  report::Load whole =
+      report::Load{.requests = 1, .bytes = static_cast<double>(job.request_bytes())} *
+      seen.stands_for;
+  seen.parties = parties_.add(job, sender, whole += at_shard, clock_.now());
+  if (!job.spec.goes_to_all_shards()) return;
+  for (const routing::Shard& shard : backends_.topology.shards()) {
+    hot::PartyTable::Entry there = seen.parties;
+    there.shard = static_cast<uint32_t>(shard.id());
+    if (shard.id() != seen.shard) parties_.adjust(there, at_shard);
+  }
+}
+
+void Meter::refund(Observation& seen) {
+  if (!std::exchange(seen.is_charged, false)) return;
+  parties_.adjust(seen.parties,
+                  report::Load{.sent = -1, .busy_micros = -seen.micros_charged} * seen.stands_for);
+}
+
+report::PartyRows Meter::party_rows() const {
+  return parties_.rows(
+      [this](uint32_t shard) { return backends_.name_of(static_cast<routing::ShardId>(shard)); },
+      clock_.now());
 }
 
 void Meter::before_sending(const std::shared_ptr<Observation>& seen, const hot::Job& job,
@@ -82,8 +126,10 @@ void Meter::before_sending(const std::shared_ptr<Observation>& seen, const hot::
   seen->is_on_one_shard = job.key_count() == 1 || (job.key_count() > 1 && !job.spec.splits());
   seen->scope = access.lane.scope();
   seen->ticket = access.ticket;
-  seen->is_timed =
-      book_.on_sent(seen->forecast, may_time(access.lane), !seen->records.empty(), clock_.now());
+  const bool is_shown =
+      !seen->records.empty() || (seen->micros_charged >= kResolvedMicros &&
+                                 parties_.busy_percent_of_sender(seen->parties) >= kNotablePercent);
+  seen->is_timed = book_.on_sent(seen->forecast, may_time(access.lane), is_shown, clock_.now());
   if (!seen->is_timed) return;
   ++counters_.timed_requests;
   ask_time(seen, access.lane, links);
@@ -117,6 +163,11 @@ void Meter::on_time(Observation& seen, const resp::Reply& reply) {
   const int64_t of_time_itself = std::clamp<int64_t>(before - first, 0, 5);
   const int64_t micros = std::max<int64_t>(after - before, 0) - of_time_itself;
   book_.on_timed(seen.forecast, static_cast<float>(micros));
+  if (seen.is_charged) {
+    sender_costs_.on_timed(seen.parties.parties[0], seen.forecast, static_cast<float>(micros));
+    parties_.adjust(seen.parties,
+                    {.busy_micros = static_cast<double>(micros) - seen.micros_charged});
+  }
   slow_log_.on_timed(seen.ticket, Micros(micros));
   note_round_trip(seen.shard, clock_.now() - seen.since - Micros(micros));
 }
@@ -148,6 +199,7 @@ void Meter::tick(const routing::ShardIds& servers) {
                 [this](const auto& refusal) { return refusal.second <= clock_.now(); });
   book_.tick(clock_.now());
   loads_.tick(clock_.now());
+  parties_.tick(clock_.now());
   if (++ticks_ % kTicksPerShortest != 0) return;
   for (auto& [shard, trips] : round_trips_) {
     if (trips.shortest_now != Duration::max())

@@ -30,7 +30,7 @@ Requests::Requests(const config::Config& settings, Backends& servers, TurnClock&
             return backends.name_of(backends.shard_of(key, db));
           },
           [this](std::string_view key) { return backends.topology.group_of(key); }, clock.now()),
-      slow_log(backends, clock, counters),
+      slow_log(backends, clock),
       meter(config, cache.policies(), backends, slow_log, clock, counters, seed),
       leases(cache, backends, clock, std::move(ring_at), counters) {}
 
@@ -47,18 +47,23 @@ routing::ShardId Requests::shard_of(const Request& request) const {
 [[gnu::noinline]] void Requests::observe(Request& request) {
   const bool is_alone =
       request.caller != nullptr && request.access.oldest_unanswered == hot::kNoTicket;
-  request.more().seen = meter.observe(request.job(shard_of(request)), is_alone);
+  request.more().seen = meter.observe(request.job(shard_of(request)), request.caller, is_alone);
 }
 
 [[gnu::noinline]] void Requests::count(Request& request, bool sent) {
   Observation& seen = *request.seen();
-  meter.count(seen, request.job(), sent, request.caller->sender());
+  meter.count(seen, request.job(), sent, *request.caller);
   if (request.call().may_take_any_time()) request.extras->seen.reset();  // It can't be measured.
 }
 
+void Requests::note_throttled(const command::Call& call) {
+  ++counters.throttled;
+  last_throttled_.assign(command::shown_name(call.spec()));
+  if (call.key_count() > 0) last_throttled_ += ' ' + report::shown(call.key(0), kThrottledKeyBytes);
+}
+
 [[gnu::noinline]] void Requests::throttle(Request& request, const command::Call& call) {
-  last_throttled_.assign(command::shown_name(call.spec())).append(" ");
-  last_throttled_ += report::shown(call.key(0), kThrottledKeyBytes);
+  note_throttled(call);
   request.outcome = Outcome::kThrottled;
   request.more();
   finish(request, {kThrottled});
@@ -144,10 +149,8 @@ void Requests::show_cache(const Request& request, const resp::Reply& reply) {
 void Requests::count_reply(const Request& request, const resp::Reply& reply) {
   const Request::Extras& extras = *request.extras;
   if (extras.seen && extras.seen->is_counted) count_observed(request, *extras.seen, reply);
-  if (request.outcome == Outcome::kThrottled) {
-    ++counters.throttled;
+  if (request.outcome == Outcome::kThrottled)
     return cache.count(request.hot_command, hot::Outcome::kThrottled);
-  }
   const bool is_hit = request.outcome == Outcome::kHit;
   if (extras.sampled_command != 0)
     cache.on_sample(extras.sampled_command,
@@ -167,10 +170,11 @@ void Requests::count_reply(const Request& request, const resp::Reply& reply) {
   }
 }
 
-void Requests::count_observed(const Request& request, const Observation& seen,
-                              const resp::Reply& reply) {
+void Requests::count_observed(const Request& request, Observation& seen, const resp::Reply& reply) {
   latencies_[request.spec.counter].add(clock.now() - seen.since, seen.stands_for);
+  meter.count_reply(seen, reply.bytes.size());
   if (!resp::is_error(reply.bytes)) return;
+  if (is_outage(reply) || request.outcome == Outcome::kThrottled) meter.refund(seen);
   const report::Fates fates = request.outcome == Outcome::kThrottled
                                   ? report::Fates{.throttled = 1}
                                   : report::Fates{.errors = 1, .lost = is_outage(reply) ? 1.0 : 0};

@@ -18,7 +18,7 @@ using report::SlowRequests;
 
 // Late replies that come within this time of the first are of one stall.
 constexpr Millis kStallSpread{2};
-constexpr size_t kMostSuspects = 3;
+constexpr size_t kMostInquiriesOut = 4;
 constexpr std::chrono::hours kLargeKeptFor{1};
 
 bool may_go_to_several_shards(const command::Call& call) {
@@ -26,6 +26,18 @@ bool may_go_to_several_shards(const command::Call& call) {
   const command::Route route = call.spec().route;
   if (call.key_count() > 0) return call.key_count() > 1 && call.spec().splits();
   return route != kByKeys && route != kEval && route != kEvalSha;
+}
+
+// Of an MGET's keys, the one with the largest value. Of any other call's, the first.
+size_t telling_key(const command::Call& call, const resp::Reply& reply) {
+  if (call.spec().name != "mget" || !reply.bytes.starts_with('*')) return 0;
+  std::pair<size_t, size_t> largest;
+  std::string_view values = resp::elements_of(reply.bytes);
+  for (size_t i = 0; i < call.key_count() && !values.empty(); ++i) {
+    if (const size_t size = resp::take_value(values).size(); size > largest.first)
+      largest = {size, i};
+  }
+  return largest.second;
 }
 
 }  // namespace
@@ -60,16 +72,30 @@ SlowRequest SlowLog::describe(const Request& request, const resp::Reply& reply) 
                     .client = identify_ ? identify_(client) : report::Requester{client},
                     .reply_bytes = reply.bytes.size(),
                     .unanswered = reply.unanswered};
+  std::optional<routing::ShardId> shard =
+      request.departure ? request.departure->shard : shard_of(calls, resp::Lane(request.db));
+  for (const command::Call& call : calls) entry.keys += call.key_count();
   if (const auto keyed = std::ranges::find_if(calls, &command::Call::key_count);
-      keyed != calls.end())
-    entry.key = report::shown(keyed->key(0), report::Label::kShownKeyBytes);
+      keyed != calls.end()) {
+    const std::string_view key = keyed->key(is_large(reply) ? telling_key(*keyed, reply) : 0);
+    entry.key = report::shown(key, report::Label::kShownKeyBytes);
+    entry.is_key_cut = key.size() > report::Label::kShownKeyBytes;
+    const routing::ShardId home = backends_.shard_of(key, request.db);
+    const auto is_elsewhere = [home](const routing::Shard& other) { return other.id() != home; };
+    if (!shard && (is_large(reply) || !backends_.any_shard_of(*keyed, request.db, is_elsewhere)))
+      shard = home;
+  }
   entry.id = hash_bytes(entry.key.value_or(""),
                         scramble(request.spec.number) + static_cast<uint64_t>(request.db));
   if (request.departure) entry.round_trip = clock_.now() - request.departure->time;
-  if (const auto shard =
-          request.departure ? request.departure->shard : shard_of(calls, resp::Lane(request.db)))
-    entry.backend = backends_.name_of(*shard);
+  if (shard) entry.backend = backends_.name_of(*shard);
   return entry;
+}
+
+// Follows describe().
+std::vector<uint64_t> SlowLog::marks_of(const Request& request) const {
+  const command::Call scanned(request.spec, space_.request);
+  return Stall::marks_of(request.bundle() != nullptr ? request.calls() : std::span(&scanned, 1));
 }
 
 [[gnu::noinline]] void SlowLog::on_reply(const Request& request, const resp::Reply& reply) {
@@ -84,82 +110,63 @@ SlowRequest SlowLog::describe(const Request& request, const resp::Reply& reply) 
   const ShardTimes& times = shards_[request.departure->shard];
   const Duration own = std::min(round_trip - times.network, now - times.stalled_until);
   if (own < SlowRequests::kSlowFrom) return;
-  if (stalled_++ == 0) stall_ended_ = now;
-  const Micros expected(
-      request.seen() != nullptr ? static_cast<int64_t>(request.seen()->forecast.micros) : 0);
-  stall_cost_ += expected;
-  Suspect suspect{request.spec.counter,
-                  request.departure->shard,
-                  request.access.ticket,
-                  expected,
-                  own,
-                  {.reply_bytes = reply.bytes.size()}};
-  const auto place = std::ranges::find_if(
-      suspects_, [&](const Suspect& other) { return is_likelier(suspect, other); });
-  if (place == suspects_.end() && suspects_.size() == kMostSuspects) return;
-  suspect.entry = describe(request, reply);  // Its client may leave as soon as it has its reply.
-  suspects_.insert(place, std::move(suspect));
-  if (suspects_.size() > kMostSuspects) suspects_.pop_back();
-}
-
-// A request that is known to be costly comes first, and then a large reply. Of the rest, a rare
-// command is likelier than one that is sent all the time and is usually quick.
-bool SlowLog::is_likelier(const Suspect& one, const Suspect& other) const {
-  const auto rank = [this](const Suspect& suspect) {
-    return std::tuple(suspect.expected / Millis(1),
-                      suspect.entry.reply_bytes / SlowRequests::kLargeFrom,
-                      ~counters_.calls_of[suspect.counter], suspect.own);
-  };
-  return rank(one) > rank(other);
-}
-
-void SlowLog::on_timed(hot::Ticket ticket, Duration taken) {
-  for (Suspect& suspect : suspects_) {
-    if (suspect.ticket == ticket) suspect.entry.redis_time = taken;
-  }
+  if (stall_.empty()) stall_ended_ = now;
+  const hot::Forecast cost = request.seen() != nullptr ? request.seen()->forecast : hot::Forecast();
+  Stall::Suspect* suspect = stall_.add({request.departure->shard,
+                                        request.access.ticket,
+                                        Micros(static_cast<int64_t>(cost.micros)),
+                                        cost.is_costly_on_its_key,
+                                        own,
+                                        {.reply_bytes = reply.bytes.size()}});
+  if (suspect == nullptr) return;
+  suspect->entry = describe(request, reply);  // Its client may leave as soon as it has its reply.
+  suspect->marks = marks_of(request);
 }
 
 void SlowLog::end_stall() {
-  const auto cost_of = [](const Suspect& suspect) {
-    return suspect.entry.redis_time.value_or(suspect.expected);
-  };
-  Duration longest{};
-  for (const Suspect& suspect : suspects_) {
-    longest = std::max(longest, suspect.own);
-    stall_cost_ += cost_of(suspect) - suspect.expected;
-  }
-  const bool is_explained = 2 * stall_cost_ >= longest;
-  for (const Suspect& suspect : suspects_) {
-    // The time that a large reply spends on the wire doesn't show in Redis's.
-    const bool is_cleared =
-        suspect.entry.redis_time && suspect.entry.reply_bytes < SlowRequests::kLargeFrom;
-    if (cost_of(suspect) >= SlowRequests::kSlowFrom || 2 * cost_of(suspect) >= longest) {
-      add_slow(suspect.entry, 1);
-    } else if (!is_explained && !is_cleared) {
-      add_slow(suspect.entry, stalled_);
-    }
+  if (stall_.empty()) return;
+  routing::ShardIds involved;
+  for (const Stall::Suspect& suspect : stall_.suspects()) {
     for (auto& [shard, times] : shards_) {
-      if (!suspect.shard || shard == suspect.shard) times.stalled_until = stall_ended_;
+      if (suspect.shard && shard != suspect.shard) continue;
+      times.stalled_until = stall_ended_;
+      if (shard) involved.insert(*shard);
     }
   }
-  suspects_.clear();
-  stalled_ = 0;
-  stall_cost_ = {};
+
+  const auto stall = std::make_shared<Stall>(std::exchange(stall_, {}));
+  const auto is_certain = [](const SlowRequest& cause) {
+    return cause.unanswered || (cause.redis_time && !cause.backend.empty());
+  };
+  if (std::ranges::all_of(stall->causes(), is_certain) || involved.empty() ||
+      inquiries_out_ >= kMostInquiriesOut)
+    return add_slow(stall->causes());
+  ++inquiries_out_;
+  const auto owed = std::make_shared<size_t>(involved.size());
+  for (const routing::ShardId shard : involved) {
+    backends_.ask_slow_log(shard, [this, stall, owed, name = backends_.name_of(shard),
+                                   at = unix_ms()](const resp::Reply& reply) {
+      stall->read_slow_log(reply.bytes, name, at);
+      if (--*owed > 0) return;
+      --inquiries_out_;
+      add_slow(stall->causes());
+    });
+  }
 }
 
-void SlowLog::add_slow(SlowRequest entry, uint32_t among) {
-  entry.id = hash_bytes(entry.client.name, entry.id);
-  entry.at = stall_ended_;
-  entry.among = among;
-  // Otherwise one storm would push out all else.
-  if (const auto earlier = std::ranges::find(slow_, entry.id, &SlowRequest::id);
-      earlier != slow_.end()) {
-    entry.count += earlier->count;
-    slow_.erase(earlier);
+void SlowLog::add_slow(std::vector<SlowRequest> entries) {
+  for (SlowRequest& entry : entries) {
+    entry.id = hash_bytes(entry.client.name, entry.id);
+    // Otherwise one storm would push out all else.
+    if (const auto earlier = std::ranges::find(slow_, entry.id, &SlowRequest::id);
+        earlier != slow_.end()) {
+      entry.count += earlier->count;
+      slow_.erase(earlier);
+    }
+    if (slow_.size() == kMostSlow) slow_.erase(slow_.begin());
+    slow_.push_back(std::move(entry));
+    published_ = nullptr;
   }
-  if (slow_.size() == kMostSlow) slow_.erase(slow_.begin());
-  slow_.push_back(std::move(entry));
-  published_ = nullptr;
 }
 
 void SlowLog::add_large(SlowRequest entry) {

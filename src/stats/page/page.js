@@ -1,5 +1,6 @@
 // Keeps asking heatsink for its figures, has each part in parts/ show them, and carries out what
 // the reader clicks.
+import {showCause} from "./parts/cause.js";
 import {byId, element, patch} from "./parts/dom.js";
 import {showFleet} from "./parts/fleet.js";
 import {clock, plural} from "./parts/format.js";
@@ -17,11 +18,14 @@ const POLL_MS = 500;
 // The long documents that change slowly are asked for only at every so many polls.
 const POLLS_PER_SLOW_ROUTE = 3;
 const SILENT_MS = 4000;
+// heatsink makes new figures every 300 ms.
+const OUTDATED_MS = 2000;
 const MOST_ROWS = 200;
 
 let figures = null;
 let polls = 0;
 let trouble = "";
+let outdatedTimer = null;
 
 class Refusal extends Error {}
 
@@ -37,12 +41,14 @@ async function get(route) {
 async function getFigures() {
   // A filter must find what is too cool to be listed without one.
   const limit = view.filter ? "" : `limit=${MOST_ROWS}`;
-  const routes = {stats: "stats", alerts: "alerts", health: "healthz", local: `hotkeys?trend=true${limit && "&"}${limit}`};
+  const routes = {stats: "stats", alerts: "alerts", health: "healthz", senders: "senders", local: `hotkeys?trend=true${limit && "&"}${limit}`};
   if (!figures || trouble || ++polls % POLLS_PER_SLOW_ROUTE === 0) {
     Object.assign(routes, {timeline: "timeline", slowlog: "slowlog", history: `hotkeys/history${limit && "?"}${limit}`});
   }
   const fresh = Object.fromEntries(await Promise.all(Object.entries(routes).map(async ([name, route]) => [name, await get(route)])));
-  return {...figures, ...fresh, fleet: fresh.stats.fleet && await get(`hotkeys?scope=fleet${limit && "&"}${limit}`)};
+  const [fleet, fleetSenders] = fresh.stats.fleet
+    ? await Promise.all([get(`hotkeys?scope=fleet${limit && "&"}${limit}`), get("senders?scope=fleet")]) : [];
+  return {...figures, ...fresh, fleet, fleetSenders};
 }
 
 function show() {
@@ -59,9 +65,11 @@ function show() {
   showVerdict(figures, Boolean(trouble));
   showTraffic(figures);
   showShards(figures, items);
-  if (fleet && view.scope === "fleet") showHot(figures, fleet, itemsOf(fleet));
+  showCause(figures, items, Boolean(trouble));
+  const isFleetWide = fleet && view.scope === "fleet";
+  if (isFleetWide) showHot(figures, fleet, itemsOf(fleet));
   else showHot(figures, local, items);
-  showSenders(items);
+  showSenders(figures, isFleetWide ? figures.fleetSenders : figures.senders);
   showFleet(figures);
   showSlow(figures);
   showPast(figures);
@@ -72,10 +80,20 @@ const whySilent = () => get("healthz").then(
   () => "heatsink is running, but its figures don't come. If the password has changed, reload this page to give the new one.",
   () => `heatsink is not answering at ${location.host}. Check that it is running, and look at its log.`);
 
+function markOutdated() {
+  trouble ||= `heatsink has given no new figures since ${clock(figures.stats.updated_ms)}. This page keeps trying.`;
+  show();
+}
+
 async function poll() {
   try {
+    const before = figures?.stats.updated_ms;
     figures = await getFigures();
-    trouble = "";
+    if (figures.stats.updated_ms !== before) {
+      trouble = "";
+      clearTimeout(outdatedTimer);
+      outdatedTimer = setTimeout(markOutdated, OUTDATED_MS);
+    }
   } catch (error) {
     trouble = error instanceof Refusal ? error.message : await whySilent();
     trouble += figures ? ` The figures below are from ${clock(figures.stats.updated_ms)}.` : "";

@@ -39,12 +39,32 @@ TEST(Sampler, HasSamplesThatAddUpToAllTheRequests) {
   int64_t sum = 0;
   int samples = 0;
   for (int i = 0; i < 1'000'000; ++i) {
-    if (!sampler.is_due()) continue;
-    sum += sampler.take();
+    if (i % 100'000 == 0) sampler.next_slice();
+    if (!sampler.is_due(i, 1)) continue;
+    sum += sampler.take(i, 1);
     ++samples;
   }
-  EXPECT_NEAR(sum, 1'000'000, 256);
-  EXPECT_NEAR(samples, 1'000'000 / 128., 500);
+  EXPECT_NEAR(sum, 1'000'000, 512);
+  EXPECT_NEAR(samples, 1'000'000 / 256., 500);
+}
+
+TEST(Sampler, CountsALightSenderAndAFollowedKeyExactlyBesideAFlood) {
+  Sampler sampler(1);
+  const auto count = [&](uint64_t key_hash, uint8_t sender) {
+    return sampler.is_due(key_hash, sender) ? sampler.take(key_hash, sender) : 0;
+  };
+  uint32_t of_sender = 0;
+  uint32_t of_key = 0;
+  for (uint64_t i = 0; i < 1'000'000; ++i) {
+    if (i % 100'000 == 0) sampler.next_slice();
+    sampler.follow(7);
+    count(8, 1);
+    if (i % 10'000 != 0) continue;
+    of_sender += count(8, 2);
+    of_key += count(7, 1);
+  }
+  EXPECT_EQ(of_sender, 100);
+  EXPECT_EQ(of_key, 100);
 }
 
 class Costs : public ::testing::Test {
@@ -62,7 +82,7 @@ class Costs : public ::testing::Test {
     const Forecast forecast = book.foresee(job, job.kind(), now);
     const report::Load one{1, 1, forecast.micros, forecast.micros, forecast.bytes};
     const bool is_busy =
-        !loads.add(job, job.kind(), one * stands_for, forecast.is_costly(), {1}, now).empty();
+        !loads.add(job, job.kind(), one * stands_for, forecast.is_costly(), {}, now).empty();
     const bool is_timed = book.on_sent(forecast, true, is_busy, now);
     const Micros taken(static_cast<int64_t>(micros));
     book.on_reply(forecast, {bytes, false, is_timed, taken, taken});
@@ -83,9 +103,10 @@ class Costs : public ::testing::Test {
   config::Config settings;
   Policies policies{settings};
   CostBook book;
-  LoadTable loads{policies, [](const Job& /*job*/, std::optional<std::string_view> /*key*/) {
-                    return "shard";
-                  }};
+  Sampler sampler{1};
+  LoadTable loads{
+      policies, sampler,
+      [](const Job& /*job*/, std::optional<std::string_view> /*key*/) { return "shard"; }};
   Time now = Time() + Seconds(1000);
 };
 

@@ -35,7 +35,7 @@ class FakeCaller final : private net::Stream::Owner, public Caller {
   void on_flushed(int /*error*/) override {}
   void on_replies_piling_up() override {}
 
-  hot::Sender sender_;
+  hot::Sender sender_{{"client"}};
 };
 
 // All that one stage needs. The stage behind it is `next`, which only collects.

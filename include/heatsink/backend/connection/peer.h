@@ -84,6 +84,7 @@ class Peer {
   // without the other connections showing that.
   void on_closed(Role role, const resp::Lane& lane, bool in_doubt);
   void note_round_trip(Duration time) { round_trip_ = std::min(round_trip_, time); }
+  virtual void on_error(std::string_view /*error*/) {}
   // The connection has had an error that a replica would give.
   virtual void on_replica_error(Connection& /*connection*/) {}
   // The server has closed a connection of this login, or has refused to open one.

@@ -14,10 +14,10 @@
 #include "heatsink/backend/connection/peer.h"
 #include "heatsink/backend/connection/target.h"
 #include "heatsink/backend/server/change_feed.h"
-#include "heatsink/backend/server/eviction_policy.h"
 #include "heatsink/backend/server/health_check.h"
 #include "heatsink/backend/server/login_queue.h"
 #include "heatsink/backend/server/unblocker.h"
+#include "heatsink/backend/server/vitals.h"
 #include "heatsink/base/pool.h"
 #include "heatsink/base/time.h"
 #include "heatsink/net/loop.h"
@@ -44,11 +44,13 @@ class Server final : public Peer {
   Connection& control(resp::Protocol protocol = resp::Protocol::kResp2) {
     return controls_[static_cast<size_t>(protocol)];
   }
+  // The same, for questions that are not worth a new connection. It may be closed.
+  Connection& aside() { return health_.connection(); }
   LoginQueue& logins() { return logins_; }
   std::shared_ptr<const resp::Login> stand_in_for(
       const std::shared_ptr<const resp::Login>& login) override;
   ChangeFeed& changes() { return changes_; }
-  EvictionPolicy::Kind evicts_by() const { return eviction_.kind(); }
+  Vitals::Eviction evicts_by() const { return vitals_.eviction(); }
   bool has_shared_connection() const { return std::ranges::any_of(shared_, &Connection::is_open); }
   // Since when the lane's connection has owed a reply and said nothing, or the latest time of all.
   Time silent_since(const resp::Lane& lane) const {
@@ -103,6 +105,7 @@ class Server final : public Peer {
   void on_working() override;
   // Whether a shared connection is open that heatsink won't close for being idle.
   bool has_lasting_connection() const;
+  void on_error(std::string_view error) override { vitals_.on_error(error); }
   void on_replica_error(Connection& connection) override;
   void on_address_moved() override;
   bool is_logged_in(const std::shared_ptr<const resp::Login>& login);
@@ -130,7 +133,7 @@ class Server final : public Peer {
   Connection probe_;
   LoginQueue logins_;
   HealthCheck health_;
-  EvictionPolicy eviction_{health_.connection()};
+  Vitals vitals_{health_.connection()};
   Unblocker unblocker_{control()};
 };
 

@@ -26,6 +26,7 @@ struct Forecast : RequestCost {
 
   uint64_t own_id = 0;
   uint64_t kind_id = 0;
+  bool is_of_kind = false;  // Its time is that of its kind, since its key has never been timed.
 };
 
 // What one request turned out to cost.

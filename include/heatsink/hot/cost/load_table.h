@@ -14,6 +14,7 @@
 #include "heatsink/command/spec.h"
 #include "heatsink/config/config.h"
 #include "heatsink/hot/cost/job.h"
+#include "heatsink/hot/cost/sampler.h"
 #include "heatsink/hot/policies.h"
 #include "heatsink/hot/top_senders.h"
 #include "heatsink/report/hot_row.h"
@@ -36,8 +37,9 @@ class LoadTable {
   using RecordIds = PoolVector<uint64_t>;
   using NameShard = std::function<std::string(const Job& job, std::optional<std::string_view> key)>;
 
-  LoadTable(const Policies& policies, NameShard name_shard)
-      : policies_(policies), name_shard_(std::move(name_shard)) {}
+  // It has the sampler follow the busiest keys. Its tick() is to come after the sampler's.
+  LoadTable(const Policies& policies, Sampler& sampler, NameShard name_shard)
+      : policies_(policies), sampler_(sampler), name_shard_(std::move(name_shard)) {}
 
   // Forgets all records if the thresholds have changed.
   void configure(const config::Config& config);
@@ -67,6 +69,8 @@ class LoadTable {
   };
   struct Part {
     const command::Spec* spec = nullptr;
+    const command::Spec* naming = nullptr;  // In a transaction, the command that names the key.
+    size_t rule = 0;
     report::Load sum;
   };
   struct Record {
@@ -84,19 +88,22 @@ class LoadTable {
     double heat = 0;  // 1 is at a threshold.
     report::Reason reason = report::Reason::kRate;
     std::optional<Time> hot_since;
-    Time located;  // When its label's shard was last checked.
+    Time located;                 // When its label's shard was last checked.
+    uint64_t first_key_hash = 0;  // Of the last request for a key.
   };
 
   template <typename MakeRecord>
   Record* find_or_count(uint64_t id, const report::Load& load, Time now, MakeRecord make_record);
-  static void add_to(Record& record, const command::Spec& spec, const report::Load& load,
-                     const Sender& sender, Time now);
+  static Part& add_to(Record& record, const command::Spec& spec, const report::Load& load,
+                      const Sender& sender, Time now);
   Record* record_of_key(const Job& job, std::string_view key, const report::Load& load, Time now);
   void locate(Record& record, const Job& job, std::optional<std::string_view> key, Time now) const;
   void forget_kinds_behind(const Record& key);
+  void follow_busiest_keys();
   static void judge(Record& record, Time now);
 
   const Policies& policies_;
+  Sampler& sampler_;
   Policies policies_in_force_;
   NameShard name_shard_;
   float heat_for_record_ = 0;

@@ -22,6 +22,7 @@
 #include "heatsink/net/tls.h"
 #include "heatsink/proxy/client/feature.h"
 #include "heatsink/proxy/client/private_links.h"
+#include "heatsink/proxy/client/quotas.h"
 #include "heatsink/proxy/data/data_path.h"
 #include "heatsink/proxy/request/caller.h"
 #include "heatsink/proxy/request/reply_queue.h"
@@ -60,6 +61,7 @@ struct ClientServices {
   std::function<void(Client&)> destroy = {};
   resp::ScanSpace scan_space = {};
   command::PlainFinder plain_finder{catalog};
+  std::unique_ptr<Quotas> quotas = {};
   Time last_input = {};
   bool draining = false;
 };
@@ -98,6 +100,10 @@ class Client final : private net::Stream::Owner, public Caller {
   }
   void serve_data(const command::Call& call);
 
+  // Call it for each request before it is run. See Quotas::Seat::admit().
+  Quotas::Verdict ask_quotas(const command::Call& call, const std::set<int>& selected = {});
+  // It is taken for a new sender, and its request in hand is judged afresh.
+  void forget_sender();
   // Like hold(), once the command in hand has run, though it may be deferred first.
   void hold_after_command() { holds_after_command_ = true; }
 
@@ -156,9 +162,9 @@ class Client final : private net::Stream::Owner, public Caller {
   // one.
   std::string address() const;
   std::string local_address() const;
+  net::Endpoint endpoint() const;
   // Whether it is on this host, as is any load balancer that it came through.
   bool is_local() const;
-  // Its name or else its host, so that a pool of connections counts as one.
   const hot::Sender& sender() override;
   bool tracks_keys() const override { return features_.any(Feature::kTracksKeys); }
   Duration age() const { return services_.loop.now() - connected_; }
@@ -187,6 +193,8 @@ class Client final : private net::Stream::Owner, public Caller {
   void announce_ahead(Request& write);
   const command::Spec* find_plain(const resp::Request& request) const;
   bool take(const resp::Request& request);
+  std::optional<bool> hold_back(const command::Spec& spec, const resp::Request& request);
+  void begin_call(const command::Spec& spec);
   bool take_any(const resp::Request& request);
   bool take_deep(const resp::Request& request);
   void take_back(size_t count);
@@ -202,6 +210,7 @@ class Client final : private net::Stream::Owner, public Caller {
   std::unique_ptr<ClientNames> names_;
   std::unique_ptr<net::Relayed> relayed_;
   hot::Sender sender_;  // Empty until one of its requests is sampled.
+  std::unique_ptr<Quotas::Seat> seat_;
   const command::Spec* last_command_ = nullptr;
   Time connected_;
   Time last_input_;

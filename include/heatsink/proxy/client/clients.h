@@ -40,6 +40,9 @@ class Clients {
   size_t size() const { return by_id_.size(); }
   bool is_draining() const { return services_.draining; }
   Time last_input() const { return services_.last_input; }
+  std::vector<report::QuotaStatus> quota_status() const {
+    return services_.quotas ? services_.quotas->status() : std::vector<report::QuotaStatus>();
+  }
 
  private:
   void destroy(Client& client);

@@ -32,6 +32,7 @@ class Dispatcher final : public Commands {
   void check(Client& client, const resp::Request& request);
   std::string objection(const Client& client, const command::Spec& spec, const OwnCommand* own,
                         command::Args args) const;
+  void pass_quotas(Client& client, const resp::Request& request);
   void learn_facts(Client& client, const resp::Request& request, const OwnCommand& own);
   void queue_or_order(Client& client, const resp::Request& request, const OwnCommand* own);
   void carry_out(Client& client, const resp::Request& request, const OwnCommand& own);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "heatsink/base/pool.h"
 #include "heatsink/command/spec.h"
 #include "heatsink/proxy/client/feature.h"
@@ -22,6 +24,7 @@ struct Transaction final : Feature {
   size_t bytes_held() const override { return bytes; }
 
   PoolVector<Step> steps;
+  std::set<int> selected;  // The databases that its SELECTs name.
   size_t bytes = 0;
   bool doomed = false;  // One of its commands was refused.
   bool needs_private_links = false;

@@ -40,7 +40,7 @@ class DataPath {
       return serve_several_keys(caller, call);
     const hot::Access access = requests_.access_of(caller, call, cache().hash_key(call.key(0)));
     const bool is_plain = order_.is_plain(caller, access);
-    if (!is_plain || requests_.meter.wants(access.key_hash, call.spec())) [[unlikely]]
+    if (!is_plain || requests_.meter.wants(access.key_hash, call.spec(), caller)) [[unlikely]]
       return serve_unusual(caller, access, is_plain);
     const hot::Decision decision = cache_.look_up(access);
     if (decision.action == hot::Decision::Action::kHit)

@@ -34,6 +34,8 @@ class Backends {
   // Sends TIME, on the connection that send() would take. The id may also be a replica's.
   virtual void ask_time(routing::ShardId shard, const resp::Lane& lane, routing::Links* links,
                         backend::Completion done);
+  // Asks for the latest entries of Redis's own slow log. The shard may have gone.
+  void ask_slow_log(routing::ShardId shard, backend::Completion done);
   // See Server::silent_since(). The id may also be a replica's, or of a shard that has gone.
   virtual Time silent_since(routing::ShardId shard, const resp::Lane& lane) const;
   virtual bool reports_changes(routing::ShardId shard) const {

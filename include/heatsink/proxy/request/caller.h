@@ -1,6 +1,7 @@
 #pragma once
 
 #include "heatsink/hot/access.h"
+#include "heatsink/hot/cost/sampler.h"
 #include "heatsink/hot/top_senders.h"
 #include "heatsink/net/stream.h"
 #include "heatsink/proxy/request/key_guard.h"
@@ -43,6 +44,7 @@ class Caller {
     kStage = 4,     // A stage is keeping its last request.
     kGreeting = 8,  // Word of whether it needs a password.
     kThread = 16,   // A connection for a command that may use a module's thread.
+    kQuota = 32,    // Its turn under a quota.
   };
   void park(Wait wait) { parked_ |= wait; }
   void wake(Wait wait) {
@@ -88,6 +90,7 @@ class Caller {
   virtual void on_replies_piling_up() = 0;
 
   Trail trail;
+  uint8_t stratum = hot::Sampler::kUnknownSender;  // That its requests are sampled in.
 
  protected:
   Caller(uint64_t id, net::Loop& loop, net::Stream::Owner& owner, report::ProxyCounters& counters)

@@ -10,10 +10,13 @@
 #include "heatsink/hot/cost/cost_book.h"
 #include "heatsink/hot/cost/job.h"
 #include "heatsink/hot/cost/load_table.h"
+#include "heatsink/hot/cost/party_table.h"
 #include "heatsink/hot/cost/sampler.h"
+#include "heatsink/hot/cost/sender_costs.h"
 #include "heatsink/hot/policies.h"
 #include "heatsink/hot/top_senders.h"
 #include "heatsink/proxy/request/backends.h"
+#include "heatsink/proxy/request/caller.h"
 #include "heatsink/proxy/request/slow_log.h"
 #include "heatsink/report/snapshot.h"
 #include "heatsink/resp/lane.h"
@@ -34,6 +37,9 @@ struct Observation {
   std::optional<report::Reason> key_is_hot = {};  // Why its first key is.
   hot::LoadTable::RecordIds records = {};         // That it was counted in.
   bool is_counted = false;
+  hot::PartyTable::Entry parties = {};
+  float micros_charged = 0;  // To those, for each request.
+  bool is_charged = false;
   Time since;  // When it was observed or, once it is sent, when that was.
 
   // The rest is set as it is sent.
@@ -48,7 +54,7 @@ struct Observation {
   bool ran_between = false;  // Its reply came between those of the last two TIMEs.
 };
 
-// Finds out what requests cost Redis, and sums that by key and by kind.
+// Finds out what requests cost Redis, and sums that by key, kind, sender and prefix.
 //
 // Replies come back in batches, so a round trip says little about one request. But Redis runs a
 // connection's requests in order, so a TIME on either side of one shows how long it took. A third
@@ -59,16 +65,23 @@ class Meter {
         SlowLog& slow_log, TurnClock& clock, report::ProxyCounters& counters, uint64_t seed);
 
   // Call it once for each request. If it returns true, call observe() next.
-  bool wants(uint64_t key_hash, const command::Spec& spec) {
-    return book_.watches(key_hash, spec) || sampler_.is_due();
+  bool wants(uint64_t key_hash, const command::Spec& spec, const Caller& caller) {
+    return book_.watches(key_hash, spec) || sampler_.is_due(key_hash, caller.stratum);
   }
   // `is_alone` says that its client has no other request in flight.
-  std::shared_ptr<Observation> observe(const hot::Job& job, bool is_alone);
+  std::shared_ptr<Observation> observe(const hot::Job& job, const Caller* caller, bool is_alone);
   void refresh(Observation& seen, const hot::Job& job) {
     seen.forecast = book_.foresee(job, seen.kind, clock_.now());
   }
   // The request has been taken. It is `sent` if it causes a request to Redis.
-  void count(Observation& seen, const hot::Job& job, bool sent, const hot::Sender& sender);
+  void count(Observation& seen, const hot::Job& job, bool sent, Caller& caller);
+  // It has been counted, and its client gets so many bytes.
+  void count_reply(const Observation& seen, size_t bytes) {
+    parties_.adjust(seen.parties,
+                    report::Load{.bytes = static_cast<double>(bytes)} * seen.stands_for);
+  }
+  // It has been counted, and takes none of its primary's time after all.
+  void refund(Observation& seen);
 
   // These three measure a request.
   void before_sending(const std::shared_ptr<Observation>& seen, const hot::Job& job,
@@ -87,6 +100,12 @@ class Meter {
   // Call it once a slice, with the shards and replicas that there are.
   void tick(const routing::ShardIds& servers);
   hot::LoadTable& loads() { return loads_; }
+  report::PartyRows party_rows() const;
+  uint64_t parties_dropped() const { return parties_.dropped(); }
+
+  // What one of a client's quick commands costs a shard. TIME can't resolve one, so this is known
+  // only while the scheduler times whole runs.
+  std::function<std::optional<Duration>(routing::ShardId, uint64_t client)> cost_of_quick;
 
  private:
   struct RoundTrips {
@@ -97,6 +116,7 @@ class Meter {
     Duration usual{};
   };
 
+  float micros_for_parties(const Observation& seen, const hot::Job& job, Caller& caller);
   void ask_time(const std::shared_ptr<Observation>& seen, const resp::Lane& lane,
                 routing::Links* links);
   void on_time(Observation& seen, const resp::Reply& reply);
@@ -110,6 +130,8 @@ class Meter {
   hot::Sampler sampler_;
   hot::CostBook book_;
   hot::LoadTable loads_;
+  hot::PartyTable parties_;
+  hot::SenderCosts sender_costs_;
   std::map<routing::ShardId, RoundTrips> round_trips_;
   uint64_t ticks_ = 0;
   std::map<uint64_t, Time> time_refused_until_;  // By the lane's scope.

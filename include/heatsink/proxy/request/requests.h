@@ -47,6 +47,8 @@ class Requests {
   }
   // `call` is the one that is over its limit.
   void throttle(Request& request, const command::Call& call);
+  // The same, for a call that has no Request. It only counts it.
+  void note_throttled(const command::Call& call);
 
   // For a request that is yet to be sent. Any holder of a key that it writes is given notice.
   void claim_keys(Request& request);
@@ -85,7 +87,7 @@ class Requests {
   void acknowledge(Request& request, const resp::Reply& reply, const resp::Reply& received);
   void show_cache(const Request& request, const resp::Reply& reply);
   void count_reply(const Request& request, const resp::Reply& reply);
-  void count_observed(const Request& request, const Observation& seen, const resp::Reply& reply);
+  void count_observed(const Request& request, Observation& seen, const resp::Reply& reply);
   void count_hot(uint64_t command, const Request& request, const resp::Reply& reply);
 
   hot::Ticket ticket_ = 0;

@@ -12,6 +12,7 @@
 #include "heatsink/command/spec.h"
 #include "heatsink/hot/access.h"
 #include "heatsink/proxy/request/backends.h"
+#include "heatsink/proxy/request/stall.h"
 #include "heatsink/report/slow_requests.h"
 #include "heatsink/resp/reply.h"
 #include "heatsink/resp/request_scanner.h"
@@ -30,16 +31,15 @@ struct Departure {
 // Keeps the latest slow requests and the largest replies, for /slowlog.
 //
 // The usual request costs it nothing: a small request for a quick command can only have waited for
-// another, so it isn't followed. Redis answers all that waited for a slow command together with it.
-// So late replies that come together are one *stall*, and only its likeliest causes are listed.
+// another, so it isn't followed. Late replies that come together are one Stall, and only its causes
+// are listed. Where heatsink hasn't timed those, it asks Redis's own slow log.
 class SlowLog {
  public:
   static constexpr size_t kMostSlow = 128;
   static constexpr size_t kMostLarge = 32;
   using Identify = std::function<report::Requester(uint64_t client_id)>;
 
-  SlowLog(const Backends& backends, TurnClock& clock, const report::ProxyCounters& counters)
-      : backends_(backends), clock_(clock), counters_(counters) {}
+  SlowLog(Backends& backends, TurnClock& clock) : backends_(backends), clock_(clock) {}
   // While there is none, clients are known only by their ids.
   void identify_with(Identify identify) { identify_ = std::move(identify); }
 
@@ -54,7 +54,7 @@ class SlowLog {
   // For a request that is followed, or whose reply is large.
   void on_reply(const Request& request, const resp::Reply& reply);
   // A request that was followed took Redis this long. Its reply came just now.
-  void on_timed(hot::Ticket ticket, Duration taken);
+  void on_timed(hot::Ticket ticket, Duration taken) { stall_.on_timed(ticket, taken); }
 
   // Call it once a slice.
   void tick();
@@ -63,26 +63,16 @@ class SlowLog {
  private:
   static constexpr size_t kLongRequestBytes = size_t{16} << 10;
 
-  struct Suspect {
-    size_t counter;  // Of its command.
-    std::optional<routing::ShardId> shard;
-    hot::Ticket ticket;
-    Duration expected;
-    Duration own;  // Its round trip, less the network's time and its wait for earlier stalls.
-    report::SlowRequest entry;
-  };
-
   std::optional<routing::ShardId> shard_of(std::span<const command::Call> calls,
                                            const resp::Lane& lane) const;
   report::SlowRequest describe(const Request& request, const resp::Reply& reply);
-  bool is_likelier(const Suspect& one, const Suspect& other) const;
+  std::vector<uint64_t> marks_of(const Request& request) const;
   void end_stall();
-  void add_slow(report::SlowRequest entry, uint32_t among);
+  void add_slow(std::vector<report::SlowRequest> entries);
   void add_large(report::SlowRequest entry);
 
-  const Backends& backends_;
+  Backends& backends_;
   TurnClock& clock_;
-  const report::ProxyCounters& counters_;
   Identify identify_;
   resp::ScanSpace space_{.max_bulk_bytes = INT64_MAX};
   struct ShardTimes {
@@ -92,9 +82,8 @@ class SlowLog {
   // The entry with no id is for requests that may go to several shards.
   std::map<std::optional<routing::ShardId>, ShardTimes> shards_;
 
-  std::vector<Suspect> suspects_;  // Of the stall in hand, the likeliest first.
-  uint32_t stalled_ = 0;           // All the requests in it that may be slow.
-  Duration stall_cost_{};          // The time that those are known to take.
+  Stall stall_;
+  size_t inquiries_out_ = 0;
   Time stall_ended_;
 
   std::vector<report::SlowRequest> slow_;

@@ -2,7 +2,7 @@
 import {element} from "./dom.js";
 import {bytes, clock, percent, rate} from "./format.js";
 import {stateOf} from "./protection.js";
-import {copyButton, entries, line, quiet, tag, trendLine} from "./widgets.js";
+import {entries, line, offer, quiet, tag, trendLine} from "./widgets.js";
 
 const REASONS = {
   rate: "It is hot by its rate (min_qps).",
@@ -13,7 +13,7 @@ const REASONS = {
 const title = (text) => element("h3", {}, text);
 
 function explanation(item) {
-  const {states, advice, rule} = item.protection;
+  const {states, advice, paste} = item.protection;
   return element("div", "why",
     title("Is the shard protected?"),
     states.map((state) => element("p", {}, tag(state.label, state.tone), ` ${state.why}`)),
@@ -22,9 +22,7 @@ function explanation(item) {
       item.replica_qps > 0 && `${rate(item.replica_qps)} go to replicas`, item.bytes_per_second !== undefined && `${bytes(item.bytes_per_second)}/s`),
     title("What to do"),
     element("p", "advice", advice),
-    rule && [element("p", "rule", element("code", {}, rule), copyButton(rule, "the rule")),
-      quiet('Put it under "rules" in the conf file, and reload. Only the first rule that matches a key counts, ' +
-        "so if one does already, add the setting to that one.")]);
+    offer(paste));
 }
 
 function hotCommand(row) {

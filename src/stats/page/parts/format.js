@@ -4,6 +4,7 @@ export const count = (number) => Math.round(number).toLocaleString("en");
 export const rate = (number) => `${count(number)}/s`;
 export const plural = (number, one, many = `${one}s`) => `${count(number)} ${Math.round(number) === 1 ? one : many}`;
 export const sum = (rows, value) => rows.reduce((total, row) => total + value(row), 0);
+export const most = (rows, value) => rows.reduce((best, row) => (value(row) > value(best) ? row : best), rows[0]);
 
 // It says 0% and 100% only if they are so.
 export function percent(number) {

@@ -3,7 +3,7 @@ import {detailOf} from "./detail.js";
 import {byId, element, isInUse, patch} from "./dom.js";
 import {bytes, count, percent, plural, rate} from "./format.js";
 import {commandNames} from "./items.js";
-import {protectionOf} from "./protection.js";
+import {protectionOf, worstSender} from "./protection.js";
 import {matches, view} from "./view.js";
 import {keyText, meter, moreButton, quiet, tag, trendLine} from "./widgets.js";
 
@@ -61,10 +61,8 @@ const isWanted = (item) => matches(item.name, item.backend, commandNames(item),
 
 function senderOf(item) {
   if (item.members !== undefined) return plural(item.members, "member");
-  // The costliest, where the item is hot by its time.
-  const first = (top) => (item.reason === "time" ? top.busy_percent ?? 0 : 0);
-  const [top, ...others] = [...item.top_clients].sort((a, b) => first(b) - first(a));
-  return top && `${top.client}${others.length ? ` and ${others.length} more` : ""}`;
+  const others = item.top_clients.length - 1;
+  return others >= 0 && `${worstSender(item).client}${others ? ` and ${others} more` : ""}`;
 }
 
 function row(item) {
@@ -73,7 +71,7 @@ function row(item) {
   const narrow = (text) => element("span", "narrow-only", text);
   return element("li", {class: item.hasCooled ? "item cooled" : "item", "data-id": item.id},
     element("div", "row",
-      element("div", "subject", item.kind ? element("code", "key", item.kind) : keyText(item.key, item.db),
+      element("div", "subject", item.kind ? element("code", "key", item.kind) : keyText(item.key, item.db, item.cut),
         quiet(item.kind ? "a kind of command" : commandNames(item).join(", "), users.length > 0 && `user ${users.join(", ")}`)),
       element("div", "rate number", item.hasCooled ? "–" : rate(item.qps)),
       element("div", "last-minute", item.trend && trendLine("trend", item.trend)),
@@ -116,7 +114,7 @@ export function showHot(figures, hot, items) {
   const scope = hot === figures.fleet ? "fleet" : "local";
   if (scope !== previousScope) previous = [];
   const [all, isHeld] = arrange(items);
-  for (const item of all) item.protection = protectionOf(item, figures.stats);
+  for (const item of all) item.protection = protectionOf(item, figures);
   if (!isHeld) sort(all);
   [previous, previousScope] = [all, scope];
 

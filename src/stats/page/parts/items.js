@@ -1,7 +1,8 @@
 // Makes one list of /hotkeys's three: each hot key with its hot commands, and each hot kind.
 import {sum} from "./format.js";
 
-const idOfKey = (row) => JSON.stringify([row.db, row.key]);
+// Long keys may be shown alike. A fleet's commands have no key_id, and go by their keys' names.
+const idOfKey = (row) => JSON.stringify([row.db, row.key, row.cut || row.key.length > 256 ? row.key_id : null]);
 
 // What a hot command sends on to Redis, in requests a second.
 export const sentBy = (row) => Math.max(0, row.qps - (row.hit_qps ?? 0) - (row.throttled_qps ?? 0));
@@ -26,9 +27,11 @@ export function itemsOf({keys, kinds, hotkeys}) {
   return [
     ...[...commands].map(([id, hot]) => {
       const row = listed.get(id) ?? keyOf(hot);
-      return {commands: [], ...row, id, name: row.key, hot};
+      // A command is listed under its first key alone, though it is cached for all of them.
+      const within = hot.length ? [] : hotkeys.filter(({cmd, db}) => db === row.db && `${cmd} `.includes(` ${row.key} `));
+      return {commands: [], ...row, id, name: row.key, hot, within};
     }),
-    ...kinds.map((row) => ({...row, id: JSON.stringify([row.kind, row.backend]), name: row.kind, commands: [], hot: []})),
+    ...kinds.map((row) => ({...row, id: JSON.stringify([row.kind, row.backend]), name: row.kind, commands: [], hot: [], within: []})),
   ];
 }
 

@@ -2,10 +2,7 @@
 // of such an escape as \x5c. These turn a key back into what the reader can use.
 
 const ESCAPE = /\\x([0-9a-f]{2})/g;
-// heatsink cuts no key that is shorter than this.
-const SHORTEST_CUT = 200;
-
-const isCut = (key) => key.endsWith("...") && new TextEncoder().encode(key).length > SHORTEST_CUT;
+const SHOWN_OF_CUT = 32;
 
 export const isBinary = (key) => [...key.matchAll(ESCAPE)].some(([, code]) => code !== "5c");
 
@@ -15,12 +12,15 @@ export function pasteable(key) {
   return `"${key.replace(/\\x[0-9a-f]{2}|["\\]/g, (found) => (found.length > 1 ? found : `\\${found}`))}"`;
 }
 
-// For a rule's "match". JSON can't hold a byte that isn't UTF-8, so "?" stands for that.
-export function patternOf(key) {
+// Whether patternOf() matches no other key.
+export const isExact = (key, isCut) => !isCut && !isBinary(key);
+
+// For a "match". JSON can't hold every byte, so "?" stands for one that isn't printable.
+export function patternOf(key, isCut = false) {
   const literal = (character) => ("\\*?[]".includes(character) ? `\\${character}` : character);
-  const whole = (isCut(key) ? key.slice(0, -3) : key).replace(/\\x([0-9a-f]{2})|[^]/gu, (found, code) => {
+  const parts = [...key.matchAll(/\\x([0-9a-f]{2})|[^]/gu)].map(([found, code]) => {
     if (!code) return literal(found);
-    return parseInt(code, 16) < 0x80 ? literal(String.fromCharCode(parseInt(code, 16))) : "?";
+    return code === "5c" ? literal("\\") : "?";
   });
-  return isCut(key) ? `${whole}*` : whole;
+  return isCut ? `${parts.slice(0, SHOWN_OF_CUT).join("")}*` : parts.join("");
 }

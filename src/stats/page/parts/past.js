@@ -13,8 +13,8 @@ const alertItem = ({kind, subject, message, raised_ms, resolved_ms}) =>
 
 function episodeItem(episode) {
   const {kind, key, cmd, db, start_ms} = episode;
-  return element("li", {"data-id": JSON.stringify([kind, key, cmd, db, start_ms])},
-    line(kind || cmd ? element("code", {}, kind ?? cmd) : keyText(key, db), `up to ${rate(episode.peak_qps)}`),
+  return element("li", {"data-id": JSON.stringify([kind, key, episode.key_id, cmd, db, start_ms])},
+    line(kind || cmd ? element("code", {}, kind ?? cmd) : [element("code", {}, (episode.commands ?? []).map((name) => `${name} `)), keyText(key, db, episode.cut)], `up to ${rate(episode.peak_qps)}`),
     quiet(period(start_ms, episode.end_ms), `up to ${percent(episode.peak_busy_percent)} of the time of ${episode.backend}`,
       episode.top_clients.length > 0 && `from ${episode.top_clients.map((top) => top.client).join(", ")}`));
 }

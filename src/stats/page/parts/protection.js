@@ -1,13 +1,13 @@
 // Is the shard protected from a hot key or kind, and how? If it isn't, what can be done?
-import {rate, sum} from "./format.js";
+import {halfOf, quotaFor, ruleFor, senderName, worstCommands} from "./advice.js";
+import {most, rate, sum} from "./format.js";
 import {sentBy} from "./items.js";
-import {patternOf} from "./keys.js";
 
-const CAP = "Meanwhile this rule halves what reaches Redis. The rest get a THROTTLED error.";
-const cap = (item) => ({limit_qps: Math.max(1, Math.round(item.qps * (item.redis_percent ?? 100) / 200))});
+const CAP = "Meanwhile this rule halves what each instance sends Redis. The rest get a THROTTLED error.";
+const cap = (commands) => ({limit_qps: halfOf(commands)});
 
 // By the `state` of /hotkeys, and a few that the page works out. `settings` are those of the rule to
-// paste, given the item and heatsink's own.
+// paste, given the commands that it is for and heatsink's own.
 const STATES = {
   cached: {tone: "good", why: "Answered from memory. Redis sees only the renewals.", advice: "Nothing."},
   shared: {tone: "good", advice: "Nothing.",
@@ -36,7 +36,7 @@ const STATES = {
     advice: "If a value that is expire_ms old will do, even after a client's own write, this rule keeps it cached.",
     settings: () => ({consistency: "eventual"})},
   unprofitable: {tone: "plain", why: "Forwarded, since keeping its reply fresh would cost Redis more than the hits would save.",
-    advice: "Nothing, or renew it less often with this rule.", settings: (item, config) => ({expire_ms: 10 * config.expire_ms})},
+    advice: "Nothing, or renew it less often with this rule.", settings: (commands, config) => ({expire_ms: Math.min(10 * config.expire_ms, 86400e3)})},
   no_room: {label: "no room", why: "The cache is off, or hotter commands fill it, so it is forwarded.", advice: "Raise cache_count or cache_bytes."},
   excluded: {why: "A rule has cache: false, so it is forwarded.", advice: "Take cache: false out of that rule, if it may be cached."},
   write: {why: "Writes and scripts can't be cached.", advice: `Spread it over several keys, or write less often. ${CAP}`, settings: cap},
@@ -56,16 +56,14 @@ const STATES = {
 };
 
 const TO_REPLICAS = {
-  advice: "If its reads may lag behind writes, this rule sends them to the shard's replicas. The shard must have one.",
+  advice: "If its reads may lag behind writes, this rule sends them to the shard's replicas.",
   settings: () => ({read_from: "replica"}),
 };
 
 export const stateOf = (name) => ({name, label: name.replaceAll("_", " "), tone: "warn", why: "", ...STATES[name]});
 
-const most = (rows, value) => rows.reduce((best, row) => (value(row) > value(best) ? row : best), rows[0]);
-
 // The one state that best says what becomes of its requests.
-function mainState(item, isShardDown) {
+function mainState(item, isShardDown, config) {
   if (item.hasCooled) return "cooled";
   if (item.members !== undefined) {
     if (item.redis_percent === undefined) return "pooled";
@@ -78,20 +76,41 @@ function mainState(item, isShardDown) {
   if (item.throttled_qps > 0) return "throttled";
   if (item.kind) return "kind";
 
-  const sent = item.qps * item.redis_percent / 100;
+  // A few costly requests outweigh any number of hits.
+  const [worst] = worstCommands(item, config);
+  const ofWorst = most(item.hot.filter((row) => row.cmd.startsWith(`${worst?.name} `)), sentBy);
+  const ownState = worst?.read_only === false ? "write" : "varied";
+  if (item.busy_percent >= config.min_busy_percent) return ofWorst && 2 * ofWorst.qps >= worst.qps ? ofWorst.state : ownState;
+
+  if (item.redis_percent <= 20) return (busiest ?? item.within[0])?.state ?? "absorbed";
   const sendsMost = most(item.hot, sentBy);
-  // A command is listed under its first key alone, though it is cached for all of them.
-  if (item.redis_percent <= 20) return busiest?.state ?? "absorbed";
-  if (sendsMost && 3 * sentBy(sendsMost) >= sent) return sendsMost.state;
-  const costliest = most(item.commands, (command) => command.busy_percent + command.qps / 1e4);
-  if (2 * sum(item.hot, (row) => row.qps) > item.qps && costliest?.read_only !== false) return busiest.state;
-  return costliest?.read_only === false ? "write" : "varied";
+  if (sendsMost && 3 * sentBy(sendsMost) >= item.qps * item.redis_percent / 100) return sendsMost.state;
+  return 2 * sum(item.hot, (row) => row.qps) > item.qps && ownState !== "write" ? busiest.state : ownState;
 }
 
-// Returns its `states`, the main one first; the `advice`; and perhaps a `rule`, as text.
-export function protectionOf(item, {backends, config}) {
+// Its sender that costs the shard most.
+export const worstSender = (item) => most(item.top_clients ?? [], (top) => (item.busy_percent >= 1 ? top.busy_percent ?? 0 : 0));
+
+function quotaForKind(item, figures) {
+  const activities = figures.senders.senders.filter((sender) => senderName(sender) === worstSender(item)?.client)
+    .flatMap((sender) => sender.activities).filter(({command}) => ` ${item.kind} `.includes(` ${command} `));
+  return activities.length > 0 && quotaFor(most(activities, (each) => each.busy_percent), 0.5, figures);
+}
+
+function ruleForKey(item, main, settings, config) {
+  const isFor = (command) => (main === "write" ? !command.read_only : command.read_only || (command.queued && settings === cap));
+  const commands = worstCommands(item, config, isFor);
+  const needsCache = ["failing", "unconfirmed", "churning", "unprofitable"].includes(main);
+  if (commands.length === 0 || (needsCache && item.hot.length === 0)) return null;
+  if (settings === cap && halfOf(commands) >= sum(commands, (command) => command.redis_qps)) return null;
+  return ruleFor(item, commands, settings(commands, config), config);
+}
+
+// Returns its `states`, the main one first; the `advice`; and perhaps something to `paste`.
+export function protectionOf(item, figures) {
+  const {backends, config} = figures.stats;
   const shard = backends.find((backend) => backend.name === item.backend);
-  const main = mainState(item, shard?.state === "down");
+  const main = mainState(item, shard?.state === "down", config);
   const usesReplicas = item.replica_qps > 0;
   const names = [main];
   if (!["cooled", "failing", "stale"].includes(main)) {
@@ -101,14 +120,21 @@ export function protectionOf(item, {backends, config}) {
   }
   const states = [...new Set(names)].map(stateOf);
 
+  let {advice, settings} = states[0];
+  let paste = settings && !item.kind && ruleForKey(item, main, settings, config);
   const isCostly = item.reason !== "rate" || item.busy_percent >= config.min_busy_percent;
-  let {advice, settings} = main === "varied" && isCostly && !usesReplicas ? TO_REPLICAS : states[0];
-  if (main === "varied" && usesReplicas) [advice, settings] = ["Nothing, while the replicas keep up.", null];
-  if (item.kind && main === "failing") [advice, settings] = ["Bring the shard back.", null];
-  if (item.kind === "KEYS" && main === "kind") advice = "Have its senders use SCAN, which lets other requests run in between.";
+  if (main === "varied" && usesReplicas) {
+    [advice, paste] = ["Nothing, while the replicas keep up.", null];
+  } else if (main === "varied" && isCostly && shard?.replicas.some((replica) => replica.state === "up")) {
+    const toReplicas = ruleForKey(item, main, TO_REPLICAS.settings, config);
+    if (toReplicas) [advice, paste] = [TO_REPLICAS.advice, toReplicas];
+  }
+  if (main === "kind") {
+    if (item.kind === "KEYS") advice = "Have its senders use SCAN, which lets other requests run in between.";
+    paste = quotaForKind(item, figures);
+    if (paste) advice += " Meanwhile this quota holds its heaviest sender back.";
+  }
   if (main === "throttled") advice = `${rate(item.throttled_qps)} are refused. ${advice}`;
-
-  const fields = settings && {match: patternOf(item.key), ...(item.db ? {db: item.db} : {}), ...settings(item, config)};
-  const rule = fields && `{${Object.entries(fields).map(([name, value]) => `"${name}": ${JSON.stringify(value)}`).join(", ")}}`;
-  return {states, advice, rule};
+  if (settings && !paste) advice = advice.replace(/ (Meanwhile|If [^.]*) this rule.*|, or [^.]* this rule/, "");
+  return {states, advice, paste};
 }

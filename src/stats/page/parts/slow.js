@@ -10,15 +10,15 @@ function item(entry, figure, ...remarks) {
   const {command, key, db, client, client_address: address} = entry;
   const sender = address?.startsWith(`${client}:`) ? address : [client, address && `(${address})`].filter(Boolean).join(" ");
   return element("li", {"data-id": JSON.stringify([command, key, db, client])},
-    line([element("code", {}, `${command} `), key !== null && keyText(key, db)], element("strong", {}, figure)),
-    quiet(clock(entry.at_ms), entry.backend && `on ${entry.backend}`, `from ${sender || `client ${entry.client_id}`}`,
+    line([element("code", {}, `${command} `), key !== null && keyText(key, db, entry.cut)], element("strong", {}, figure)),
+    quiet(clock(entry.at_ms), entry.keys > 1 && `one of ${count(entry.keys)} keys`, entry.backend && `on ${entry.backend}`, `from ${sender || `client ${entry.client_id}`}`,
       entry.user && `user ${entry.user}`, remarks));
 }
 
 function slowItem(entry) {
   return item(entry, duration(entry.round_trip_us / 1000),
     entry.redis_us !== null && `${duration(entry.redis_us / 1000)} of it in Redis`, entry.unanswered && "no reply came",
-    entry.among > 1 && `one of ${count(entry.among)} that were held up together`, entry.count > 1 && plural(entry.count, "time"));
+    entry.among > 1 && `heatsink can't tell whether it was the cause: ${count(entry.among)} were held up together`, entry.count > 1 && plural(entry.count, "time"));
 }
 
 export function showSlow({slowlog}) {

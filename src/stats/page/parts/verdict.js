@@ -22,13 +22,23 @@ function unraised({stats, alerts}) {
   return [...silent, ...found];
 }
 
+const HEADLINES = {
+  backend_memory: (name) => `${name} is filling up`,
+  replica_down: (address) => `The replica ${address} takes no reads`,
+  reload_refused: () => "The last reload was refused",
+  member_left: (name) => `${name} has left the fleet`,
+};
+
 function headlineOf(stats, troubles) {
   const inState = (state) => stats.backends.filter((backend) => backend.state === state);
   const down = inState("down");
   if (down.length === 1) return ["bad", `${down[0].name} is down`];
   if (down.length > 1) return ["bad", `${down.length} of ${stats.backends.length} shards are down`];
   if (stats.backends.some(isSilent)) return ["warn", `${stats.backends.find(isSilent).name} is not answering`];
+  const refusing = stats.backends.find((backend) => backend.write_error);
+  if (refusing) return ["bad", `${refusing.name} refuses writes: ${refusing.write_error.split(" ")[0]}`];
   if (troubles.some((alert) => alert.kind === "errors")) return ["bad", "Requests are failing"];
+  if (HEADLINES[troubles[0]?.kind]) return ["warn", HEADLINES[troubles[0].kind](troubles[0].subject)];
   if (troubles.length) return [troubles[0].severity === "critical" ? "bad" : "warn", plural(troubles.length, "alert")];
   if (inState("probing").length) return ["warn", `Waiting for ${plural(inState("probing").length, "shard")} to answer`];
   if (stats.not_ready) return ["warn", `Not ready: ${stats.not_ready}`];

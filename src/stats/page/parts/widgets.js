@@ -11,10 +11,15 @@ export const quiet = (...parts) => element("div", "quiet", parts.flat().filter(B
 export const copyButton = (text, what) =>
   element("button", {class: "copy", "data-copy": text, "aria-label": `Copy ${what}`}, "copy");
 
-export function keyText(key, db) {
+// Only the start of a key that `isCut` is known, so there is nothing to copy.
+export function keyText(key, db, isCut) {
   return [element("code", "key", key || '""'),
-    element("span", "quiet", isBinary(key) && " binary", db ? ` db ${db}` : ""), copyButton(pasteable(key), "the key")];
+    element("span", "quiet", isBinary(key) && " binary", db ? ` db ${db}` : ""),
+    isCut ? tag("name cut", "plain") : copyButton(pasteable(key), "the key")];
 }
+
+// A rule or a quota from advice.js.
+export const offer = (paste) => paste && [element("p", "rule", element("code", {}, paste.text), copyButton(paste.text, "this setting")), quiet(paste.how)];
 
 // The first few items, and a button that says how many more there are.
 export function entries(id, items, most, render, nothing) {

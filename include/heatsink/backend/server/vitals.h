@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "heatsink/backend/connection/connection.h"
+#include "heatsink/report/snapshot.h"
+
+namespace heatsink::backend {
+
+// What a server's INFO and its errors say of its memory, and of whether it takes writes.
+class Vitals {
+ public:
+  enum class Eviction : uint8_t { kIgnoresUse, kByRecency, kByFrequency };
+
+  explicit Vitals(Connection& connection) : connection_(connection) {}
+
+  // Asks the server, unless it has lately. One that `is_busy` is asked more often.
+  void refresh(bool is_busy);
+  // For each error that the server gives.
+  void on_error(std::string_view error);
+
+  Eviction eviction() const;
+  void describe(report::BackendStatus& status) const;
+
+ private:
+  void ask(std::string_view section, void (Vitals::*read)(std::string_view));
+  void read_memory(std::string_view info);
+  void read_evictions(std::string_view info);
+  void read_keyspace(std::string_view info);
+  void read_role(std::string_view info);
+  bool is_refusing_with(std::string_view code) const;
+  Time now() const { return connection_.peer().loop().now(); }
+
+  Connection& connection_;
+  Time asked_at_;
+  std::optional<report::MemoryStatus> memory_;
+  double share_without_ttl_ = 0;  // Of its keys.
+  Time evictions_read_at_;
+
+  std::string write_error_;
+  Time write_error_stands_until_;
+  std::array<uint64_t, report::kWriteRefusals.size()> write_refusals_{};
+};
+
+}  // namespace heatsink::backend

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "heatsink/net/network.h"
+
+namespace heatsink::config {
+
+// A limit on the sum of the requests that it selects. What it leaves unset selects any.
+struct Quota {
+  bool operator==(const Quota&) const = default;
+
+  std::optional<std::string> client;  // A pattern. A client without a name has the name "".
+  std::optional<std::string> user;
+  std::optional<net::Network> host;
+  std::optional<std::string> match;
+  std::optional<int> db;
+  std::vector<std::string> commands;  // As specs name them. A container stands for its subcommands.
+  int64_t limit_qps = 0;
+};
+
+}  // namespace heatsink::config

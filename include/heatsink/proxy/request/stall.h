@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "heatsink/command/call.h"
+#include "heatsink/hot/access.h"
+#include "heatsink/report/slow_requests.h"
+#include "heatsink/routing/topology/place.h"
+
+namespace heatsink::proxy {
+
+// Late replies that came together. Redis answers all that waited for a slow command together with
+// it, so most of them are innocent. This works out which was the cause.
+class Stall {
+ public:
+  struct Suspect {
+    Duration cost() const { return entry.redis_time.value_or(is_costly ? expected : Duration()); }
+
+    std::optional<routing::ShardId> shard;
+    hot::Ticket ticket;
+    Duration expected;
+    bool is_costly;  // On this very key.
+    Duration own;    // Its round trip, less the network's time and its wait for earlier stalls.
+    report::SlowRequest entry;
+    std::vector<uint64_t> marks = {};  // By which Redis's slow log may name it.
+    bool is_logged = false;
+  };
+
+  bool empty() const { return suspects_.empty(); }
+  // Returns where to complete it, or null if too many others are likelier.
+  Suspect* add(Suspect suspect);
+  static std::vector<uint64_t> marks_of(std::span<const command::Call> calls);
+  std::span<const Suspect> suspects() const { return suspects_; }
+
+  void on_timed(hot::Ticket ticket, Duration taken);
+  // Takes a shard's reply to SLOWLOG GET.
+  void read_slow_log(std::string_view reply, const std::string& backend, int64_t unix_ms);
+
+  // None if it was only a queue, or the work of a client that goes around heatsink.
+  std::vector<report::SlowRequest> causes() const;
+
+ private:
+  Duration longest() const;
+
+  std::vector<Suspect> suspects_;  // The likeliest first.
+  uint32_t size_ = 0;              // With those that had no room.
+  Duration expected_{};            // Of them all.
+  Duration logged_{};              // By Redis, for commands that are not among the suspects.
+};
+
+}  // namespace heatsink::proxy

@@ -1,0 +1,143 @@
+#include "heatsink/proxy/client/quotas.h"
+
+#include <algorithm>
+
+#include "heatsink/base/glob.h"
+#include "heatsink/proxy/client/client.h"
+
+namespace heatsink::proxy {
+namespace {
+
+// So much of an unused rate is saved up, to make good a late timer or a client's round trip.
+constexpr Millis kMostSavedUp{50};
+// What a client sent before it hung up is still run. But a sender that times out and connects again
+// must not fill maxclients that way.
+constexpr size_t kMostLeaversWaiting = 1024;
+
+bool selects(const config::Quota& quota, const Client& client) {
+  return (!quota.client || glob_matches(*quota.client, client.names().client)) &&
+         (!quota.user || *quota.user == client.user()) &&
+         (!quota.host || quota.host->contains(client.endpoint()));
+}
+
+bool selects(const config::Quota& quota, const command::Spec& spec) {
+  // Otherwise a client couldn't even log in, or answer its pool's health check.
+  if (quota.commands.empty())
+    return spec.is_remote() || spec.keys.kind != command::KeySpec::Kind::kNone;
+  const std::string_view container = spec.name.substr(0, spec.name.find('|'));
+  return std::ranges::any_of(quota.commands, [&](const std::string& name) {
+    return name == spec.name || name == container;
+  });
+}
+
+bool selects(const config::Quota& quota, const command::Call& call, int db,
+             const std::set<int>& selected) {
+  if (!selects(quota, call.spec())) return false;
+  if (quota.db && *quota.db != db && !selected.contains(*quota.db) &&
+      quota.db != call.destination_db())
+    return false;
+  for (size_t i = 0; quota.match && i < call.key_count(); ++i) {
+    if (glob_matches(*quota.match, call.key(i))) return true;
+  }
+  return !quota.match;
+}
+
+}  // namespace
+
+bool Quotas::Gate::let_one_through(Time now) {
+  if (next > now) return false;
+  next = std::max(next, now - kMostSavedUp) + interval;
+  ++status.passed;
+  return true;
+}
+
+Quotas::Seat::Seat(Quotas& quotas, Client& client) : quotas_(quotas), client_(client) {
+  for (Gate& gate : quotas.gates_) {
+    if (selects(gate.quota, client)) gates_.push_back(&gate);
+  }
+  std::ranges::stable_sort(gates_, {}, [](const Gate* gate) { return gate->quota.limit_qps; });
+}
+
+Quotas::Seat::~Seat() {
+  if (place_) gates_[passed_]->waiting.erase(*place_);
+}
+
+Quotas::Verdict Quotas::Seat::admit(const command::Call& call, const std::set<int>& selected) {
+  for (; passed_ < gates_.size(); ++passed_) {
+    Gate& gate = *gates_[passed_];
+    if (!selects(gate.quota, call, client_.lane().db(), selected)) continue;
+    const bool is_ban = gate.quota.limit_qps == 0;
+    if (!is_ban && gate.waiting.empty() && gate.let_one_through(quotas_.loop_.now())) continue;
+    gate.status.last_held = client_.sender().party;
+    if (is_ban) {
+      ++gate.status.refused;
+      passed_ = 0;
+      return Verdict::kBanned;
+    }
+    ++gate.status.waits;
+    place_ = gate.waiting.insert(gate.waiting.end(), this);
+    client_.park(Caller::kQuota);
+    quotas_.ring_at(gate.next);
+    return Verdict::kWait;
+  }
+  passed_ = 0;
+  return Verdict::kGo;
+}
+
+Quotas::Quotas(net::Loop& loop, const std::vector<config::Quota>& quotas,
+               report::ProxyCounters& counters)
+    : loop_(loop), counters_(counters), timer_(loop, [this] { give_turns(); }) {
+  for (const config::Quota& quota : quotas)
+    gates_.push_back({quota, Duration(Seconds(1)) / std::max<int64_t>(quota.limit_qps, 1)});
+}
+
+bool Quotas::has(const std::vector<config::Quota>& quotas) const {
+  return std::ranges::equal(gates_, quotas, {}, &Gate::quota);
+}
+
+// The timer is coarse on purpose: at a high rate, each turn then lets many requests through.
+void Quotas::ring_at(Time time) {
+  if (time >= timer_due_) return;
+  timer_due_ = time;
+  timer_.start_after(std::max<Duration>(time - loop_.now(), Millis(1)));
+}
+
+void Quotas::give_turns() {
+  timer_due_ = Time::max();
+  for (Gate& gate : gates_) {
+    while (!gate.waiting.empty() && gate.let_one_through(loop_.now())) {
+      Seat& seat = *gate.waiting.front();
+      gate.waiting.pop_front();
+      seat.place_.reset();
+      ++seat.passed_;
+      seat.client_.wake(Caller::kQuota);
+    }
+    if (!gate.waiting.empty()) ring_at(gate.next);
+  }
+}
+
+void Quotas::stop_pacing() {
+  for (Gate& gate : gates_) std::tie(gate.interval, gate.next) = std::pair(Duration(), Time());
+  give_turns();
+}
+
+void Quotas::close_excess_leavers() {
+  if (loop_.now() < next_sweep_) return;
+  next_sweep_ = loop_.now() + Seconds(1);
+  for (const Gate& gate : gates_) {
+    size_t leavers = 0;
+    for (const Seat* seat : gate.waiting) {
+      if (!seat->client_.has_hung_up() || ++leavers <= kMostLeaversWaiting) continue;
+      ++counters_.overflows[report::Overflow::kQuotaQueue];
+      seat->client_.kill();
+    }
+  }
+}
+
+std::vector<report::QuotaStatus> Quotas::status() const {
+  std::vector<report::QuotaStatus> all;
+  for (const Gate& gate : gates_) all.emplace_back(gate.status).waiting = gate.waiting.size();
+  return all;
+}
+
+}  // namespace heatsink::proxy
