@@ -68,6 +68,31 @@ groups:
         annotations:
           summary: '{{ $labels.backend }} is down, as {{ $labels.instance }} sees it'
 
+      - alert: HeatsinkBackendRefusesWrites
+        expr: heatsink_backend_refuses_writes == 1
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.backend }} refuses writes with {{ $labels.error }}'
+
+      - alert: HeatsinkBackendMemory
+        expr: min by (job, backend) (heatsink_backend_memory_full_in_seconds)
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.backend }} will be full, and refuse writes, in {{ $value | humanizeDuration }}'
+
+      - alert: HeatsinkReplicaDown
+        expr: heatsink_replica_up == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The replica {{ $labels.replica }} of {{ $labels.backend }} takes no reads'
+
+      - alert: HeatsinkReloadRefused
+        expr: heatsink_alerts{kind="reload_refused"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} refused its conf file, and has its old settings'
+
       # Refusals under limit_qps are error replies too, and have the next rule.
       - alert: HeatsinkErrors
         expr: >

@@ -167,7 +167,7 @@ class Steady(Workers):
     def step(self):
         time.sleep(0.01)
         now = time.monotonic()
-        self.due = max(self.due or now, now - 0.1)
+        self.due = max(self.due or now, now - 0.1 - 1 / self.per_second)
         count = int((now - self.due) * self.per_second)
         self.due += count / self.per_second
         replies = self.client.pipeline(map(self.command, range(self.sent, self.sent + count)))

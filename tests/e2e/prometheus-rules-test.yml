@@ -163,3 +163,33 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: capped}
             exp_annotations: {summary: "50 requests a second are refused under limit_qps"}
+
+  - name: a shard fills up and refuses writes, a replica is down, and a reload is refused
+    interval: 1m
+    input_series:
+      - {series: 'heatsink_backend_memory_full_in_seconds{job="h",backend="s1"}', values: 90x20}
+      - {series: 'heatsink_backend_refuses_writes{backend="s1",error="OOM"}', values: 0x7 1x12}
+      - {series: 'heatsink_replica_up{backend="s1",replica="r"}', values: 0x20}
+      - {series: 'heatsink_alerts{instance="a",kind="reload_refused"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: HeatsinkBackendRefusesWrites, exp_alerts: []}
+      - eval_time: 10m
+        alertname: HeatsinkBackendRefusesWrites
+        exp_alerts:
+          - exp_labels: {severity: critical, backend: s1, error: OOM}
+            exp_annotations: {summary: "s1 refuses writes with OOM"}
+      - eval_time: 10m
+        alertname: HeatsinkBackendMemory
+        exp_alerts:
+          - exp_labels: {severity: warning, job: h, backend: s1}
+            exp_annotations: {summary: "s1 will be full, and refuse writes, in 1m 30s"}
+      - eval_time: 10m
+        alertname: HeatsinkReplicaDown
+        exp_alerts:
+          - exp_labels: {severity: warning, backend: s1, replica: r}
+            exp_annotations: {summary: "The replica r of s1 takes no reads"}
+      - eval_time: 10m
+        alertname: HeatsinkReloadRefused
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, kind: reload_refused}
+            exp_annotations: {summary: "a refused its conf file, and has its old settings"}

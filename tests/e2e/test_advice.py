@@ -2,7 +2,7 @@
 
 import json
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from browser import states
@@ -12,9 +12,10 @@ from helpers import Steady, Workers, named, spin
 
 
 @pytest.fixture
-def scene(keep, start, redis, page):
-    return lambda backends=(redis,), **settings: Scene(keep, page, redis,
-                                                       start(list(backends), **settings))
+def scene(start, redis, page):
+    with ExitStack() as loads:  # They end before heatsink does.
+        yield lambda backends=(redis,), **settings: Scene(loads.enter_context, page, redis,
+                                                          start(list(backends), **settings))
 
 
 class Scene:
@@ -86,7 +87,7 @@ def test_a_cap_on_the_whole_key_refuses_no_read_that_the_cache_could_serve(scene
 
 @pytest.mark.parametrize("key, neighbour", [
     (b"it*m[1]\xff", b"it*m[1]\xfe"), (b"item" * 300 + b"a", b"item" * 300 + b"b"),
-    (b"it?m\\", b"item\\")])
+    (b"it?m\\", b"item\\")], ids=["binary", "long", "pattern"])
 def test_a_cap_is_for_exactly_one_key_at_the_default_thresholds(scene, key, neighbour):
     now = scene()
     now.load("orders", 1800, lambda _: ("INCR", key))

@@ -108,9 +108,10 @@ def test_a_ban_on_a_database_holds_behind_a_queued_select(keep, start, redis):
 
 
 def test_each_selector_narrows_and_follows_a_new_name_or_login(keep, begin):
-    _, proxy = begin(quotas=[{"user": "cart", "client": "", "limit_qps": 0},
-                             {"host": "10.0.0.0/8", "limit_qps": 0},
-                             {"host": "127.0.0.1", "command": "TTL", "limit_qps": 0}])
+    estate, proxy = begin(quotas=[{"user": "cart", "client": "", "limit_qps": 0},
+                                  {"host": "10.0.0.0/8", "limit_qps": 0},
+                                  {"host": "127.0.0.1", "command": "TTL", "limit_qps": 0}])
+    estate.acl("cart", "+client|setname")
     client = log_in(keep, proxy, "cart")
     assert is_banned(client.call("GET", "cart:1"))
     assert client.pipeline([("CLIENT", "SETNAME", "a"), ("GET", "cart:1")]) == ["OK", None]

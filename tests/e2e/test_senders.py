@@ -105,7 +105,9 @@ def test_hits_take_none_of_a_shards_time_and_keys_takes_every_shards(keep, start
 
 
 def test_users_are_told_apart_and_names_stay_text(keep, begin):
-    _, proxy = begin()
+    estate, proxy = begin()
+    for user in ("cart", "stock"):
+        estate.acl(user, "+client|setname")
     clients = {user: log_in(keep, proxy, user) for user in ("cart", "stock")}
     for client in clients.values():
         client.call("CLIENT", "SETNAME", 'a"\\<b>')

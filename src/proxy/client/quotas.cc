@@ -104,7 +104,9 @@ void Quotas::ring_at(Time time) {
 
 void Quotas::give_turns() {
   timer_due_ = Time::max();
+  last_turns_ = loop_.now();
   for (Gate& gate : gates_) {
+    gate.status.waiting = gate.waiting.size();
     while (!gate.waiting.empty() && gate.let_one_through(loop_.now())) {
       Seat& seat = *gate.waiting.front();
       gate.waiting.pop_front();
@@ -136,7 +138,11 @@ void Quotas::close_excess_leavers() {
 
 std::vector<report::QuotaStatus> Quotas::status() const {
   std::vector<report::QuotaStatus> all;
-  for (const Gate& gate : gates_) all.emplace_back(gate.status).waiting = gate.waiting.size();
+  for (const Gate& gate : gates_) {
+    // Those that have just been woken have yet to queue again.
+    const uint64_t woken = loop_.now() - last_turns_ < kMostSavedUp ? gate.status.waiting : 0;
+    all.emplace_back(gate.status).waiting = std::max<uint64_t>(gate.waiting.size(), woken);
+  }
   return all;
 }
 

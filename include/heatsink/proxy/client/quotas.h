@@ -82,6 +82,7 @@ class Quotas {
   std::vector<Gate> gates_;
   net::Event timer_;
   Time timer_due_ = Time::max();
+  Time last_turns_;
   Time next_sweep_;
 };
 

@@ -38,7 +38,10 @@ export function ruleFor(item, commands, settings, config) {
   return {text: asText(fields), how: `${covering || ""}Put it first under "rules" in the conf file, and reload.`};
 }
 
-export const halfOf = (commands) => Math.max(1, Math.floor(sum(commands, (command) => command.redis_qps) / 2));
+// With two digits, so that the text holds still.
+const rounded = (limit) => Number(Math.floor(limit).toPrecision(2));
+
+export const halfOf = (commands) => Math.max(1, rounded(sum(commands, (command) => command.redis_qps) / 2));
 
 // Paces one sender's use of one command on one prefix. Nothing if that would slow cached reads too.
 export function quotaFor(activity, share, {stats: {config}, local}) {
@@ -46,7 +49,7 @@ export function quotaFor(activity, share, {stats: {config}, local}) {
   const isSelected = (row) => row.hit_rate > 0 && row.cmd.startsWith(`${command} `) && row.db === db && row.key.startsWith(prefix) &&
     row.top_clients.some((top) => top.client === senderName(activity));
   if (local.hotkeys.some(isSelected)) return null;
-  const limit = Math.floor(qps * share) || (share * qps < 0.5 && command === "KEYS" ? 0 : 1);
+  const limit = rounded(qps * share) || (share * qps < 0.5 && command === "KEYS" ? 0 : 1);
   if (limit >= qps) return null;
   const isOnNetwork = /^[\d[]/.test(host);
   const fields = {client: patternOf(client, client.length > 128), ...(!client && isOnNetwork ? {host: host.replace(/[[\]]/g, "")} : {}),

@@ -50,6 +50,8 @@ function heaviest(figures, items) {
 }
 
 export function showCause(figures, items, isOutdated) {
+  // A change of its height would move what the reader is selecting.
+  if (document.querySelector("main:active") || (!getSelection().isCollapsed && !isOutdated)) return;
   const cause = !isOutdated && (refusal(figures) || filler(figures) || heaviest(figures, items));
   patch(byId("cause"), cause && [element("p", {}, element("strong", {}, cause.who), cause.what, cause.paste && ` ${cause.advice}`), offer(cause.paste)]);
 }

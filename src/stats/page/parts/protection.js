@@ -106,6 +106,12 @@ function ruleForKey(item, main, settings, config) {
   return ruleFor(item, commands, settings(commands, config), config);
 }
 
+// Replicas are watched only once some key is read from them. Until then the conf file must tell.
+function hasReplicas(shard, config) {
+  if (shard?.replicas.length) return shard.replicas.some((replica) => replica.state === "up");
+  return config.backends.some(({name, address, replicas}) => (name || address) === shard?.name && replicas?.length > 0);
+}
+
 // Returns its `states`, the main one first; the `advice`; and perhaps something to `paste`.
 export function protectionOf(item, figures) {
   const {backends, config} = figures.stats;
@@ -125,7 +131,7 @@ export function protectionOf(item, figures) {
   const isCostly = item.reason !== "rate" || item.busy_percent >= config.min_busy_percent;
   if (main === "varied" && usesReplicas) {
     [advice, paste] = ["Nothing, while the replicas keep up.", null];
-  } else if (main === "varied" && isCostly && shard?.replicas.some((replica) => replica.state === "up")) {
+  } else if (main === "varied" && isCostly && hasReplicas(shard, config)) {
     const toReplicas = ruleForKey(item, main, TO_REPLICAS.settings, config);
     if (toReplicas) [advice, paste] = [TO_REPLICAS.advice, toReplicas];
   }

@@ -5,7 +5,7 @@ import {bytes, count, percent, plural, rate} from "./format.js";
 import {matches, view} from "./view.js";
 import {entries, line, offer, quiet, tag} from "./widgets.js";
 
-const prefixName = ({prefix, db}) => `${prefix || "keys with no prefix"}${db ? ` in db ${db}` : ""}`;
+const prefixName = ({prefix, db}) => `${prefix ? `${prefix}*` : "keys with no prefix"}${db ? ` in db ${db}` : ""}`;
 
 export const activityText = (activity) => activity.command + (activity.prefix === undefined ? "" : ` on ${prefixName(activity)}`);
 
