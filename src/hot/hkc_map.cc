@@ -172,11 +172,10 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
       ++counters_.stale_replies;
       return hit(command, access, false, now);
     }
-    // A read that the cache could serve is never refused. Its readers gather, and are paced.
-    if (access.may_wait) {
-      note_waiting(command, access, access.ticket, false);
-      return {Action::kShare, false, &command};
-    }
+    // Its readers gather, and are paced. Only a key of an MGET can't wait for that.
+    if (!access.may_wait) return {Action::kThrottle, false, &command};
+    note_waiting(command, access, access.ticket, false);
+    return {Action::kShare, false, &command};
   }
   note_waiting(command, access, access.ticket, forced);
   // The write that keeps it from launching has ended the stored reply already.

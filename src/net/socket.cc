@@ -3,6 +3,7 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
@@ -77,6 +78,11 @@ Fd listen_on(const Address& address, ListenOptions options) {
     throw Error("cannot listen on " + address.text + ": " + errno_text(errno));
   }
   return fd;
+}
+
+bool has_peer_hung_up(int fd) {
+  pollfd watched{fd, POLLRDHUP};
+  return poll(&watched, 1, 0) > 0;
 }
 
 }  // namespace heatsink::net

@@ -19,8 +19,8 @@ class Allocations:
     def assert_none_in_steady_state(self, mode, send_requests):
         """Repeats `send_requests` until a round allocates no more than upkeep does meanwhile."""
         assert self.count() > 0, "the counter is not in place"
-        # Hot keys are reported ten times a second, and a cluster's nodes are listed twice a second.
-        per_second = 150 if mode == "cluster" else 20
+        # Figures are reported three times a second, and a cluster's nodes are listed twice.
+        per_second = 250 if mode == "cluster" else 100
         # The pools may grow for some seconds, as the slow lane keeps its accounts for two.
         rounds, deadline = [], time.monotonic() + 15
         while len(rounds) < 8 or time.monotonic() < deadline:

@@ -16,10 +16,10 @@ def test_hotkeys_describes_a_hot_command(keep, start, redis):
     measured = {name: row.pop(name) for name in ["qps", "hit_qps", "avg_latency_us",
                                                  "max_latency_us", "bytes_per_second",
                                                  "hot_since_ms", "top_clients",
-                                                 "busy_percent"]}
+                                                 "busy_percent", "key_id"]}
     assert row == {"cmd": "GET stock:42", "key": "stock:42", "db": 2, "backend": redis.address,
                    "state": "cached", "reason": "rate", "hit_rate": 1, "reply_bytes": 9,
-                   "error_qps": 0, "throttled_qps": 0}
+                   "error_qps": 0, "throttled_qps": 0, "rule": None}
     assert measured["qps"] == measured["hit_qps"] > 100
     assert measured["max_latency_us"] >= measured["avg_latency_us"]
     assert proxy.get("/hotkeys")["window_ms"] == 5000

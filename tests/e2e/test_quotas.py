@@ -6,7 +6,7 @@ import time
 import pytest
 from harness.resp import Connection, encode
 from harness.servers import wait_for
-from helpers import EAGER, Workers, cached, is_silent, metrics, named, run_heatsink
+from helpers import EAGER, Workers, cached, metrics, named, run_heatsink
 from users import log_in
 
 
@@ -133,15 +133,28 @@ def test_what_waits_is_run_after_a_hang_up_and_at_a_stop(keep, start, redis):
     assert [client.read() for _ in range(200)] == list(range(1, 201))
 
 
-def test_those_that_have_left_cannot_fill_maxclients(keep, start, redis):
-    proxy = start([redis], quotas=[{"match": "k", "limit_qps": 1}])
-    for _ in range(1200):
-        with Connection(proxy.port) as leaver:
-            leaver.send("INCR", "k")
-    wait_for(lambda: proxy.stats()["overflows"]["quota_queue"] and proxy.stats()["clients"] <= 1024)
-    stayer = keep(proxy.connect())
-    stayer.send("INCR", "k")
-    assert is_silent(stayer) and proxy.call("GET", "other") is None
+def test_an_abandoned_pipeline_runs_before_its_retry_and_pops_no_job(keep, start, redis):
+    proxy = start([redis], quotas=[{"client": "app", "limit_qps": 10}])
+    redis.call("RPUSH", "jobs", "first")
+    with named(keep, proxy, "app") as leaver:
+        leaver.write(encode("SET", "state", "old") * 30 + encode("BLPOP", "jobs", 0))
+        wait_for(lambda: redis.call("GET", "state"))
+    assert named(keep, proxy, "app").call("SET", "state", "new") == "OK"
+    wait_for(lambda: proxy.stats()["clients"] == 1)
+    assert (redis.calls("set"), redis.call("GET", "state")) == (31, b"new")
+    assert redis.call("LLEN", "jobs") == 1
+
+
+@pytest.mark.parametrize("size", [10, 70_000])
+def test_those_that_have_left_cannot_fill_maxclients(start, redis, size):
+    proxy = start([redis], maxclients=200, quotas=[{"match": "k", "limit_qps": 1}])
+    for _ in range(3):
+        for _ in range(100):
+            with Connection(proxy.port) as leaver:
+                leaver.send("SET", "k", "x" * size)
+        wait_for(lambda: proxy.stats()["clients"] <= 50)
+    overflows = proxy.stats()["overflows"]
+    assert overflows["quota_queue"] > 0 == overflows["clients"]
 
 
 @pytest.mark.parametrize("quota, cause", [

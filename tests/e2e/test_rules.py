@@ -4,10 +4,11 @@ import itertools
 import re
 import subprocess
 import time
+from contextlib import ExitStack
 
 import pytest
 from harness.servers import wait_for
-from helpers import EAGER, NEVER_HOT, cached, heat, hot_row
+from helpers import EAGER, NEVER_HOT, Steady, cached, heat, hot_row
 
 
 def test_the_first_rule_that_matches_sets_how_a_key_is_cached(keep, start, redis):
@@ -196,3 +197,20 @@ def test_a_fill_in_flight_does_not_undo_an_eviction(keep, start, redis):
     client.pipeline([("SET", "k", "old"), ("GET", "k"), ("HOTKEYS", "EVICT", "k")])
     redis.kill()
     assert "unavailable" in client.call("GET", "k")
+
+
+def test_the_hot_reads_of_one_key_share_its_limit_and_are_not_refused(keep, start, redis):
+    proxy = start([redis], min_qps=1, rules=[{"match": "h", "limit_qps": 50}])
+    readers = [keep(proxy.connect()) for _ in range(8)]
+    for field, reader in enumerate(readers):
+        cached(reader, redis, "HGET", "h", field)
+    loads = [Steady(reader, 100, lambda _, field=field: ("HGET", "h", field))
+             for field, reader in enumerate(readers)]
+    with ExitStack() as running:
+        for load in [*loads, Steady(keep(redis.connect()), 200, lambda n: ("HSET", "h", "x", n))]:
+            running.enter_context(load)
+        began, before = time.monotonic(), redis.calls("hget")
+        time.sleep(2)
+        assert redis.calls("hget") - before <= 2 * 50 * (time.monotonic() - began + 1)
+    # A stalled machine may let a read cool, and one that isn't hot may be refused.
+    assert sum(len(load.errors_seen) for load in loads) < sum(load.sent for load in loads) / 10

@@ -104,6 +104,15 @@ def test_hits_take_none_of_a_shards_time_and_keys_takes_every_shards(keep, start
                  and shop["redis_qps"] < shop["qps"] / 10)
 
 
+def test_a_transaction_counts_as_the_commands_that_a_quota_would_count(keep, start, redis):
+    proxy = start([redis])
+    words = [("MULTI",), *[("SET", "batch:1", 1)] * 15, *[("TTL", "batch:1")] * 3, ("EXEC",)]
+    with Steady(named(keep, proxy, "etl"), 2000, lambda n: words[n % 20]) as load:
+        wait_for(lambda: (etl := row(proxy, "senders", client="etl"))["qps"] and
+                 within_a_fifth(etl["activities"][0]["qps"], load.rate() * 15 / 20) and
+                 within_a_fifth(etl["qps"], load.rate() * 18 / 20))
+
+
 def test_users_are_told_apart_and_names_stay_text(keep, begin):
     estate, proxy = begin()
     for user in ("cart", "stock"):

@@ -58,6 +58,7 @@ def test_a_scripts_own_error_is_no_refusal(start, redis):
 @pytest.mark.parametrize("policy", ["noeviction", "volatile-lru"])
 def test_a_shard_that_is_filling_names_who_fills_it_and_the_time_left(keep, start, redis, policy):
     leave_room(redis, 100, policy)
+    keep(redis.connect()).pipeline(("SET", f"small:{n}", 1, "EX", 600) for n in range(20_000))
     proxy = start([redis])
     with (Steady(named(keep, proxy, "leak"), 200, lambda n: ("SET", f"log:{n}", VALUE)),
           Steady(named(keep, proxy, "busy"), 500, lambda n: ("SET", f"state:{n % 5}", VALUE))):
@@ -83,6 +84,7 @@ def test_no_one_here_is_blamed_for_a_client_of_redis_itself(keep, start, redis):
 @pytest.mark.parametrize("policy", ["allkeys-lru", "volatile-lru"])
 def test_a_cache_that_is_full_by_design_shows_evictions_and_raises_nothing(keep, start, redis,
                                                                            policy):
+    keep(redis.connect()).pipeline(("SET", f"small:{n}", 1) for n in range(5000))
     leave_room(redis, 12, policy)
     proxy = start([redis])
     with Steady(keep(proxy.connect()), 200, lambda n: ("SET", f"page:{n}", VALUE, "EX", 600)):

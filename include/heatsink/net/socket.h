@@ -24,4 +24,7 @@ struct ListenOptions {
 // Throws Error.
 Fd listen_on(const Address& address, ListenOptions options);
 
+// Whether the other side has shut its end, whatever is still unread.
+bool has_peer_hung_up(int fd);
+
 }  // namespace heatsink::net

@@ -10,6 +10,7 @@ namespace heatsink::report {
 
 // A sender, or a prefix of keys. Each text is printable. It never changes, so threads can share it.
 struct Party {
+  bool operator==(const Party&) const = default;
   const std::string& sender_name() const { return client.empty() ? host : client; }
 
   std::string client;  // Empty for the clients of a host that have no name.

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench import (cache, costs, estates, fairness, fleet, instances, instructions, latency, mixes,
-                   replicas, scale, sharing, stalls)
+                   replicas, scale, senders, sharing, stalls)
 from bench.contenders import LOAD_CORE, SERVER_CORE, Options
 from bench.cost_loads import LOADS
 from bench.cpu import WORKLOADS, report_cpu
@@ -24,6 +24,7 @@ REPORTS: dict[str, Callable[[Options], None]] = {
     "stalls": stalls.report_stalls, "instructions": instructions.report_instructions,
     "sharing": sharing.report_sharing, "replicas": replicas.report_replicas,
     "instances": instances.report_instances,
+    "quotas": senders.report_senders,
     "costs/mget": costs.report_mget, "costs/cold": costs.report_cold}
 SCENES: dict[str, Callable[[Options], None]] = {
     "fair/scenes": fairness.report_scenes, "fair/senders": fairness.report_senders,

@@ -61,8 +61,9 @@ void Vitals::read_memory(std::string_view info) {
   const uint64_t counted =
       used - std::min(used, number_after(info, "\nmem_not_counted_for_evict:"));
   const bool evicts_any_key = memory.policy.starts_with("allkeys");
-  const double share = memory.policy.starts_with("volatile") ? share_without_ttl_ : 1;
-  memory.lasting = evicts_any_key ? 0 : static_cast<uint64_t>(static_cast<double>(counted) * share);
+  memory.lasting = evicts_any_key ? 0 : counted;
+  if (memory.policy.starts_with("volatile"))
+    memory.lasting = static_cast<uint64_t>(estimate_lasting(static_cast<double>(counted)));
 
   // A refused write's own buffers count too, so what is left may be a little under the limit.
   const bool is_full = memory.most > 0 && counted >= memory.most - memory.most / 100;
@@ -81,14 +82,26 @@ void Vitals::read_evictions(std::string_view info) {
 }
 
 void Vitals::read_keyspace(std::string_view info) {
-  double keys = 0;
-  double with_ttl = 0;
+  keys_ = {};
   while (!info.empty()) {
     const std::string_view line = take_until(info, "\n");
-    keys += static_cast<double>(number_after(line, ":keys="));
-    with_ttl += static_cast<double>(number_after(line, ",expires="));
+    const auto with_ttl = static_cast<double>(number_after(line, ",expires="));
+    keys_.with_ttl += with_ttl;
+    keys_.without_ttl += static_cast<double>(number_after(line, ":keys=")) - with_ttl;
   }
-  share_without_ttl_ = std::max(keys - with_ttl, 0.0) / std::max(keys, 1.0);
+}
+
+// Redis doesn't say how many bytes the keys without a TTL hold. So a change in its memory is put
+// down to them, except as far as the keys with a TTL changed in number along with it.
+double Vitals::estimate_lasting(double bytes) {
+  const double change = bytes - std::exchange(estimated_at_bytes_, bytes);
+  const Keys before = std::exchange(estimated_at_keys_, keys_);
+  const double direction = change < 0 ? -1 : 1;
+  const double with_ttl = std::max(direction * (keys_.with_ttl - before.with_ttl), 0.0);
+  const double without = std::max(direction * (keys_.without_ttl - before.without_ttl), 0.0);
+  lasting_ += with_ttl > 0 ? change * without / (without + with_ttl) : change;
+  return lasting_ = std::clamp(lasting_, keys_.with_ttl > 0 ? 0 : bytes,
+                               keys_.without_ttl > 0 || keys_.with_ttl == 0 ? bytes : 0);
 }
 
 void Vitals::read_role(std::string_view info) {

@@ -65,6 +65,11 @@ PartyTable::Entry PartyTable::add(const Job& job, const Sender& sender, Load loa
   const bool has_key = keyed != job.calls.end();
   const command::Spec& spec = has_key ? keyed->spec() : job.spec;
   Entry entry{.parties = {sender.id}, .shard = job.shard};
+  if (has_key && job.is_transaction()) {
+    entry.commands = job.calls.size();
+    entry.commands_of_activity = std::ranges::count_if(
+        job.calls, [&spec](const command::Call& call) { return &call.spec() == &spec; });
+  }
   std::shared_ptr<const report::Party> prefix;
   if (has_key) {
     const std::string_view text = prefixes_.prefix_of(keyed->key(0));
@@ -86,7 +91,7 @@ PartyTable::Entry PartyTable::add(const Job& job, const Sender& sender, Load loa
   for (const uint64_t id : entry.parties) {
     Record* record = find(id);
     if (record == nullptr) continue;
-    record->variance += load.requests * (load.requests - 1);
+    record->variance += load.requests * (load.requests - 1) * entry.commands * entry.commands;
     if (std::ranges::count(record->activities, entry.activity, &Activity::id) > 0) continue;
     *std::ranges::min_element(record->activities, {}, [](const Activity& old) {
       return weight_of(old.sum);
@@ -96,7 +101,14 @@ PartyTable::Entry PartyTable::add(const Job& job, const Sender& sender, Load loa
   return entry;
 }
 
-void PartyTable::adjust(const Entry& entry, const Load& change) {
+void PartyTable::adjust(const Entry& entry, const Load& of_job) {
+  const auto counted_as = [&of_job](uint32_t commands) {
+    Load load = of_job;
+    load.requests *= commands;
+    load.sent *= commands;
+    return load;
+  };
+  const Load change = counted_as(entry.commands);
   for (const uint64_t id : entry.parties) {
     Record* record = find(id);
     if (record == nullptr) continue;
@@ -105,7 +117,8 @@ void PartyTable::adjust(const Entry& entry, const Load& change) {
     const auto shard = std::ranges::find(shards, entry.shard, &std::pair<uint32_t, Load>::first);
     (shard != shards.end() ? *shard : shards.emplace_back(entry.shard, Load())).second += change;
     auto* activity = std::ranges::find(record->activities, entry.activity, &Activity::id);
-    if (activity != record->activities.end()) activity->sum += change;
+    if (activity != record->activities.end())
+      activity->sum += counted_as(entry.commands_of_activity);
   }
 }
 

@@ -95,10 +95,13 @@ bool Client::is_local() const {
 }
 
 const hot::Sender& Client::sender() {
-  if (sender_.name) return sender_;
+  if (sender_) return *sender_;
   const std::string from = address();
-  return sender_ = hot::Sender({printable(names().client), printable(user()),
-                                printable(from.substr(0, from.rfind(':')))});
+  hot::Sender own(
+      {printable(names().client), printable(user()), printable(from.substr(0, from.rfind(':')))});
+  std::shared_ptr<const hot::Sender>& known = services_.senders[own.id % services_.senders.size()];
+  if (!known || *known->party != *own.party) known = std::make_shared<hot::Sender>(std::move(own));
+  return *(sender_ = known);
 }
 
 void Client::forget_sender() {

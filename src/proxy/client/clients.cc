@@ -39,7 +39,8 @@ void Clients::configure() {
   services_.scan_space.max_arguments = services_.config.max_arguments;
 
   const std::vector<config::Quota>& quotas = services_.config.quotas;
-  if (services_.quotas ? services_.quotas->has(quotas) : quotas.empty()) return;
+  if (services_.draining || (services_.quotas ? services_.quotas->has(quotas) : quotas.empty()))
+    return;
   for (const auto& [id, client] : by_id_) client->forget_sender();
   services_.quotas = quotas.empty()
                          ? nullptr
@@ -71,7 +72,7 @@ void Clients::tick(Duration period) {
     if (find(id)->age() + period >= Millis(services_.config.timeout_ms)) find(id)->kill();
   }
   services_.scan_space.shrink();
-  if (services_.quotas) services_.quotas->close_excess_leavers();
+  if (services_.quotas) services_.quotas->close_excess_leavers(services_.config.maxclients);
 }
 
 void Clients::drain() {

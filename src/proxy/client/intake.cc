@@ -7,6 +7,7 @@
 
 #include "heatsink/command/call.h"
 #include "heatsink/command/spec.h"
+#include "heatsink/net/socket.h"
 #include "heatsink/proxy/client/client.h"
 #include "heatsink/proxy/client/feature.h"
 #include "heatsink/report/overflows.h"
@@ -269,6 +270,10 @@ void Client::take_back(size_t count) {
   replies_.forget_call();
   answer(resp::error(space.error));
   quit();
+}
+
+bool Client::has_left() const {
+  return has_hung_up() || (was_pushed_back_ && net::has_peer_hung_up(stream_.fd()));
 }
 
 // A client may shut its own side and still read, so this doesn't end the replies.

@@ -13,6 +13,7 @@ constexpr Millis kMostSavedUp{50};
 // What a client sent before it hung up is still run. But a sender that times out and connects again
 // must not fill maxclients that way.
 constexpr size_t kMostLeaversWaiting = 1024;
+constexpr Micros kSweepPerWaiter{50};  // Between looks for them, so that those take little time.
 
 bool selects(const config::Quota& quota, const Client& client) {
   return (!quota.client || glob_matches(*quota.client, client.names().client)) &&
@@ -33,8 +34,9 @@ bool selects(const config::Quota& quota, const command::Spec& spec) {
 bool selects(const config::Quota& quota, const command::Call& call, int db,
              const std::set<int>& selected) {
   if (!selects(quota, call.spec())) return false;
+  const bool reaches_any_db = call.spec().name == "flushall" || call.spec().name == "swapdb";
   if (quota.db && *quota.db != db && !selected.contains(*quota.db) &&
-      quota.db != call.destination_db())
+      quota.db != call.destination_db() && !reaches_any_db)
     return false;
   for (size_t i = 0; quota.match && i < call.key_count(); ++i) {
     if (glob_matches(*quota.match, call.key(i))) return true;
@@ -44,8 +46,8 @@ bool selects(const config::Quota& quota, const command::Call& call, int db,
 
 }  // namespace
 
-bool Quotas::Gate::let_one_through(Time now) {
-  if (next > now) return false;
+bool Quotas::Gate::let_one_through(Time now, bool on_credit) {
+  if (next > now && !on_credit) return false;
   next = std::max(next, now - kMostSavedUp) + interval;
   ++status.passed;
   return true;
@@ -67,7 +69,9 @@ Quotas::Verdict Quotas::Seat::admit(const command::Call& call, const std::set<in
     Gate& gate = *gates_[passed_];
     if (!selects(gate.quota, call, client_.lane().db(), selected)) continue;
     const bool is_ban = gate.quota.limit_qps == 0;
-    if (!is_ban && gate.waiting.empty() && gate.let_one_through(quotas_.loop_.now())) continue;
+    if (!is_ban && (gate.waiting.empty() || is_abandoned_) &&
+        gate.let_one_through(quotas_.loop_.now(), is_abandoned_))
+      continue;
     gate.status.last_held = client_.sender().party;
     if (is_ban) {
       ++gate.status.refused;
@@ -113,6 +117,8 @@ void Quotas::give_turns() {
       seat.place_.reset();
       ++seat.passed_;
       seat.client_.wake(Caller::kQuota);
+      seat.is_abandoned_ = seat.client_.has_left();
+      if (seat.is_abandoned_ && gate.interval > Duration::zero()) break;
     }
     if (!gate.waiting.empty()) ring_at(gate.next);
   }
@@ -123,13 +129,16 @@ void Quotas::stop_pacing() {
   give_turns();
 }
 
-void Quotas::close_excess_leavers() {
-  if (loop_.now() < next_sweep_) return;
-  next_sweep_ = loop_.now() + Seconds(1);
+void Quotas::close_excess_leavers(int64_t maxclients) {
+  const size_t most = std::min<size_t>(kMostLeaversWaiting, maxclients / 4);
+  size_t waiting = 0;
+  for (const Gate& gate : gates_) waiting += gate.waiting.size();
+  if (waiting <= most || loop_.now() < next_sweep_) return;
+  next_sweep_ = loop_.now() + kSweepPerWaiter * waiting;
+  size_t leavers = 0;
   for (const Gate& gate : gates_) {
-    size_t leavers = 0;
     for (const Seat* seat : gate.waiting) {
-      if (!seat->client_.has_hung_up() || ++leavers <= kMostLeaversWaiting) continue;
+      if (!seat->client_.has_left() || ++leavers <= most) continue;
       ++counters_.overflows[report::Overflow::kQuotaQueue];
       seat->client_.kill();
     }

@@ -74,7 +74,8 @@ PrivateLinks& begin_blocking(Client& client) {
 }
 
 void serve_blocking(Client& client, const command::Call& call) {
-  if (client.is_gone() && call.blocks()) return client.quit();  // What it popped would be lost.
+  // What it popped would be lost.
+  if (call.blocks() && (client.is_gone() || client.has_left_while_paced())) return client.quit();
   begin_blocking(client);
   client.serve_data(call);
 }

@@ -81,7 +81,7 @@ bool CombineStage::may_follow(Request& request) {
     mget->request->access.may_wait = false;  // The request in hand would overtake it.
     send_alone(*std::exchange(mget->request, nullptr));
   } else if (!series->merges && series->gathered_count > 0 && series->round == nullptr &&
-             series->rests_until <= requests_.clock.now()) {
+             due_at(*series) <= requests_.clock.now()) {
     std::erase(due_, series);
     send(*series);
     if (series->round != nullptr && series->round->is_waiting()) return false;
@@ -130,6 +130,7 @@ bool CombineStage::share(Request& request) {
   Series& joined = join(id, series, request, false);
   joined.hot_command = std::exchange(request.hot_command, 0);  // Its round does the counting.
   joined.pace = is_paced ? command->policy.pace : Duration();
+  joined.key_hash = access.key_hash;
   joined.is_observed |= request.seen() != nullptr;
   if (round != nullptr) round->extras->hits = round->extras->spared = round->extras->reads++;
   joined.gathered_count += round == nullptr ? 1 : 0;
@@ -192,12 +193,19 @@ CombineStage::Series& CombineStage::join(uint64_t id, Series* series, Request& r
 
 void CombineStage::make_due(Series& series) {
   due_.push_back(&series);
-  ring_at_(series.rests_until);
+  ring_at_(due_at(series));
+}
+
+// The series of one key share its pace, or each of its hot commands would have the whole limit.
+Time CombineStage::due_at(const Series& series) const {
+  const bool is_paced = series.pace > Duration::zero() && series.gathered_count > 0;
+  return std::max(series.rests_until,
+                  is_paced ? next_paced_[series.key_hash % next_paced_.size()] : Time());
 }
 
 void CombineStage::send_due() {
   for (Series* series : std::exchange(due_, {})) {
-    if (series->rests_until > requests_.clock.now()) {
+    if (due_at(*series) > requests_.clock.now()) {
       make_due(*series);
     } else if (series->gathered_count > 0) {
       send(*series);
@@ -210,6 +218,8 @@ void CombineStage::send_due() {
 
 [[gnu::noinline]] void CombineStage::send(Series& series) {
   assert(series.round == nullptr && series.gathered_count > 0);
+  if (series.pace > Duration::zero())
+    next_paced_[series.key_hash % next_paced_.size()] = requests_.clock.now() + series.pace;
   const std::optional<resp::OwnedRequest> merged =
       series.merges ? std::optional(series.keys->request()) : std::nullopt;
   const resp::Request words = merged ? merged->get() : series.first.request;
@@ -244,7 +254,7 @@ void CombineStage::end_round(Series& series, const resp::Reply& reply) {
   const bool rests = round.is_costly() && requests_.config.slow_lane && round.extras->reads > 1;
   series.rests_until =
       now + (rests ? std::min<Duration>(round.seen()->forecast.turn, now - round.seen()->since)
-                   : series.pace);
+                   : Duration());
   make_due(series);
 }
 

@@ -24,10 +24,16 @@ class Vitals {
   void describe(report::BackendStatus& status) const;
 
  private:
+  struct Keys {
+    double with_ttl = 0;
+    double without_ttl = 0;
+  };
+
   void ask(std::string_view section, void (Vitals::*read)(std::string_view));
   void read_memory(std::string_view info);
   void read_evictions(std::string_view info);
   void read_keyspace(std::string_view info);
+  double estimate_lasting(double bytes);
   void read_role(std::string_view info);
   bool is_refusing_with(std::string_view code) const;
   Time now() const { return connection_.peer().loop().now(); }
@@ -35,7 +41,10 @@ class Vitals {
   Connection& connection_;
   Time asked_at_;
   std::optional<report::MemoryStatus> memory_;
-  double share_without_ttl_ = 0;  // Of its keys.
+  Keys keys_;
+  Keys estimated_at_keys_;
+  double estimated_at_bytes_ = 0;
+  double lasting_ = 0;
   Time evictions_read_at_;
 
   std::string write_error_;

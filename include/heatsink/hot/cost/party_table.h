@@ -24,12 +24,15 @@ class PartyTable {
     std::array<uint64_t, 2> parties{};
     uint64_t activity = 0;
     uint32_t shard = 0;
+    // A transaction counts as its commands, as it does under a quota.
+    uint32_t commands = 1;
+    uint32_t commands_of_activity = 1;
   };
 
   // `load` is what this sample stands for.
   Entry add(const Job& job, const Sender& sender, report::Load load, Time now);
   // For what is learned of a sample later, or for another shard that it goes to.
-  void adjust(const Entry& entry, const report::Load& change);
+  void adjust(const Entry& entry, const report::Load& of_job);
   double busy_percent_of_sender(const Entry& entry);
 
   // Call it once a slice.

@@ -62,6 +62,8 @@ struct ClientServices {
   resp::ScanSpace scan_space = {};
   command::PlainFinder plain_finder{catalog};
   std::unique_ptr<Quotas> quotas = {};
+  // The latest senders, by their ids, so that the connections of a pool share one.
+  std::array<std::shared_ptr<const hot::Sender>, 256> senders = {};
   Time last_input = {};
   bool draining = false;
 };
@@ -149,6 +151,9 @@ class Client final : private net::Stream::Owner, public Caller {
   // Whether replies can no longer reach it. What it sent before it went is still carried out.
   bool is_gone() const { return gone_; }
   bool has_hung_up() const override { return input_ended_ || gone_; }
+  // The same, even if that lies behind input that has yet to be read.
+  bool has_left() const;
+  bool has_left_while_paced() const { return seat_ && seat_->is_abandoned(); }
   // Whether it will send no more, so that nothing should block on its behalf.
   bool is_leaving() const { return has_hung_up() || services_.draining; }
   bool takes_input() const { return input_allowed_ > 0; }
@@ -209,7 +214,7 @@ class Client final : private net::Stream::Owner, public Caller {
   Features features_;
   std::unique_ptr<ClientNames> names_;
   std::unique_ptr<net::Relayed> relayed_;
-  hot::Sender sender_;  // Empty until one of its requests is sampled.
+  std::shared_ptr<const hot::Sender> sender_;  // Null until one of its requests is sampled.
   std::unique_ptr<Quotas::Seat> seat_;
   const command::Spec* last_command_ = nullptr;
   Time connected_;

@@ -24,7 +24,9 @@ constexpr std::string_view kBanError =
 // - A request passes its quotas one at a time, the strictest first. While it waits for one, it
 // takes
 //   nothing from the wider ones, which other clients share.
-// - The connections that wait for one quota take turns.
+// - The connections that wait for one quota take turns. One that has hung up runs all that it has
+//   left in its next turn, on credit. So its writes come before those that its application sends
+//   again on a new connection.
 class Quotas {
   struct Gate;
 
@@ -42,6 +44,8 @@ class Quotas {
     // After kWait the client is parked, and is to offer the same call when it is woken. A
     // transaction's call may run in any database that an earlier one has `selected`.
     Verdict admit(const command::Call& call, const std::set<int>& selected);
+    // Whether its client hung up while a request waited.
+    bool is_abandoned() const { return is_abandoned_; }
 
    private:
     friend Quotas;
@@ -51,6 +55,7 @@ class Quotas {
     std::vector<Gate*> gates_;  // Those that select this client, the strictest first.
     size_t passed_ = 0;         // By the call in hand.
     std::optional<std::list<Seat*>::iterator> place_;
+    bool is_abandoned_ = false;
   };
 
   Quotas(net::Loop& loop, const std::vector<config::Quota>& quotas,
@@ -60,12 +65,12 @@ class Quotas {
   // No request waits any more. Bans still hold.
   void stop_pacing();
   // Call it once a slice.
-  void close_excess_leavers();
+  void close_excess_leavers(int64_t maxclients);
   std::vector<report::QuotaStatus> status() const;
 
  private:
   struct Gate {
-    bool let_one_through(Time now);
+    bool let_one_through(Time now, bool on_credit = false);
 
     config::Quota quota;
     Duration interval;

@@ -53,7 +53,8 @@ class CombineStage {
     bool is_observed = false;
     Request* round = nullptr;  // The one that is out. Without one, the series is in `due_`.
     Time rests_until;
-    Duration pace{};  // The least time from one round's reply to the next round.
+    Duration pace{};  // The least time between the rounds of its key.
+    uint64_t key_hash = 0;
   };
 
   bool try_to_ride(Request& request);
@@ -64,6 +65,7 @@ class CombineStage {
   Series& join(uint64_t id, Series* series, Request& request, bool merges);
   static bool is_for(const Series& series, const hot::Access& access);
   static Request* unsent_round(const Series& series);
+  Time due_at(const Series& series) const;
   void make_due(Series& series);
   void send(Series& series);
   void send_alone(Request& request);
@@ -77,6 +79,7 @@ class CombineStage {
                      PoolAllocator<std::pair<const uint64_t, Series>>>
       all_;
   Series* last_found_ = nullptr;
+  std::vector<Time> next_paced_{4096};  // By key: when its next paced round may be sent.
   Time merge_again_at_;
   // If one client's keys are in a slot that is migrating, the others must not wait with it.
   std::optional<command::Spec> merged_mget_;

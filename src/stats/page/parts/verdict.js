@@ -38,7 +38,8 @@ function headlineOf(stats, troubles) {
   const refusing = stats.backends.find((backend) => backend.write_error);
   if (refusing) return ["bad", `${refusing.name} refuses writes: ${refusing.write_error.split(" ")[0]}`];
   if (troubles.some((alert) => alert.kind === "errors")) return ["bad", "Requests are failing"];
-  if (HEADLINES[troubles[0]?.kind]) return ["warn", HEADLINES[troubles[0].kind](troubles[0].subject)];
+  const named = troubles[0]?.severity !== "critical" && troubles.find((alert) => alert.kind in HEADLINES);
+  if (named) return ["warn", HEADLINES[named.kind](named.subject)];
   if (troubles.length) return [troubles[0].severity === "critical" ? "bad" : "warn", plural(troubles.length, "alert")];
   if (inState("probing").length) return ["warn", `Waiting for ${plural(inState("probing").length, "shard")} to answer`];
   if (stats.not_ready) return ["warn", `Not ready: ${stats.not_ready}`];
