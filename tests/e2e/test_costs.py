@@ -5,7 +5,6 @@ import itertools
 import time
 
 import pytest
-from harness.fleet_reports import counts_in, report
 from harness.servers import Redis, wait_for
 from helpers import Workers, keys_on
 from storms import MEGABYTE, MODES, SLOW_INCR, SPIN, Pool, listed, start_in_mode

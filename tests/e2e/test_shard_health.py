@@ -38,7 +38,7 @@ def test_one_refused_write_names_the_shard_and_the_error_until_it_is_mended(keep
     [alert] = wait_for(lambda: alerts(proxy, "backend_refuses_writes"))
     assert (alert["subject"], alert["severity"]) == (sick.address, "critical")
     assert f"{sick.address} refuses writes: {error}" in alert["message"]
-    wait_for(lambda: proxy.stats()["updated_ms"] > alert["raised_ms"] + 6500)  # With no more writes.
+    wait_for(lambda: proxy.stats()["updated_ms"] > alert["raised_ms"] + 6500)  # No one writes.
     assert [name for name, value in metrics(proxy).items()
             if name.startswith("backend_refuses_writes") and value] == [
         f'backend_refuses_writes{{backend="{sick.address}",error="{error}"}}']

@@ -16,8 +16,8 @@ def test_a_slow_command_has_its_key_shard_and_real_client(keep, start, shards):
     client.pipeline([("SET", "k\n", "precious"), ("EVAL", spin(50), 1, "k\n", "precious")])
     [owner] = [shard for shard in shards if shard.info("keyspace")]
     found = slowlog_entry(proxy, "slow", command="EVAL", key=r"k\x0a", db=2, backend=owner.address,
-                  client="report", client_id=client.call("CLIENT", "ID"),
-                  client_address="%s:%d" % client.socket.getsockname())
+                          client="report", client_id=client.call("CLIENT", "ID"),
+                          client_address="%s:%d" % client.socket.getsockname())
     assert found["round_trip_us"] >= 50_000
     assert not any(secret in proxy.text("/slowlog") for secret in ["precious", "sesame", "TIME"])
 

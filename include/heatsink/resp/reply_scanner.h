@@ -23,7 +23,11 @@ class ReplyScanner {
     if (missing_values_ != 1 || checked_bytes_ != 0) return scan_any(input);
     constexpr std::string_view kUsualStatus = "+OK\r\n";
     const char* next = end_of_bulk(read_short_line('$', input.begin(), input.end()), input.end());
-    if (next == nullptr && !input.starts_with(kUsualStatus)) return scan_any(input);
+    // starts_with() would be a call here.
+    if (next == nullptr &&
+        (input.size() < kUsualStatus.size() ||
+         std::memcmp(input.data(), kUsualStatus.data(), kUsualStatus.size()) != 0))
+      return scan_any(input);
     aggregates_ = 0;
     return next != nullptr ? next - input.begin() : kUsualStatus.size();
   }

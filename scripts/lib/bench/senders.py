@@ -22,7 +22,8 @@ def report_figures() -> None:
         running.enter_context(redis.connect()).pipeline(
             ("SET", f"image:{n:012}", "x" * VALUE_BYTES) for n in range(IMAGES.keyspace))
         time.sleep(1)
-        traffic = Traffic(running, [(proxy, each) for each in (FLOOD, LIGHT, IMAGES, SCRIPTS)], 0, 2)
+        streams = [(proxy, each) for each in (FLOOD, LIGHT, IMAGES, SCRIPTS)]
+        traffic = Traffic(running, streams, 0, 2)
         sleep_until(traffic.stop)
         shown = proxy.get("/senders")
         flood, light, images, _ = (outcome.per_second for outcome in traffic.outcomes())

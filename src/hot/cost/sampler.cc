@@ -30,6 +30,7 @@ void Sampler::next_slice() {
   for (size_t sort = 0; sort < samples_each_.size(); ++sort) {
     uint32_t in_use = 0;
     for (Stratum& stratum : std::span(strata_).subspan(sort * kOfEachSort, kOfEachSort)) {
+      if (stratum.in_slice == 0 && stratum.in_last_slice == 0 && stratum.gap == 1) continue;
       if (stratum.in_slice > 0) {
         ++in_use;
       } else if (stratum.in_last_slice > 0) {
