@@ -212,9 +212,8 @@ std::string Presence::trouble() const {
            last_error_;
   if (!unheard_since_ || heard_until_ - *unheard_since_ < 2 * kChannelReview) return "";
   return concat({"not all of its ", std::to_string(present_),
-                 " instances are on the channel for leases, which needs Redis 7 and the rights to "
-                 "SSUBSCRIBE, SPUBLISH and PUBSUB on ",
-                 kLeaseChannels, ":*"});
+                 " instances are on the channel for leases, which needs Redis 7",
+                 " and the rights to SSUBSCRIBE, SPUBLISH and PUBSUB on ", kLeaseChannels, ":*"});
 }
 
 void Presence::greet() {

@@ -73,6 +73,7 @@ bool heatsink::guard_is_on(std::string_view guard) {
   return guard != switched_off;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): run() catches violations, and any other is a crash.
 int main(int argc, char** argv) {
   FLAGS_minloglevel = google::GLOG_ERROR;
   if (argc == 2 && std::string_view(argv[1]) == "--guards") return try_without_each_guard();

@@ -287,22 +287,26 @@ void Client::on_input_end(int error) {
   stream_.schedule_flush();
 }
 
+// For the request that a stage is keeping.
+void Client::attend_to(Request& request) {
+  // What a blocking command popped for a client that has left would be lost.
+  const bool would_lose = has_hung_up() && request.call().blocks();
+  if (would_lose) quit();
+  if (would_lose || (gone_ && request.spec.only_reads()))
+    give_up_last(0);
+  else if (request.stage() == Stage::kAnnounce)
+    announce_ahead(request);
+  else if (request.is_due() && !killed_)
+    services_.data.resume(request);
+}
+
 void Client::on_flushed(int error) {
   gone_ = gone_ || error != 0;
   if (is_leaving()) features_.tell(&Feature::on_client_leaving);
   if (deep_reads_ > 0) [[unlikely]]
     take_back_deep_reads_if_behind();
-  if (waiting() != nullptr) [[unlikely]] {
-    // What a blocking command popped for a client that has left would be lost.
-    const bool would_lose = has_hung_up() && waiting()->call().blocks();
-    if (would_lose) quit();
-    if (would_lose || (gone_ && waiting()->spec.only_reads()))
-      give_up_last(0);
-    else if (waiting()->stage() == Stage::kAnnounce)
-      announce_ahead(*waiting());
-    else if (waiting()->is_due() && !killed_)
-      services_.data.resume(*waiting());
-  }
+  if (waiting() != nullptr) [[unlikely]]
+    attend_to(*waiting());
   services_.enforce_limits(*this);
 
   if (links_ != nullptr && parked_ == 0 && replies_.empty() && !deferred_) [[unlikely]]

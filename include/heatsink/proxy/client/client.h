@@ -195,6 +195,7 @@ class Client final : private net::Stream::Owner, public Caller {
   void note_arrival();
   void look_through(std::string_view input, auto visit);
   void choose_track(std::string_view input);
+  void attend_to(Request& request);
   void announce_ahead(Request& write);
   const command::Spec* find_plain(const resp::Request& request) const;
   bool take(const resp::Request& request);
