@@ -327,7 +327,10 @@ void Server::on_working() {
   // heatsink closes private connections, and those of users, when they are idle. If none were left,
   // a restart could pass unnoticed, and WAIT would have to doubt every client's writes.
   const bool serves_clients = target_.holds_data && !(lent_.empty() && shared_.empty());
-  if (serves_clients && !has_lasting_connection() && !control().is_open()) control().open_ahead();
+  const bool is_opening_one = std::ranges::any_of(
+      shared_, [](const auto& one) { return one->in_flight() > 0 && !one->lane().login(); });
+  if (serves_clients && !has_lasting_connection() && !is_opening_one && !control().is_open())
+    control().open_ahead();
 }
 
 bool Server::has_lasting_connection() const {
