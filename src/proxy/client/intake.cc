@@ -162,7 +162,7 @@ inline void Client::begin_call(const command::Spec& spec) {
   replies_.count_call(&spec);
 }
 
-// These four return false if the request is to be offered again.
+// take(), take_any() and take_deep() return false if the request is to be offered again.
 inline bool Client::take(const resp::Request& request) {
   const command::Spec* spec = find_plain(request);
   if (spec == nullptr || deferred_) [[unlikely]]

@@ -115,8 +115,7 @@ bool CombineStage::share(Request& request) {
   Request* round = may_join && series != nullptr ? unsent_round(*series) : nullptr;
   const bool is_spared =
       may_join && series != nullptr && (round != nullptr || series->gathered_count > 0);
-  // limit_qps refuses no read that could have been a hit. It spaces the rounds of those out
-  // instead.
+  // limit_qps refuses no read that could have been a hit, and spaces its rounds out instead.
   const hot::HotCommand* command = request.decision.command;
   const bool is_paced = may_join && command != nullptr && command->admitted;
   const bool is_allowed = is_spared || is_paced || requests_.is_within_limit(request);

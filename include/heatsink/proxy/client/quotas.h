@@ -22,8 +22,7 @@ constexpr std::string_view kBanError =
 // - A request is judged before it is taken from its client's input. So one that waits holds nothing
 //   that another client could need, and keeps its place among its own client's requests.
 // - A request passes its quotas one at a time, the strictest first. While it waits for one, it
-// takes
-//   nothing from the wider ones, which other clients share.
+//   takes nothing from the wider ones, which other clients share.
 // - The connections that wait for one quota take turns. One that has hung up runs all that it has
 //   left in its next turn, on credit. So its writes come before those that its application sends
 //   again on a new connection.
