@@ -6,7 +6,7 @@ import time
 import pytest
 from harness.resp import Connection, encode
 from harness.servers import wait_for
-from helpers import EAGER, Workers, cached, metrics, named, run_heatsink
+from helpers import EAGER, PATIENT, Workers, cached, metrics, named, run_heatsink
 from users import log_in
 
 
@@ -131,6 +131,22 @@ def test_what_waits_is_run_after_a_hang_up_and_at_a_stop(keep, start, redis):
     wait_for(lambda: waiting(proxy) == [0, 1])
     proxy.process.terminate()
     assert [client.read() for _ in range(200)] == list(range(1, 201))
+
+
+def test_a_reload_during_a_stop_leaves_the_report_on_quotas_whole(keep, start, redis):
+    proxy = start([redis], **PATIENT, quotas=[{"db": n, "limit_qps": 1} for n in (1, 2, 3)])
+    client = keep(proxy.connect())
+    client.call("GET", "k")
+    redis.freeze()
+    client.send("GET", "k")
+    wait_for(lambda: proxy.stats()["requests"] == 2)
+    proxy.process.terminate()
+    wait_for(lambda: "shutting down" in proxy.log())
+    assert proxy.reload(quotas=[{"db": 0, "limit_qps": 1}])
+    assert waiting(proxy) == [0]
+    redis.thaw()
+    assert client.read() is None
+    assert proxy.process.wait(30) == 0
 
 
 def test_an_abandoned_pipeline_runs_before_its_retry_and_pops_no_job(keep, start, redis):

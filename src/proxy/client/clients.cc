@@ -39,12 +39,12 @@ void Clients::configure() {
   services_.scan_space.max_arguments = services_.config.max_arguments;
 
   const std::vector<config::Quota>& quotas = services_.config.quotas;
-  if (services_.draining || (services_.quotas ? services_.quotas->has(quotas) : quotas.empty()))
-    return;
+  if (services_.quotas ? services_.quotas->has(quotas) : quotas.empty()) return;
   for (const auto& [id, client] : by_id_) client->forget_sender();
   services_.quotas = quotas.empty()
                          ? nullptr
                          : std::make_unique<Quotas>(services_.loop, quotas, services_.counters);
+  if (services_.quotas && services_.draining) services_.quotas->stop_pacing();
 }
 
 void Clients::accept(net::Fd fd, const net::TlsContext& tls, Commands& commands,
