@@ -70,7 +70,7 @@ set(server_dependent agents clients current_servers deployment differential evic
 # CI runs these, and the unit tests, under ASan and UBSan too.
 set(request_path backend_faults blocking cluster differential feature_pairs hidden_keys history
                  hot_cache instances isolation keyspace limits linearizable mget no_loss
-                 outside_writes protocol pubsub quotas
+                 outside_writes protocol pubsub quotas rebuilds
                  replica_lag replicas resharding rules safe_defaults script_fences scripts
                  sentinel_ports sharding shared_reads slow_lane tracking transactions user_rights
                  users wait)

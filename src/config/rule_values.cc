@@ -23,12 +23,13 @@ struct NumberInRule {
   int64_t least;
   int64_t most;
 };
-constexpr std::array<NumberInRule, 5> kNumbersInRule{
+constexpr std::array<NumberInRule, 6> kNumbersInRule{
     {{"min_bytes_per_second", &Rule::min_bytes_per_second, 1, kMaxBytes},
      {"min_qps", &Rule::min_qps, 1, kMaxQps},
      {"expire_ms", &Rule::expire_ms, 1, kDayMs},
      {"limit_qps", &Rule::limit_qps, 1, kMaxQps},
-     {"stale_ms", &Rule::stale_ms, 0, kDayMs}}};
+     {"stale_ms", &Rule::stale_ms, 0, kDayMs},
+     {"miss_wait_ms", &Rule::miss_wait_ms, 0, 60'000}}};
 
 // As the catalog has it: in lower case, with a bar before a subcommand.
 std::string read_command_name(const Json::Value& value) {
@@ -50,7 +51,8 @@ Rule read_rule(const Json::Value& value) {
   if (!value.isObject()) refuse(value, R"(a rule such as {"match": "session:*", "cache": false})");
   constexpr auto kKeys = std::to_array<std::string_view>(
       {"match", "key_id", "db", "command", "backend", "cache", "min_qps", "min_busy_percent",
-       "min_bytes_per_second", "expire_ms", "consistency", "limit_qps", "stale_ms", "read_from"});
+       "min_bytes_per_second", "expire_ms", "consistency", "limit_qps", "stale_ms", "miss_wait_ms",
+       "read_from"});
   refuse_unknown_keys(value, kKeys);
   Rule rule;
   read_member(value, "match", [&](const auto& match) { rule.match = read_text(match); });

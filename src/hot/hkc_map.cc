@@ -1,6 +1,7 @@
 #include "heatsink/hot/hkc_map.h"
 
 #include "heatsink/base/guard.h"
+#include "heatsink/command/miss.h"
 #include "heatsink/resp/reply_scanner.h"
 
 namespace heatsink::hot {
@@ -37,7 +38,7 @@ bool follows(const HotCommand& command, const CachedReply& reply, Ticket earlies
   if (reply.track == access.lane.track() || !guard_is_on("no hit from another track behind a read"))
       [[likely]]
     return reply.ticket >= earliest;
-  return !command.policy.coherent ||
+  return !command.is_coherent() ||
          (earliest == 0 && access.oldest_unanswered >= command.watched_from);
 }
 
@@ -89,7 +90,7 @@ size_t HkcMap::expected_bytes(const HotCommand& command) {
 
 [[gnu::noinline]] bool HkcMap::renew_term(HotCommand& command, Time now, Time to_be_heard) {
   const bool had_term = command.term.end != Time();
-  command.term = command.policy.coherent ? term_source_(command, to_be_heard) : Term();
+  command.term = command.is_coherent() ? term_source_(command, to_be_heard) : Term();
   command.without_term_since =
       now < command.term.end ? Time::max() : std::min(command.without_term_since, now);
   if (now < command.term.end) return true;
@@ -194,7 +195,7 @@ bool HkcMap::needs_warming(HotCommand& command, const resp::Lane& lane, Time now
 }
 
 Ticket HkcMap::earliest_usable(const HotCommand& command, const Access& access) const {
-  if (!command.policy.coherent) return 0;
+  if (!command.is_coherent()) return 0;
   Ticket earliest = access.not_before;
   if (access.oldest_unanswered == kNoTicket) return earliest;
   for (const uint64_t key_hash : command.key_hashes) {
@@ -204,10 +205,9 @@ Ticket HkcMap::earliest_usable(const HotCommand& command, const Access& access) 
 }
 
 [[gnu::noinline]] bool HkcMap::can_launch(const HotCommand& command, const resp::Lane& lane) const {
-  return !command.policy.coherent ||
-         std::ranges::all_of(command.key_hashes, [&](uint64_t key_hash) {
-           return ledger_.follows_all_writes(key_hash, lane);
-         });
+  return !command.is_coherent() || std::ranges::all_of(command.key_hashes, [&](uint64_t key_hash) {
+    return ledger_.follows_all_writes(key_hash, lane);
+  });
 }
 
 [[gnu::noinline]] void HkcMap::note_waiting(const HotCommand& command, const Access& access,
@@ -245,6 +245,7 @@ SharedBytes HkcMap::land(HotCommand& command, const Flight& flight, const resp::
   if (reply.unanswered) failed_.add(command, command.failure_link);
   if (!reply.unanswered) command.reply_bytes = reply.bytes.size();
   if (cached.flight_on(flight.track) == &flight) cached.flight_on(flight.track) = nullptr;
+  if (!resp::is_error(reply.bytes)) note_whether_missing(command, reply.bytes, now);
   const CachedReply::OnTrack& own = cached.on(flight.track);
   const bool may_be_older =
       flight.number <= own.rivalled_through && hash_bytes(reply.bytes, 0) != own.rival;
@@ -278,7 +279,8 @@ SharedBytes HkcMap::land(HotCommand& command, const Flight& flight, const resp::
 // Either of two replies from different tracks may be the older. So if they differ, neither is kept.
 void HkcMap::on_reply(HotCommand& command, resp::Protocol protocol, resp::Track track,
                       std::string_view reply, Time now) {
-  if (!command.policy.coherent || !guard_is_on("replies from two tracks agree")) return;
+  note_whether_missing(command, reply, now);
+  if (!command.is_coherent() || !guard_is_on("replies from two tracks agree")) return;
   CachedReply& cached = reply_in(command, protocol);
   const resp::Track other =
       track == resp::Track::kMixed ? resp::Track::kReads : resp::Track::kMixed;
@@ -286,6 +288,16 @@ void HkcMap::on_reply(HotCommand& command, resp::Protocol protocol, resp::Track 
     cached.on(other) = {flight, flight->number, hash_bytes(reply, 0)};
   if (is_fresh(cached, now) && cached.track == other && cached.bytes.view() != reply)
     end_and_disown(command, now);
+}
+
+void HkcMap::note_whether_missing(HotCommand& command, std::string_view reply, Time now) {
+  const bool is_missing = command::looks_missing(*command.spec, reply);
+  if (std::exchange(command.is_missing, is_missing) == is_missing || command.policy.coherent)
+    return;
+  // It has turned coherent, or back. No write was kept from overtaking the flights that are out.
+  command.term = {Time(), Time()};
+  for (CachedReply& cached : command.replies) end(command, cached, now);
+  if (is_missing) disown(command);
 }
 
 void HkcMap::store(HotCommand& command, const Flight& flight, const resp::Reply& reply, Time now) {
@@ -313,7 +325,7 @@ void HkcMap::invalidate(uint64_t key_hash, Time now) {
   const auto entry = by_key_.find(key_hash);
   if (entry == by_key_.end()) return;
   while (HotCommand* command = entry->second.fetched.to_end.take()) {
-    if (!end_and_disown(*command, now)) continue;
+    if (!command->is_coherent() || !end_and_disown(*command, now)) continue;
     ++counters_.invalidations;
     if (!command->backend_is_down)
       command->churn.on_fill_lost(fill_cost(command->policy, command->keys.size(), command->micros),
@@ -323,7 +335,7 @@ void HkcMap::invalidate(uint64_t key_hash, Time now) {
 
 void HkcMap::invalidate_all(Time now) {
   while (HotCommand* command = all_fetched_.to_end.take()) {
-    if (end_and_disown(*command, now)) ++counters_.invalidations;
+    if (command->is_coherent() && end_and_disown(*command, now)) ++counters_.invalidations;
   }
 }
 

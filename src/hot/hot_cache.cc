@@ -1,6 +1,7 @@
 #include "heatsink/hot/hot_cache.h"
 
 #include "heatsink/base/guard.h"
+#include "heatsink/report/shown.h"
 
 namespace heatsink::hot {
 namespace {
@@ -39,6 +40,12 @@ HotCache::HotCache(const config::Config& config, uint64_t seed, Locate locate, G
       hkc_map_(counters_, limiter_),
       hk_record_map_(seed, now),
       election_(hks_map_, hkc_map_, [this](Candidate& candidate) { demote(candidate); }),
+      stampedes_([this](std::string_view key, int db, const command::Spec& read) {
+        report::Label label = report::label_of_key(key, db, locate_(key, db));
+        label.command = command::shown_name(read);
+        label.rule = policies_.number_of_rule(key, db, read.name);
+        return label;
+      }),
       slice_end_(now + kSliceLength) {
   configure(config);
 }
@@ -268,11 +275,14 @@ void HotCache::begin_write(const Access& access, WrittenKeys& keys, Time now) {
     return;
   }
   for (size_t i = 0; i < access.call.key_count(); ++i)
-    begin_write(access, keys.hashes.emplace_back(hash_key(access.call.key(i))), now);
+    begin_write(access, keys.hashes.emplace_back(hash_key(access.call.key(i))), access.call.key(i),
+                now);
 }
 
-void HotCache::begin_write(const Access& access, uint64_t key_hash, Time now) {
+void HotCache::begin_write(const Access& access, uint64_t key_hash, std::string_view key,
+                           Time now) {
   hkc_map_.ledger().begin(key_hash, access);
+  stampedes_.on_write(access, key_hash, key, now);
   if (guard_is_on("a write ends replies")) hkc_map_.invalidate(key_hash, now);
 }
 

@@ -33,6 +33,8 @@ void Proxy::describe(report::Snapshot& snapshot) {
   snapshot.parties = std::make_shared<report::PartyRows>(meter.party_rows());
   snapshot.proxy.overflows[report::Overflow::kSenders] = meter.parties_dropped();
   snapshot.quotas = clients_.quota_status();
+  snapshot.stampedes = data_.cache().stampedes().found();
+  snapshot.misses_waiting = clients_.misses_waiting();
   snapshot.reload_error = reload_error_;
   describe_commands(snapshot.commands);
   snapshot.slow_requests = data_.requests().slow_log.entries();

@@ -21,6 +21,15 @@ void write_proxy(const Board& board, Exposition& out) {
   out.family("ready", "Whether /readyz says so.").sample(why_not_ready(now).empty());
   out.family("lease_waits_total", "Times that a write, or its reply, waited for other instances.")
       .sample(now.proxy.lease_waits);
+  out.family("stampedes_total", "Times that many clients rebuilt one key.")
+      .sample(now.stampedes.times);
+  out.family("wasted_rebuilds_total", "Their rebuilds, less one for each time.")
+      .sample(now.stampedes.wasted_rebuilds);
+  out.family("miss_waits_total", "Misses held under miss_wait_ms.").sample(now.proxy.miss_waits);
+  out.family("miss_timeouts_total", "Keys that were not rebuilt within it.")
+      .sample(now.proxy.miss_timeouts);
+  out.family("old_values_total", "Held misses answered under stale_ms.")
+      .sample(now.proxy.old_values);
   out.family("slow_lane_waits_total", "Times that a request waited for its turn.")
       .sample(now.proxy.slow_lane_waits);
   out.family("timed_requests_total", "Requests sent between TIME commands.")

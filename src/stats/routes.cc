@@ -9,6 +9,7 @@
 #include "heatsink/stats/metrics.h"
 #include "heatsink/stats/senders_document.h"
 #include "heatsink/stats/slowlog_document.h"
+#include "heatsink/stats/stampedes_document.h"
 #include "page_files.h"
 
 namespace heatsink::stats {
@@ -95,6 +96,8 @@ Response route(const Board& board, std::string_view path, const Parameters& para
   if (path == "/hotkeys/history")
     return json_response(history_document(board, Query(parameters, {"limit"}).limit()));
   if (path == "/senders") return senders(board, Query(parameters, {"limit", "scope"}));
+  if (path == "/stampedes")
+    return json_response(stampedes_document(board, Query(parameters, {"limit"}).limit()));
   if (path == "/slowlog")
     return json_response(slowlog_document(board, Query(parameters, {"limit"}).limit()));
   const auto plain = [&](Response response) {
@@ -115,7 +118,7 @@ Response route(const Board& board, std::string_view path, const Parameters& para
   }
   return error_response(404,
                         "no such route; try /, /hotkeys, /hotkeys/history, /alerts, /stats, "
-                        "/senders, /slowlog, /timeline, /metrics, /healthz or /readyz");
+                        "/senders, /stampedes, /slowlog, /timeline, /metrics, /healthz or /readyz");
 }
 
 }  // namespace

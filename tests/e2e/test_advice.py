@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 from browser import states
+from harness.rebuilders import rebuilds, rush
 from harness.servers import Redis, wait_for
 from harness.topologies import QUICK_REPLICATION, wait_in_step
 from helpers import Steady, Workers, named, spin
@@ -207,3 +208,20 @@ def test_a_quota_slows_what_is_filling_a_shard_and_a_full_one_is_the_headline(sc
     redis.call("CONFIG", "SET", "maxmemory", "1mb")
     now.page.shows("#headline", f"{redis.address} refuses writes: OOM")
     now.page.shows("#shards", "OOM command not allowed")
+
+
+def test_the_rule_for_a_stampede_leaves_one_rebuild(scene, keep):
+    now = scene(rules=[{"match": "page:*", "expire_ms": 200}])
+    clients = [keep(now.proxy.connect()) for _ in range(20)]
+
+    def expire():
+        now.proxy.call("DEL", "page:<b>")
+        return rebuilds(rush(clients, ("GET", "page:<b>"),
+                             lambda client: client.call("SET", "page:<b>", "new"), 0.5))
+
+    wasted = expire() - 1
+    wait_for(lambda: f"{wasted} wasted rebuilds" in now.page.text("main"))
+    assert "page:<b> had a stampede" in now.page.text("#cause")
+    rule = now.copy("#cause")
+    now.paste("rules", rule)
+    assert rule["expire_ms"] == 200 and expire() == 1

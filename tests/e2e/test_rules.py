@@ -25,16 +25,19 @@ def test_the_first_rule_that_matches_sets_how_a_key_is_cached(keep, start, redis
     client.pipeline([("STRLEN", "plain")] * 500)
     assert redis.calls("strlen") == 500
 
+    redis.call("SET", "my:feed", 0)
     cached(client, redis, "GET", "my:feed")
     cached(client, redis, "EXISTS", "my:feed", "eager:1")
-    assert client.pipeline([("SET", "my:feed", 1), ("GET", "my:feed"),
-                            ("EXISTS", "my:feed", "eager:1")]) == ["OK", None, 1]
+    assert client.pipeline([("DEL", "my:feed"), ("GET", "my:feed"),
+                            ("EXISTS", "my:feed", "eager:1")]) == [1, b"0", 0]
+    redis.call("SET", "my:feed", 1)
     assert proxy.reload(rules=proxy.settings["rules"][3:])
     assert client.call("GET", "my:feed") == b"1"
     client.call("SELECT", 1)
+    client.call("SET", "k", 0)
     cached(client, redis, "GET", "k")
     client.call("SET", "k", 1)
-    wait_for(lambda: client.call("GET", "k"))
+    wait_for(lambda: client.call("GET", "k") == b"1")
 
 
 def test_limit_qps_holds_each_key_whatever_the_command(keep, start, redis):
@@ -155,9 +158,10 @@ def test_hotkeys_get_and_evict(keep, start, redis):
     listed = client.pipeline([("HELLO", 3), *hot * 200, ("HOTKEYS", "GET")])[-1]
     assert list(listed[0]) == [b"key", b"db", b"qps"]
 
+    client.call("SET", "k", 0)
     cached(client, redis, "GET", "k")
     assert client.pipeline([("SET", "k", 1), ("GET", "k"), ("HOTKEYS", "EVICT", "k"), ("GET", "k"),
-                            ("HOTKEYS", "EVICT", "cold")]) == ["OK", None, 1, b"1", 0]
+                            ("HOTKEYS", "EVICT", "cold")]) == ["OK", b"0", 1, b"1", 0]
 
 
 def test_the_hottest_stay_within_cache_count_and_cache_bytes(keep, start, redis):

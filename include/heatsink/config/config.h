@@ -183,6 +183,9 @@ struct Config {
     return read_from == ReadFrom::kReplica ||
            std::ranges::count(rules, ReadFrom::kReplica, &Rule::read_from) > 0;
   }
+  bool waits_for_rebuilds() const {
+    return std::ranges::any_of(rules, [](const Rule& rule) { return rule.miss_wait_ms > 0; });
+  }
   // Whether any key has this consistency.
   bool uses(Consistency wanted) const {
     return consistency == wanted || std::ranges::any_of(rules, [wanted](const Rule& rule) {

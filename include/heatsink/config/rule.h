@@ -32,6 +32,7 @@ struct Rule {
   std::vector<std::string> commands;  // As specs name them. Empty stands for all.
   std::optional<ReadFrom> read_from;
   std::optional<uint64_t> key_id;  // Narrows `match` to one key, which JSON may be unable to spell.
+  std::optional<int64_t> miss_wait_ms;
 
   bool covers(int key_db) const { return !db || *db == key_db; }
   // With no command, it asks about the key as a whole, which no rule for some commands is about.

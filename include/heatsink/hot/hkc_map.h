@@ -22,7 +22,7 @@ namespace heatsink::hot {
 // - Tickets give an order only within a track. So a client joins only a flight on its own track,
 //   and behind a read of its own it has only a reply that was fetched there.
 // - Only during its command's term is a reply served, or a flight joined or stored.
-// Commands whose policy isn't coherent are exempt from all but the rule on tickets.
+// Commands that aren't coherent are exempt from all but the rule on tickets.
 //
 // An event visits only the commands that have launched a flight since a like event last visited
 // them. So any number of events together cost no more than the fills before them did.
@@ -88,7 +88,7 @@ class HkcMap {
   void invalidate(uint64_t key_hash, Time now);
   // A request for the command is going to Redis, and not as a flight.
   void end_reply(HotCommand& command, Time now) {
-    if (command.admitted && command.policy.coherent) end_and_disown(command, now);
+    if (command.admitted && command.is_coherent()) end_and_disown(command, now);
   }
   void invalidate_all(Time now);
   // Unlike invalidation, purging drops eventual and stale replies too. Returns how many it drops.
@@ -104,11 +104,11 @@ class HkcMap {
   // The commands that may have a reply or a flight to lose. A command that has lost them in another
   // way may stay listed, since ending or purging it again changes nothing.
   struct Fetched {
-    CommandList to_end;    // These are coherent.
+    CommandList to_end;    // These were coherent when they were listed.
     CommandList to_purge;  // These are of any policy, and may have only a stale reply.
 
     void add(HotCommand& command, FetchedLinks& links) {
-      if (command.policy.coherent) to_end.add(command, links.to_end);
+      if (command.is_coherent()) to_end.add(command, links.to_end);
       to_purge.add(command, links.to_purge);
     }
   };
@@ -128,6 +128,7 @@ class HkcMap {
   bool can_launch(const HotCommand& command, const resp::Lane& lane) const;
   void note_waiting(const HotCommand& command, const Access& access, Ticket fetched_by,
                     bool forced);
+  void note_whether_missing(HotCommand& command, std::string_view reply, Time now);
   void store(HotCommand& command, const Flight& flight, const resp::Reply& reply, Time now);
   void drop(CachedReply& reply);
   void end(const HotCommand& command, CachedReply& reply, Time now);

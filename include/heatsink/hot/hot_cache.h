@@ -16,6 +16,7 @@
 #include "heatsink/hot/hkc_map.h"
 #include "heatsink/hot/hks_map.h"
 #include "heatsink/hot/request_cost.h"
+#include "heatsink/hot/stampede_finder.h"
 
 namespace heatsink::hot {
 
@@ -64,6 +65,7 @@ class HotCache {
   const KeyHasher& hasher() const { return hasher_; }
   uint64_t hash_key(std::string_view key) const { return hasher_.of(key); }
   const Policies& policies() const { return policies_; }
+  StampedeFinder& stampedes() { return stampedes_; }
 
   // Before look_up(), for a request that is observed: tells what it costs, and why its key is hot
   // if it is. Either may make the command hot below min_qps.
@@ -119,7 +121,7 @@ class HotCache {
   void begin_write(const Access& access, WrittenKeys& keys, Time now);
   void end_write(const WrittenKeys& keys);
   // The same for one key.
-  void begin_write(const Access& access, uint64_t key_hash, Time now);
+  void begin_write(const Access& access, uint64_t key_hash, std::string_view key, Time now);
   void end_write(uint64_t key_hash) { hkc_map_.ledger().end(key_hash); }
 
   bool is_being_written(uint64_t key_hash) { return hkc_map_.ledger().has_write_to(key_hash); }
@@ -129,8 +131,12 @@ class HotCache {
   void invalidate(std::string_view key, Time now) { hkc_map_.invalidate(hash_key(key), now); }
   void invalidate_all(Time now) { hkc_map_.invalidate_all(now); }
   // These two drop replies whatever their policy. The first returns how many.
-  size_t purge(std::string_view key) { return hkc_map_.purge(hash_key(key)); }
+  size_t purge(std::string_view key) {
+    ++purges_;
+    return hkc_map_.purge(hash_key(key));
+  }
   void purge_all() { hkc_map_.purge_all(); }
+  uint64_t purges() const { return purges_; }  // Of single keys, so far.
   // A client is about to count on Redis's invalidations, and none will come for a flight that isn't
   // tracked. So those that are out now take no more clients.
   void close_untracked_flights() { hkc_map_.close_untracked_flights(); }
@@ -201,12 +207,14 @@ class HotCache {
   HkcMap hkc_map_;
   HkRecordMap hk_record_map_;
   Election election_;
+  StampedeFinder stampedes_;
   size_t reported_ = 0;  // Candidates, in this round.
   bool in_fleet_ = false;
   bool may_share_ = false;
   bool may_share_cold_ = false;
   Time slice_end_;
   uint64_t slices_passed_ = 0;
+  uint64_t purges_ = 0;
   std::unordered_map<size_t, CommandList> by_group_;
   // The commands that appraise() saw last. One becomes a candidate when it comes again.
   std::vector<uint64_t> appraised_ = std::vector<uint64_t>(1024);

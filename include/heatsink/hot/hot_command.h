@@ -68,6 +68,9 @@ struct HotCommand {
     return spec == &access.call.spec() && db == access.lane.db() && login == access.lane.login() &&
            arguments == access.call.request().encoded_arguments();
   }
+  // Whether writes end its reply. A miss that outlasted its write would cause another rebuild, so
+  // that is coherent under any policy.
+  bool is_coherent() const { return policy.coherent || is_missing; }
   bool may_be_cached() const { return cacheable && policy.cache && pays && !policy.linearizable; }
   bool may_be_shared() const { return cacheable && policy.cache; }
   // In requests that Redis must be spared for each fill, to make up for the commands that a fill
@@ -106,6 +109,7 @@ struct HotCommand {
 
   // HkcMap's.
   bool admitted = false;
+  bool is_missing = false;    // Its last reply from Redis was that for a missing key.
   Term term{Time(), Time()};  // As it was last found. A term that is cut short ends the replies.
   Time without_term_since = Time::max();
   bool answered_with_error = false;

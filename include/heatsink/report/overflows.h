@@ -34,6 +34,7 @@ enum class Overflow : uint8_t {
   kLeases,
   kSenders,
   kQuotaQueue,
+  kRebuilds,
 };
 
 constexpr auto kOverflowNames =
@@ -45,7 +46,7 @@ constexpr auto kOverflowNames =
                                      "limited_keys",     "hotkey_rows",   "episodes",
                                      "http_connections", "fleet",         "hot_keys",
                                      "user_connections", "failed_logins", "leases",
-                                     "senders",          "quota_queue"});
+                                     "senders",          "quota_queue",   "rebuilds"});
 
 struct Overflows {
   uint64_t& operator[](Overflow which) { return counts[static_cast<size_t>(which)]; }

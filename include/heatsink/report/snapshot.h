@@ -17,6 +17,7 @@
 #include "heatsink/report/overflows.h"
 #include "heatsink/report/party_row.h"
 #include "heatsink/report/slow_requests.h"
+#include "heatsink/report/stampede.h"
 
 namespace heatsink::report {
 
@@ -29,6 +30,9 @@ struct ProxyCounters {
   uint64_t throttled = 0;
   uint64_t slow_lane_waits = 0;
   uint64_t lease_waits = 0;
+  uint64_t miss_waits = 0;
+  uint64_t miss_timeouts = 0;
+  uint64_t old_values = 0;
   uint64_t timed_requests = 0;
   uint64_t spare_reads = 0;
   uint64_t errors = 0;
@@ -153,6 +157,8 @@ struct Snapshot {
   std::vector<LoadRow> loads;
   size_t loads_left_out = 0;
   std::shared_ptr<const PartyRows> parties = std::make_shared<PartyRows>();
+  Stampedes stampedes;
+  size_t misses_waiting = 0;
   std::vector<QuotaStatus> quotas;      // As the config lists them.
   std::string reload_error;             // Why the last reload was refused, if it was.
   std::vector<CommandStatus> commands;  // Those that have been called.

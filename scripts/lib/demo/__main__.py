@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from demo import shop
+from demo import shop, stampede
 from harness.servers import Heatsink, Redis, Server, exit_on_signals
 from harness.streams import Outcome, Stream, Traffic, sleep_until
 
@@ -141,6 +141,7 @@ def main() -> int:
         print(f"\nBuyers who then read an old stock, or were not listed as buyers: {wrong} of "
               f"{len(proxied.purchases_seen)} checked\nRequests that failed: {errors}", flush=True)
         failed = bool(wrong or errors)
+        stampede.show(proxy)
         if keep:
             print_things_to_try(proxy)
             follow_log(proxy)

@@ -15,6 +15,14 @@
 
 namespace heatsink::proxy {
 
+namespace {
+
+uint32_t& namesakes_of(ClientServices& services, std::string_view name) {
+  return services.namesakes[hash_bytes(name, 0) % services.namesakes.size()];
+}
+
+}  // namespace
+
 Client::Client(ClientServices& services, Commands& commands, uint64_t id, net::Fd fd,
                const net::TlsContext& tls, std::unique_ptr<net::Relayed> relayed)
     : Caller(id, services.loop, *this, services.counters),
@@ -28,6 +36,10 @@ Client::Client(ClientServices& services, Commands& commands, uint64_t id, net::F
   auto session = tls ? std::make_unique<net::TlsSession>(tls, fd.get()) : nullptr;
   stream_.open(std::move(fd), std::move(session));
   authenticated_ = !must_log_in();
+}
+
+Client::~Client() {
+  if (!names().client.empty()) --namesakes_of(services_, names().client);
 }
 
 // A Unix socket's permissions already say who may use the backends' password.
@@ -76,6 +88,20 @@ ClientNames& Client::edit_names() {
   if (!names_) names_ = std::make_unique<ClientNames>();
   forget_sender();
   return *names_;
+}
+
+void Client::set_name(std::string_view name) {
+  if (!names().client.empty()) --namesakes_of(services_, names().client);
+  if (!name.empty()) ++namesakes_of(services_, name);
+  if (name != names().client) edit_names().client = name;
+}
+
+// A name that many connections have is a whole service's.
+bool Client::is_same_worker(Client& other) {
+  constexpr uint32_t kMostConnectionsOfAWorker = 4;
+  return this == &other || (!names().client.empty() &&
+                            namesakes_of(services_, names().client) <= kMostConnectionsOfAWorker &&
+                            sender().id == other.sender().id);
 }
 
 std::string Client::address() const {
@@ -137,6 +163,7 @@ void Client::reset() {
   private_links_.reset();
   links_ = nullptr;
   lane_ = resp::Lane(static_cast<int>(services_.config.redis_db));
+  set_name({});
   names_.reset();
   forget_sender();
   authenticated_ = !must_log_in();

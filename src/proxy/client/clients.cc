@@ -39,6 +39,12 @@ void Clients::configure() {
   services_.scan_space.max_arguments = services_.config.max_arguments;
 
   const std::vector<config::Quota>& quotas = services_.config.quotas;
+  const bool waits_for_rebuilds = services_.config.waits_for_rebuilds();
+  services_.screens_requests = waits_for_rebuilds || !quotas.empty();
+  if (waits_for_rebuilds && !services_.rebuilds)
+    services_.rebuilds = std::make_unique<Rebuilds>(services_.loop, services_.catalog,
+                                                    services_.data, services_.counters);
+  if (services_.rebuilds) services_.rebuilds->configure();
   if (services_.quotas ? services_.quotas->has(quotas) : quotas.empty()) return;
   for (const auto& [id, client] : by_id_) client->forget_sender();
   services_.quotas = quotas.empty()

@@ -21,6 +21,9 @@ namespace {
 
 constexpr size_t kReadAheadBytes = size_t{64} << 10;
 constexpr size_t kMostKeptDeepReads = 32;
+// A write behind a read whose miss may be held waits for that read's reply. A pipeline pays for so
+// many such round trips, and after that its misses are not held.
+constexpr uint8_t kMostPausesForMisses = 2;
 constexpr size_t kMostLookedThrough = 256;
 constexpr Micros kWithinAPipeline{500};
 constexpr size_t kMostUnreadBehindDeepReads = size_t{16} << 20;
@@ -167,22 +170,30 @@ inline bool Client::take(const resp::Request& request) {
   const command::Spec* spec = find_plain(request);
   if (spec == nullptr || deferred_) [[unlikely]]
     return take_any(request);
-  if (services_.quotas) [[unlikely]] {
-    if (const std::optional<bool> is_taken = hold_back(*spec, request)) return *is_taken;
-  }
+  if (services_.screens_requests) [[unlikely]]
+    return take_screened(*spec, request);
   begin_call(*spec);
-  serve_data(command::Call(*spec, request));
+  if (!gone_ || !spec->only_reads()) [[likely]]
+    services_.data.serve(*this, command::Call(*spec, request));
   return true;
 }
 
-// Nothing if the quotas let the request go.
-[[gnu::noinline]] std::optional<bool> Client::hold_back(const command::Spec& spec,
-                                                        const resp::Request& request) {
-  const Quotas::Verdict verdict = ask_quotas(command::Call(spec, request));
-  if (verdict == Quotas::Verdict::kGo) return std::nullopt;
+[[gnu::noinline, gnu::flatten]] bool Client::take_screened(const command::Spec& spec,
+                                                           const resp::Request& request) {
+  const command::Call call(spec, request);
+  const Quotas::Verdict verdict = ask_quotas(call);
   if (verdict == Quotas::Verdict::kWait) return false;
+  if (rebuild_seat_ && replies_.empty() && input_left_ == 0) rebuild_seat_->pauses = 0;
   begin_call(spec);
-  answer(kBanError);
+  if (verdict == Quotas::Verdict::kBanned) {
+    answer(kBanError);
+  } else if (services_.rebuilds && !gone_ && services_.rebuilds->covers(call, lane_.db())) {
+    if (!rebuild_seat_) rebuild_seat_ = std::make_shared<Rebuilds::Seat>(Rebuilds::Seat{*this});
+    ++deep_reads_;
+    services_.rebuilds->serve_read(rebuild_seat_, call);
+  } else {
+    serve_data(call);
+  }
   return true;
 }
 
@@ -207,27 +218,47 @@ inline bool Client::take(const resp::Request& request) {
 }
 
 [[gnu::noinline, gnu::flatten]] bool Client::take_deep(const resp::Request& request) {
-  if (!replies_.is_deep()) deep_reads_ = kept_deep_reads_ = 0;
+  const bool may_miss = awaits_read_that_may_wait();
+  const bool keeps_reads = replies_.is_deep() || may_miss;
+  if (!keeps_reads) deep_reads_ = kept_deep_reads_ = 0;
   const command::Spec* spec = find_plain(request);
-  const bool can_run_again = replies_.is_deep() && spec != nullptr && spec->only_reads() && !gone_;
+  const bool can_run_again = keeps_reads && spec != nullptr && spec->only_reads() && !gone_;
   // Once anything else has run behind those reads, they can no longer be run again.
   if (!can_run_again) {
-    if (kept_deep_reads_ + deep_reads_ > kMostKeptDeepReads) {
+    const bool pauses = may_miss && deep_reads_ > 0 && trail.multiplexes == 0 &&
+                        rebuild_seat_->pauses < kMostPausesForMisses;
+    if (pauses) ++rebuild_seat_->pauses;
+    if (pauses || (replies_.is_deep() && kept_deep_reads_ + deep_reads_ > kMostKeptDeepReads)) {
       hold();
       return false;
     }
-    kept_deep_reads_ += std::exchange(deep_reads_, 0);
+    kept_deep_reads_ += replies_.is_deep() ? deep_reads_ : 0;
+    deep_reads_ = 0;
   }
+  const size_t reads_before = deep_reads_;
   const bool taken = take(request);
-  if (!can_run_again || !taken) return taken;
+  if (!can_run_again || !taken || replies_.empty()) return taken;
   replies_.keep_with_last(request);
-  ++deep_reads_;
+  deep_reads_ = reads_before + 1;
   return true;
 }
 
-void Client::serve_data(const command::Call& call) {
-  if (!gone_ || !call.spec().only_reads()) [[likely]]
+[[gnu::noinline, gnu::flatten]] void Client::serve_data(const command::Call& call) {
+  if (gone_ && call.spec().only_reads()) return;
+  if (!services_.rebuilds || !services_.rebuilds->serve_write(*this, call))
     services_.data.serve(*this, call);
+}
+
+// Under WATCH, the write that it waited for would only fail its transaction.
+bool Client::can_read_again(const Request& read) const {
+  return takes_input() && !is_leaving() && !has_left() && !replies_.first().is_muted() &&
+         (links_ == nullptr || tracks_keys()) && replies_.count_from(read) <= deep_reads_;
+}
+
+void Client::read_again(const Request& read) {
+  const size_t count = replies_.count_from(read);
+  deep_reads_ -= count;
+  take_back(count);
 }
 
 // One event can bring in any number of large replies, as when they all wait for one fill. So the

@@ -68,7 +68,7 @@ std::string_view set_client_name(Client& client, std::string_view name) {
   if (name.size() > kMaxNameBytes) return "-ERR a client's name may be 64 KiB at most\r\n";
   if (!is_one_word(name))
     return "-ERR Client names cannot contain spaces, newlines or special characters.\r\n";
-  client.edit_names().client = name;
+  client.set_name(name);
   return {};
 }
 

@@ -58,7 +58,8 @@ AdmitStage::~AdmitStage() {
 routing::ShardId AdmitStage::choose_server(Request& request) {
   // What the cache or other clients will have too is read from the primary.
   if (replicas_.is_in_use() && request.caller != nullptr &&
-      request.decision.action == hot::Decision::Action::kForward) {
+      request.decision.action == hot::Decision::Action::kForward &&
+      !(request.extras && request.extras->needs_primary)) {
     const auto replica = replicas_.choose(request.access, request.caller->trail.last_write,
                                           request.extras ? request.extras->replica : std::nullopt);
     if (replica || request.extras) request.more().replica = replica;

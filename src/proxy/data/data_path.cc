@@ -65,6 +65,22 @@ void DataPath::serve(Caller& caller, const command::Call& exec, std::unique_ptr<
   run(Stage::kOrder, request);
 }
 
+[[gnu::noinline]] void DataPath::serve(Caller& caller, const command::Call& call,
+                                       const std::function<void(Request&)>& prepare) {
+  const hot::Access access = requests_.access_of(caller, call, cache().hash_key(call.key(0)));
+  Request& request = requests_.start(caller, access, call.request().bytes.size());
+  request.more();
+  prepare(request);
+  run(Stage::kOrder, request);
+}
+
+void DataPath::ask(const command::Call& call, const resp::Lane& lane, backend::Completion done) {
+  Request& request = requests_.start_own(call, lane);
+  request.access.may_wait = false;
+  request.more().then.emplace(std::move(done));
+  run(Stage::kAdmit, request);
+}
+
 void DataPath::resume(Request& request) {
   const std::shared_ptr<Request::KeptCall> call = request.extras->kept;
   request.go_on();

@@ -107,9 +107,12 @@ hot::Term Leases::term_for(const hot::HotCommand& command, Time to_be_heard) {
     const routing::ShardId shard = backends_.shard_of(command.keys[i], command.db);
     lease::Circle* circle = circle_at(shard);
     // It goes on to the other keys, so that all their leases are asked for at once.
-    const bool is_covered = circle != nullptr && backends_.reports_changes(shard) &&
+    // A miss under eventual consistency needs only the lease.
+    const bool needs_tracking = command.policy.coherent;
+    const bool is_covered = circle != nullptr &&
+                            (!needs_tracking || backends_.reports_changes(shard)) &&
                             circle->covers(command.key_hashes[i], to_be_heard) &&
-                            (!sees_fields(*command.spec) ||
+                            (!needs_tracking || !sees_fields(*command.spec) ||
                              backends_.has_lasting_fields(shard, command.keys[i], command.db));
     term.heard_until =
         std::min(term.heard_until, is_covered ? circle->presence.heard_until() : Time());

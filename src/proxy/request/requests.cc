@@ -69,6 +69,14 @@ void Requests::note_throttled(const command::Call& call) {
   finish(request, {kThrottled});
 }
 
+// An MGET's keys are no longer known.
+[[gnu::noinline]] void Requests::note_if_miss(const Request& request, const resp::Reply& reply) {
+  if (request.spec.only_reads() && request.spec.keys.kind == command::KeySpec::Kind::kRange &&
+      (!request.spec.splits() || reply.bytes[0] == ':') && request.client_is_there() &&
+      command::looks_missing(request.spec, reply.bytes))
+    cache.stampedes().on_miss(request.access.key_hash, request.spec, clock.now());
+}
+
 [[gnu::noinline]] void Requests::finish_unusual(Request& request, const resp::Reply& received) {
   note_answered(request, received);
   if (request.departure || SlowLog::is_large(received)) slow_log.on_reply(request, received);
@@ -77,6 +85,7 @@ void Requests::note_throttled(const command::Call& call) {
   if (!request.extras) {
     show_cache(request, received);
     count_hot(request.hot_command, request, received);
+    note_if_miss(request, received);
     return acknowledge(request, received, received);
   }
   const std::shared_ptr<Request::Extras> extras = request.extras;
@@ -94,7 +103,14 @@ void Requests::note_throttled(const command::Call& call) {
     reply = resp::Reply::of(bytes = extras->bundle->conclude(reply));
 
   if (extras->then) std::move(*extras->then).answer(reply);
-  acknowledge(request, reply, received);
+  if (on_written && !resp::is_error(reply.bytes)) {
+    if (request.writes_its_key) on_written(request, request.access.key_hash, reply);
+    for (const uint64_t key_hash : extras->written.hashes) on_written(request, key_hash, reply);
+  }
+  if (!extras->inspector || !request.client_is_there() || !extras->inspector(request, reply)) {
+    note_if_miss(request, reply);
+    acknowledge(request, reply, received);
+  }
   extras->riders.answer_all(reply);
 }
 

@@ -10,6 +10,7 @@ import {showPast} from "./parts/past.js";
 import {showSenders} from "./parts/senders.js";
 import {showShards} from "./parts/shards.js";
 import {showSlow} from "./parts/slow.js";
+import {showStampedes} from "./parts/stampedes.js";
 import {showTraffic} from "./parts/traffic.js";
 import {showVerdict} from "./parts/verdict.js";
 import {choose, readUrl, toggle, view} from "./parts/view.js";
@@ -41,7 +42,8 @@ async function get(route) {
 async function getFigures() {
   // A filter must find what is too cool to be listed without one.
   const limit = view.filter ? "" : `limit=${MOST_ROWS}`;
-  const routes = {stats: "stats", alerts: "alerts", health: "healthz", senders: "senders", local: `hotkeys?trend=true${limit && "&"}${limit}`};
+  const routes = {stats: "stats", alerts: "alerts", health: "healthz", senders: "senders", stampedes: "stampedes",
+    local: `hotkeys?trend=true${limit && "&"}${limit}`};
   if (!figures || trouble || ++polls % POLLS_PER_SLOW_ROUTE === 0) {
     Object.assign(routes, {timeline: "timeline", slowlog: "slowlog", history: `hotkeys/history${limit && "?"}${limit}`});
   }
@@ -70,6 +72,7 @@ function show() {
   if (isFleetWide) showHot(figures, fleet, itemsOf(fleet));
   else showHot(figures, local, items);
   showSenders(figures, isFleetWide ? figures.fleetSenders : figures.senders);
+  showStampedes(figures);
   showFleet(figures);
   showSlow(figures);
   showPast(figures);

@@ -23,6 +23,7 @@
 #include "heatsink/proxy/client/feature.h"
 #include "heatsink/proxy/client/private_links.h"
 #include "heatsink/proxy/client/quotas.h"
+#include "heatsink/proxy/client/rebuilds.h"
 #include "heatsink/proxy/data/data_path.h"
 #include "heatsink/proxy/request/caller.h"
 #include "heatsink/proxy/request/reply_queue.h"
@@ -62,6 +63,10 @@ struct ClientServices {
   resp::ScanSpace scan_space = {};
   command::PlainFinder plain_finder{catalog};
   std::unique_ptr<Quotas> quotas = {};
+  std::unique_ptr<Rebuilds> rebuilds = {};  // Null until a rule has had a miss_wait_ms.
+  bool screens_requests = false;            // For either of those two.
+  // How many clients have each name, by its hash.
+  std::array<uint32_t, 4096> namesakes = {};
   // The latest senders, by their ids, so that the connections of a pool share one.
   std::array<std::shared_ptr<const hot::Sender>, 256> senders = {};
   Time last_input = {};
@@ -82,7 +87,7 @@ class Client final : private net::Stream::Owner, public Caller {
          const net::TlsContext& tls, std::unique_ptr<net::Relayed> relayed = nullptr);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
-  ~Client() = default;
+  ~Client();
 
   // Replying to the request in hand.
   void answer(const resp::Reply& reply) { replies_.answer(reply); }
@@ -106,6 +111,12 @@ class Client final : private net::Stream::Owner, public Caller {
   Quotas::Verdict ask_quotas(const command::Call& call, const std::set<int>& selected = {});
   // It is taken for a new sender, and its request in hand is judged afresh.
   void forget_sender();
+  // For a read whose reply Rebuilds holds. It runs again with all the requests behind it.
+  bool can_read_again(const Request& read) const;
+  void read_again(const Request& read);
+  // Whether the two are likely to be one worker's connections.
+  bool is_same_worker(Client& other);
+
   // Like hold(), once the command in hand has run, though it may be deferred first.
   void hold_after_command() { holds_after_command_ = true; }
 
@@ -126,6 +137,7 @@ class Client final : private net::Stream::Owner, public Caller {
   const Features& features() const { return features_; }
   const ClientNames& names() const;
   ClientNames& edit_names();
+  void set_name(std::string_view name);
   void log_in() { authenticated_ = true; }
   bool needs_auth() const { return !authenticated_ && must_log_in(); }
   std::string_view user() const {
@@ -199,7 +211,10 @@ class Client final : private net::Stream::Owner, public Caller {
   void announce_ahead(Request& write);
   const command::Spec* find_plain(const resp::Request& request) const;
   bool take(const resp::Request& request);
-  std::optional<bool> hold_back(const command::Spec& spec, const resp::Request& request);
+  bool take_screened(const command::Spec& spec, const resp::Request& request);
+  bool awaits_read_that_may_wait() const {
+    return rebuild_seat_ && rebuild_seat_->last_read >= oldest_unanswered();
+  }
   void begin_call(const command::Spec& spec);
   bool take_any(const resp::Request& request);
   bool take_deep(const resp::Request& request);
@@ -217,6 +232,7 @@ class Client final : private net::Stream::Owner, public Caller {
   std::unique_ptr<net::Relayed> relayed_;
   std::shared_ptr<const hot::Sender> sender_;  // Null until one of its requests is sampled.
   std::unique_ptr<Quotas::Seat> seat_;
+  std::shared_ptr<Rebuilds::Seat> rebuild_seat_;
   const command::Spec* last_command_ = nullptr;
   Time connected_;
   Time last_input_;
@@ -226,7 +242,8 @@ class Client final : private net::Stream::Owner, public Caller {
   size_t unread_pushes_ = 0;  // In bytes, at most.
   // No reply's size is known beforehand, so a deep pipeline of reads can bring in far more than its
   // client takes. This many of its last requests are such reads. If replies pile up, those that are
-  // still owed are given up, and the reads run again when there is room.
+  // still owed are given up, and the reads run again when there is room. The same goes for a read
+  // whose miss may be held, and the reads behind it.
   size_t deep_reads_ = 0;
   uint8_t kept_deep_reads_ = 0;  // Those that have had something else sent behind them.
   uint32_t input_left_ = 0;      // By the last on_input(), up to its largest value.

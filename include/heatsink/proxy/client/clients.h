@@ -40,6 +40,7 @@ class Clients {
   size_t size() const { return by_id_.size(); }
   bool is_draining() const { return services_.draining; }
   Time last_input() const { return services_.last_input; }
+  size_t misses_waiting() const { return services_.rebuilds ? services_.rebuilds->waiting() : 0; }
   std::vector<report::QuotaStatus> quota_status() const {
     return services_.quotas ? services_.quotas->status() : std::vector<report::QuotaStatus>();
   }

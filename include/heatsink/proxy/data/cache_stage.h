@@ -30,6 +30,9 @@ class CacheStage {
     ++requests_.counters.hits;
     if (decision.sampled) [[unlikely]]
       sample_hit(caller, access, decision);
+    if (decision.command->is_missing) [[unlikely]]
+      requests_.cache.stampedes().on_miss(access.key_hash, access.call.spec(),
+                                          requests_.clock.now());
     caller.replies().answer(resp::Reply::of(*decision.reply));
   }
 

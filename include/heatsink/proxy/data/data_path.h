@@ -64,6 +64,11 @@ class DataPath {
   // The same for a transaction, whose calls hold so many `bytes`.
   void serve(Caller& caller, const command::Call& exec, std::unique_ptr<Bundle> bundle,
              size_t bytes);
+  // The same for a call whose Request needs extras, which `prepare` fills in.
+  void serve(Caller& caller, const command::Call& call,
+             const std::function<void(Request&)>& prepare);
+  // Sends a cheap read of heatsink's own to the key's primary, past the cache and the slow lane.
+  void ask(const command::Call& call, const resp::Lane& lane, backend::Completion done);
   // For a request that is_due().
   void resume(Request& request);
   // Keeps the call's reply cached though no client asks for it. Call it several times in expire_ms.

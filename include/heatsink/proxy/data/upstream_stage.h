@@ -43,7 +43,8 @@ class UpstreamStage {
     if (call.key_count() != 1 || detour.batch != nullptr || !call.spec().writes_only_its_keys())
         [[unlikely]]
       return begin_unusual_write(request, call, detour);
-    requests_.cache.begin_write(request.access, request.access.key_hash, requests_.clock.now());
+    requests_.cache.begin_write(request.access, request.access.key_hash, call.key(0),
+                                requests_.clock.now());
     request.writes_its_key = true;
   }
   void begin_unusual_write(Request& request, const command::Call& call, routing::Detour detour);

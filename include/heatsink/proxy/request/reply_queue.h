@@ -124,6 +124,12 @@ class ReplyQueue {
 
   bool empty() const { return pending_.empty(); }
   size_t size() const { return count_; }
+  // The places from this one to the last.
+  size_t count_from(const PendingReply& place) const {
+    size_t count = 0;
+    for (const PendingReply* each = &place; each != nullptr; each = each->next_pending_) ++count;
+    return count;
+  }
   // Whether more is in flight than a fresh connection may have.
   bool is_deep() const { return count_ >= kNarrowWindow; }
   // The client will never get these replies. Their requests are added to `requests`, unless it is

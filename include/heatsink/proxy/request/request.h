@@ -43,6 +43,10 @@ class Request final : public PendingReply {
     resp::Lane lane;
   };
 
+  // Is shown a read's reply before its client is. If it returns true it has kept the request, which
+  // has ended in every other way, and owes it a call of PendingReply::complete().
+  using Inspector = std::function<bool(Request&, const resp::Reply&)>;
+
   // What the usual request does without.
   struct Extras {
     std::shared_ptr<KeptCall> kept;
@@ -59,6 +63,8 @@ class Request final : public PendingReply {
     backend::CompletionQueue riders;          // They get its reply too.
     std::optional<backend::Completion> then;  // Gets the reply, if it has no place in a ReplyQueue.
 
+    Inspector inspector;
+    bool needs_primary = false;
     // For the reports. All but the last two count only if the reply is no error.
     uint32_t hits = 0;
     uint32_t mget_key_hits = 0;

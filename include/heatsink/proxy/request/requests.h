@@ -1,5 +1,6 @@
 #pragma once
 
+#include "heatsink/command/miss.h"
 #include "heatsink/proxy/request/request.h"
 #include "heatsink/proxy/request/slow_log.h"
 #include "heatsink/proxy/schedule/run.h"
@@ -62,6 +63,8 @@ class Requests {
         [[unlikely]]
       return finish_unusual(request, reply);
     note_answered(request, reply);
+    if (!request.writes_its_key && command::may_look_missing(reply.bytes))
+      note_if_miss(request, reply);
     request.PendingReply::complete(reply);
   }
 
@@ -77,12 +80,15 @@ class Requests {
   SlowLog slow_log;
   Meter meter;
   Leases leases;
+  // Is told of each key of a write that has extras, once Redis has run that write.
+  std::function<void(const Request&, uint64_t key_hash, const resp::Reply&)> on_written;
 
  private:
   void note_answered(Request& request, const resp::Reply& reply) {
     if (request.writes_its_key) cache.end_write(request.access.key_hash);
     if (request.run != nullptr) request.run->on_reply(reply.bytes.size(), reply.unanswered);
   }
+  void note_if_miss(const Request& request, const resp::Reply& reply);
   void finish_unusual(Request& request, const resp::Reply& received);
   void acknowledge(Request& request, const resp::Reply& reply, const resp::Reply& received);
   void show_cache(const Request& request, const resp::Reply& reply);

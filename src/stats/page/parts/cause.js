@@ -1,9 +1,10 @@
 // Who is causing it, and what stops it? One answer, under the headline.
 import {quotaFor, senderName} from "./advice.js";
 import {byId, element, patch} from "./dom.js";
-import {most, percent, rate} from "./format.js";
+import {clock, most, percent, rate} from "./format.js";
 import {protectionOf, worstSender} from "./protection.js";
 import {activityText, timeText} from "./senders.js";
+import {lastTime, recentStampedes, remedyOf} from "./stampedes.js";
 import {offer} from "./widgets.js";
 
 // By the error's code. No setting of heatsink's mends these.
@@ -30,6 +31,14 @@ function filler(figures) {
   return null;
 }
 
+function stampede(figures) {
+  const row = most(recentStampedes(figures).filter((each) => remedyOf(each, figures).paste), (each) => each.wasted_rebuilds);
+  return row && {who: row.key, what: ` had a stampede at ${clock(row.at_ms)}: ${lastTime(row)}.`, ...remedyOf(row, figures)};
+}
+
+// A shard that is in trouble now comes before a stampede that is over.
+const isStrained = ({alerts}) => alerts.active.length > 0;
+
 function heaviest(figures, items) {
   const {stats: {config}, senders: {senders, quotas}} = figures;
   const sender = most(senders, (each) => each.backends[0]?.busy_percent ?? 0);
@@ -52,6 +61,7 @@ function heaviest(figures, items) {
 export function showCause(figures, items, isOutdated) {
   // A change of its height would move what the reader is selecting.
   if (document.querySelector("main:active") || (!getSelection().isCollapsed && !isOutdated)) return;
-  const cause = !isOutdated && (refusal(figures) || filler(figures) || heaviest(figures, items));
+  const cause = !isOutdated && (refusal(figures) || filler(figures) ||
+    (isStrained(figures) ? heaviest(figures, items) || stampede(figures) : stampede(figures) || heaviest(figures, items)));
   patch(byId("cause"), cause && [element("p", {}, element("strong", {}, cause.who), cause.what, cause.paste && ` ${cause.advice}`), offer(cause.paste)]);
 }

@@ -1,0 +1,312 @@
+#include "heatsink/proxy/client/rebuilds.h"
+
+#include "heatsink/command/miss.h"
+#include "heatsink/proxy/client/client.h"
+#include "heatsink/resp/reply_scanner.h"
+
+namespace heatsink::proxy {
+namespace {
+
+constexpr size_t kMostKeysOfASort = 65'536;
+constexpr size_t kMostWatchedKeys = 4096;
+constexpr size_t kLongestWatchedKey = 16 << 10;
+// Redis is asked for a key this often, or less often if that would take over 10,000 requests a
+// second.
+constexpr Millis kAskEvery{5};
+constexpr Micros kAskPausePerKey{100};
+// A review of all held misses is followed by a rest, so that reviews take little of the reactor.
+constexpr Micros kRestPerMiss{2};
+constexpr Millis kEmptyLasts{100};
+
+}  // namespace
+
+Rebuilds::Rebuilds(net::Loop& loop, const command::Catalog& catalog, DataPath& data,
+                   report::ProxyCounters& counters)
+    : catalog_(catalog), data_(data), counters_(counters), alarm_(loop, [this] { on_alarm(); }) {
+  data_.requests().on_written = std::bind_front(&Rebuilds::on_written, this);
+}
+
+// The clients have gone by now.
+Rebuilds::~Rebuilds() {
+  data_.requests().on_written = nullptr;
+  for (const Miss& miss : misses_)
+    miss.request->PendingReply::complete(resp::Reply::of(miss.reply));
+}
+
+void Rebuilds::configure() {
+  const std::vector<config::Rule>& rules = data_.requests().config.rules;
+  purges_heeded_.reset();
+  if (std::ranges::equal(rules, rules_.rules())) return;
+  rules_ = config::RuleSet(rules);
+  missed_by_one_ = {};
+  missed_by_several_ = {};
+  ring_soon();
+}
+
+// Null unless it has a miss_wait_ms.
+const config::Rule* Rebuilds::rule_of(const command::Call& call, size_t key, int db) const {
+  const config::Rule* rule = rules_.first_match(call.key(key), db, call.spec().name);
+  return rule != nullptr && rule->miss_wait_ms > 0 ? rule : nullptr;
+}
+
+bool Rebuilds::covers(const command::Call& call, int db) const {
+  for (size_t i = 0; i < call.key_count() && command::can_miss(call); ++i) {
+    if (rule_of(call, i, db) != nullptr) return true;
+  }
+  return false;
+}
+
+// HOTKEYS EVICT and a reload drop them all.
+OldValues& Rebuilds::old_values() {
+  if (std::exchange(purges_heeded_, data_.cache().purges()) != data_.cache().purges())
+    old_values_ = OldValues(data_.requests().config.cache_bytes / 4);
+  return old_values_;
+}
+
+Rebuilds::Key* Rebuilds::find(uint64_t id) {
+  Key* key = missed_by_several_.find(id);
+  if (key != nullptr && key->awaits_write() && now() >= key->until) {
+    key->state = Key::State::kAbsent;
+    ++counters_.miss_timeouts;
+  }
+  if (key == nullptr) key = missed_by_one_.find(id);
+  return key != nullptr && (key->state == Key::State::kAbsent || now() < key->until) ? key
+                                                                                     : nullptr;
+}
+
+void Rebuilds::serve_read(const std::shared_ptr<Seat>& seat, const command::Call& call) {
+  data_.serve(seat->client, call, [&](Request& request) {
+    seat->last_read = request.ticket();
+    request.keep_call();
+    // The seat lasts while its client is there, and only then is this called.
+    request.extras->inspector = [this, &seat](Request& read, const resp::Reply& reply) {
+      return inspect(seat, read, reply);
+    };
+    // A replica may lack the write that ends a rebuild.
+    for (size_t i = 0; i < call.key_count() && data_.requests().config.reads_from_replicas(); ++i) {
+      const Key* key = find(id_of(data_.cache().hash_key(call.key(i)), request.db));
+      request.extras->needs_primary |= key != nullptr && key->state <= Key::State::kWritten;
+    }
+  });
+}
+
+bool Rebuilds::serve_write(Caller& caller, const command::Call& call) {
+  if (!call.spec().changes_keys() || call.key_count() != 1 ||
+      find(id_of(data_.cache().hash_key(call.key(0)), caller.lane().db())) == nullptr)
+    return false;
+  data_.serve(caller, call, [](Request& /*request*/) {});  // Its extras lead to on_written().
+  return true;
+}
+
+bool Rebuilds::inspect(const std::shared_ptr<Seat>& seat, Request& request,
+                       const resp::Reply& reply) {
+  if (resp::is_error(reply.bytes)) return false;
+  Miss miss{&request, request.extras->kept, seat};
+  const command::Call& call = miss.read->call;
+  const bool is_mget = call.spec().name == "mget";
+  std::string_view values = is_mget ? resp::elements_of(reply.bytes) : "";
+  for (size_t i = 0; i < call.key_count(); ++i) {
+    const bool is_missing = is_mget ? resp::is_null(resp::take_value(values))
+                                    : command::looks_missing(call.spec(), reply.bytes);
+    const config::Rule* rule = rule_of(call, i, request.db);
+    if (rule == nullptr) continue;
+    const uint64_t hash = data_.cache().hash_key(call.key(i));
+    if (is_missing) {
+      miss.keys.push_back(
+          {id_of(hash, request.db), hash, call.key(i), Millis(*rule->miss_wait_ms)});
+      continue;
+    }
+    note_value(request, id_of(hash, request.db));
+    if (rule->stale_ms > 0 && call.key_count() == 1 && call.is_cacheable() && rule->cache != false)
+      old_values().remember(*miss.read, reply, now() + Millis(*rule->stale_ms));
+  }
+  if (judge(miss, seat) == Verdict::kPass) {
+    make_rebuilder(miss, seat);
+    return false;
+  }
+  // Any other verdict is carried out later, since the client may be taking its input now.
+  miss.reply = reply.keep();
+  seat->held_since = std::min(seat->held_since, now());
+  seat->client.hold();
+  misses_.push_back(std::move(miss));
+  ++counters_.miss_waits;
+  ring_soon();
+  return true;
+}
+
+// A value from the cache or from an earlier read may be from before the key went missing.
+void Rebuilds::note_value(const Request& request, uint64_t id) {
+  Key* key = find(id);
+  if (key == nullptr || request.ticket() < key->since) return;
+  if (key->state == Key::State::kAbsent ||
+      (key->awaits_write() && !watched_.contains(id) && request.outcome != Request::Outcome::kHit))
+    end_rebuild(*key, Key::State::kWritten);
+}
+
+Rebuilds::Verdict Rebuilds::judge(const Miss& miss, const std::shared_ptr<Seat>& seat) {
+  if (miss.keys.empty() || !seat->client.can_read_again(*miss.request)) return Verdict::kPass;
+  Verdict verdict = Verdict::kPass;
+  for (const MissedKey& missed : miss.keys) {
+    const Verdict own = judge(miss, missed, *seat);
+    if (verdict != Verdict::kHold && own != Verdict::kPass) verdict = own;
+  }
+  return verdict;
+}
+
+Rebuilds::Verdict Rebuilds::judge(const Miss& miss, const MissedKey& missed, Seat& seat) {
+  using enum Key::State;
+  Key* key = find(missed.id);
+  if (key == nullptr || key->state == kAbsent || now() - missed.wait >= seat.held_since)
+    return Verdict::kPass;
+  if (!key->awaits_write())
+    return miss.request->ticket() < key->since ? Verdict::kReadAgain : Verdict::kPass;
+  const std::shared_ptr<Seat> rebuilder = key->rebuilder.lock();
+  if (!rebuilder || rebuilder->client.has_left() || rebuilder->client.is_same_worker(seat.client))
+    return Verdict::kPass;
+  const bool has_old_value = static_cast<bool>(old_values().find(*miss.read, now()));
+  if (!has_old_value && is_awaited(seat)) return Verdict::kPass;
+  if (!watched_.contains(missed.id)) {
+    if (watched_.size() == kMostWatchedKeys || missed.name.size() > kLongestWatchedKey) {
+      ++counters_.overflows[report::Overflow::kRebuilds];
+      return Verdict::kPass;
+    }
+    key = &watch(missed, miss.request->db, *key);
+  }
+  if (has_old_value) return key->state == kRebuilding ? Verdict::kOldValue : Verdict::kHold;
+  rebuilder->awaited_key = missed.id;
+  return Verdict::kHold;
+}
+
+bool Rebuilds::is_awaited(const Seat& seat) {
+  const Key* key = find(seat.awaited_key);
+  return key != nullptr && key->awaits_write() && key->rebuilder.lock().get() == &seat;
+}
+
+Rebuilds::Key& Rebuilds::watch(const MissedKey& missed, int db, Key key) {
+  watched_.emplace(missed.id, Watched{std::string(missed.name), db, missed.hash});
+  missed_by_one_.erase(missed.id);
+  if (missed_by_several_.size() >= kMostKeysOfASort) missed_by_several_.drop_oldest();
+  return missed_by_several_.put(missed.id, std::move(key));
+}
+
+// The client is getting this reply, so it rebuilds each missing key that no one else does.
+void Rebuilds::make_rebuilder(const Miss& miss, const std::shared_ptr<Seat>& seat) {
+  seat->held_since = Time::max();
+  for (const MissedKey& missed : miss.keys) {
+    Key* key = find(missed.id);
+    if (key != nullptr && key->awaits_write()) {
+      const std::shared_ptr<Seat> rebuilder = key->rebuilder.lock();
+      if (rebuilder && !rebuilder->client.has_left()) continue;
+      // Those who wait already keep their deadline.
+      if (watched_.contains(missed.id)) {
+        key->rebuilder = seat;
+        continue;
+      }
+    } else if (key != nullptr &&
+               (key->state != Key::State::kWritten || miss.request->ticket() < key->since)) {
+      continue;
+    }
+    watched_.erase(missed.id);
+    missed_by_several_.erase(missed.id);
+    if (missed_by_one_.size() >= kMostKeysOfASort) missed_by_one_.drop_oldest();
+    missed_by_one_.put(missed.id, {Key::State::kMissed, now() + missed.wait,
+                                   data_.requests().take_ticket(), seat});
+  }
+}
+
+void Rebuilds::on_written(const Request& write, uint64_t key_hash, const resp::Reply& reply) {
+  const uint64_t id = id_of(key_hash, write.db);
+  Key* key = find(id);
+  if (key == nullptr) return;
+  if (command::stores_value(write.spec) && !resp::is_null(reply.bytes))
+    return end_rebuild(*key, Key::State::kWritten);
+  // Only Redis knows whether a transaction, a script or the like has left a key.
+  if (const auto watched = watched_.find(id); watched != watched_.end()) {
+    watched->second.ask_at = Time();
+    ring_soon();
+  } else if (key->state != Key::State::kAbsent) {
+    end_rebuild(*key, Key::State::kWritten);
+  }
+}
+
+void Rebuilds::end_rebuild(Key& key, Key::State state) {
+  const Duration replica_lag = Millis(data_.requests().config.max_replica_lag_ms);
+  key = {state,
+         now() + (state == Key::State::kEmpty ? kEmptyLasts
+                                              : std::max<Duration>(replica_lag, Seconds(1))),
+         data_.requests().take_ticket()};
+  if (!misses_.empty()) ring_soon();
+}
+
+void Rebuilds::on_lifetime(uint64_t id, hot::Ticket asked, const resp::Reply& reply) {
+  const auto watched = watched_.find(id);
+  if (watched == watched_.end()) return;
+  watched->second.is_asking = false;
+  Key* key = find(id);
+  if (key == nullptr || !key->awaits_write() || asked < key->since) return;
+  const bool was_missing = key->state == Key::State::kRebuilding;
+  if (reply.bytes == ":-2\r\n") {
+    key->state = Key::State::kRebuilding;
+    if (!was_missing) ring_soon();
+    return;
+  }
+  // After an error too, no one waits any longer. Redis's invalidation may not have come yet.
+  data_.cache().invalidate(watched->second.hash, now());
+  end_rebuild(*key,
+              was_missing && reply.bytes[0] == ':' ? Key::State::kWritten : Key::State::kEmpty);
+}
+
+void Rebuilds::ask_redis() {
+  std::erase_if(watched_, [this](const auto& each) {
+    const Key* key = find(each.first);
+    return key == nullptr || !key->awaits_write();
+  });
+  const Time next = now() + std::max<Duration>(kAskEvery, kAskPausePerKey * watched_.size());
+  for (auto& [id, key] : watched_) {
+    if (key.is_asking || now() < key.ask_at) continue;
+    key.is_asking = true;
+    key.ask_at = next;
+    const resp::OwnedRequest owned(std::array<std::string_view, 2>{"PTTL", key.name});
+    const resp::Request request = owned.get();
+    data_.ask(command::Call(*catalog_.find(request.args), request), resp::Lane(key.db),
+              [this, id = id, asked = data_.requests().take_ticket()](const resp::Reply& reply) {
+                on_lifetime(id, asked, reply);
+              });
+  }
+}
+
+void Rebuilds::release_misses() {
+  for (Miss& miss : std::exchange(misses_, {})) {
+    Request& request = *miss.request;
+    const std::shared_ptr<Seat> seat = request.client_is_there() ? miss.seat.lock() : nullptr;
+    const Verdict verdict = seat ? judge(miss, seat) : Verdict::kPass;
+    if (verdict == Verdict::kHold) {
+      misses_.push_back(std::move(miss));
+      continue;
+    }
+    if (verdict == Verdict::kReadAgain) {
+      seat->client.read_again(request);
+    } else if (verdict == Verdict::kOldValue) {
+      miss.reply = old_values().find(*miss.read, now());
+      seat->held_since = Time::max();
+      ++counters_.old_values;
+    } else if (seat) {
+      make_rebuilder(miss, seat);
+      if (miss.read->call.key_count() == 1)
+        data_.cache().stampedes().on_miss(request.access.key_hash, request.spec, now());
+    }
+    request.PendingReply::complete(resp::Reply::of(miss.reply));
+  }
+}
+
+void Rebuilds::on_alarm() {
+  if (now() < rests_until_) return ring_soon();
+  size_t work = watched_.size();
+  for (const Miss& miss : misses_) work += miss.keys.size();
+  rests_until_ = now() + kRestPerMiss * work;
+  release_misses();
+  ask_redis();
+  if (!misses_.empty() || !watched_.empty()) alarm_.ring_at(now() + kAskEvery);
+}
+
+}  // namespace heatsink::proxy
