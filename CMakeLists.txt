@@ -60,11 +60,12 @@ add_module(routing backend PkgConfig::zlib ${hashkit})
 add_module(fleet hot backend)
 add_module(lease backend)
 add_module(proxy fleet lease routing)
+add_module(forecast hot routing)
 
 include(src/stats/page/embed.cmake)
 
 add_executable(heatsink src/main.cc)
-target_link_libraries(heatsink PRIVATE proxy stats service twemproxy)
+target_link_libraries(heatsink PRIVATE forecast proxy stats service twemproxy)
 
 # scripts/bench builds these, and scripts/demo the last.
 add_executable(floor EXCLUDE_FROM_ALL scripts/lib/bench/floor.cc)

@@ -3,6 +3,38 @@
 groups:
   - name: heatsink
     rules:
+      # The second line finds it in a job of any name.
+      - alert: HeatsinkDown
+        expr: >
+          up{job=~".*heatsink.*"} == 0
+          or up == 0 and on (job, instance) last_over_time(heatsink_build_info[1d])
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: 'heatsink at {{ $labels.instance }} does not answer'
+
+      # Its metrics come from another thread, which goes on answering.
+      - alert: HeatsinkStalled
+        expr: changes(heatsink_uptime_seconds[2m]) == 0 and count_over_time(heatsink_uptime_seconds[2m]) > 1
+        labels: {severity: critical}
+        annotations:
+          summary: 'heatsink at {{ $labels.instance }} is running, but serves no request'
+
+      - alert: HeatsinkHighLatency
+        expr: >
+          histogram_quantile(0.99, sum by (job, instance, le) (rate(heatsink_command_latency_seconds_bucket[5m]))) > 0.05
+          and sum by (job, instance) (rate(heatsink_command_latency_seconds_count[5m])) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'One request in a hundred takes over {{ $value | humanizeDuration }} through {{ $labels.instance }}'
+
+      - alert: HeatsinkStampedes
+        expr: sum by (job) (increase(heatsink_wasted_rebuilds_total[15m])) > 100
+        labels: {severity: info}
+        annotations:
+          summary: 'Stampedes wasted {{ $value | printf "%.0f" }} rebuilds in 15 minutes; /stampedes names the keys'
+
       - alert: HeatsinkHotCommand
         expr: >
           sum by (job, cmd, db, backend) (heatsink_hot_command_requests_per_second)

@@ -7,6 +7,7 @@
 
 #include "heatsink/base/error.h"
 #include "heatsink/config/command_line.h"
+#include "heatsink/forecast/analyze.h"
 #include "heatsink/proxy/proxy.h"
 #include "heatsink/routing/topology/move_forecast.h"
 #include "heatsink/service/notify.h"
@@ -37,11 +38,11 @@ void allow_all_descriptors() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-void reload(proxy::Proxy& proxy, config::Source& source, std::function<void(bool)> done) {
+void reload(proxy::Proxy& proxy, config::Source& source, service::ReloadWatch::Done done) {
   service::notify_reloading();
-  proxy.reload(source, [done = std::move(done)](bool accepted) {
-    service::notify_ready(accepted ? "Serving" : "Serving; the last reload was refused");
-    done(accepted);
+  proxy.reload(source, [done = std::move(done)](const std::string& refusal) {
+    service::notify_ready(refusal.empty() ? "Serving" : "Serving; the last reload was refused");
+    done(refusal);
   });
 }
 
@@ -68,8 +69,8 @@ void serve(const config::CommandLine& line) {
   report::Exchange exchange;
   std::optional<proxy::Proxy> proxy;
   const auto shut_down = [&] {
-    service::notify_stopping();
-    proxy->shut_down();
+    service::notify_stopping(proxy->longest_stop());
+    proxy->stop();
   };
   // In place before the port opens, since whoever sees it open may send a signal.
   service::ReloadWatch hang_up(loop, [&](auto done) { reload(*proxy, source, std::move(done)); });
@@ -115,6 +116,9 @@ void run(const config::CommandLine& line) {
   switch (line.action) {
     case kRun: return serve(line);
     case kCheck: return check(line);
+    case kAnalyze:
+      return forecast::analyze(config::Source(line.conf_path, line.flags).load(), line.capture_path,
+                               line.wants_json);
     case kImport: return import_twemproxy(line);
     case kReload: return service::ask_to_reload(line.process);
     case kHelp: std::cout << config::help_text(); break;

@@ -6,7 +6,8 @@ install(CODE "set(source \"${PROJECT_SOURCE_DIR}\")
               set(doc_folder \"${CMAKE_INSTALL_DOCDIR}\")")
 install(SCRIPT ${CMAKE_CURRENT_LIST_DIR}/install.cmake)
 install(TARGETS heatsink)
-install(FILES conf/backend.acl conf/prometheus-rules.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/heatsink)
+install(FILES conf/backend.acl conf/grafana-dashboard.json conf/haproxy.cfg conf/prometheus-rules.yml
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/heatsink)
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC PATTERN heatsink.1 EXCLUDE)
 

@@ -40,6 +40,14 @@ bool can_miss(const Call& call) {
   return needs_all;
 }
 
+bool reads_whole_key(const Call& call) {
+  const auto args = call.request().args;
+  if (is_one_of(call.spec(), {"lrange", "zrange", "zrevrange"}))
+    return args.size() == 4 && args[2] == "0";
+  return is_one_of(call.spec(), {"get", "mget", "hgetall", "hkeys", "hvals", "hlen", "smembers",
+                                 "scard", "llen", "zcard", "exists", "type"});
+}
+
 bool replaces_value(const Spec& spec) {
   return is_one_of(spec, {"set", "setex", "psetex", "setnx", "getset", "mset", "msetnx", "msetex",
                           "restore", "json.set"});

@@ -12,6 +12,8 @@
 DEFINE_string(conf, "", "");
 DEFINE_bool(check, false, "");
 DEFINE_string(against, "", "");
+DEFINE_string(analyze, "", "");
+DEFINE_bool(json, false, "");
 DEFINE_string(import_twemproxy, "", "");
 DEFINE_string(pool, "", "");
 DEFINE_string(reload, "", "");
@@ -55,8 +57,16 @@ void choose_action(CommandLine& line) {
   if (line.against_path && !FLAGS_check) throw Error("--against goes with --check");
   if (line.pool && !import_path) throw Error("--pool goes with --import_twemproxy");
   const bool has_settings = FLAGS_check || !line.conf_path.empty() || !line.flags.empty();
+  const std::optional<std::string> capture_path = given("analyze");
+  if (FLAGS_json && !capture_path) throw Error("--json goes with --analyze");
   if (FLAGS_check) line.action = kCheck;
-  if (import_path) {
+  if (capture_path) {
+    if (FLAGS_check || import_path || process)
+      throw Error("--analyze can't go with --check, --import_twemproxy or --reload");
+    line.action = kAnalyze;
+    line.capture_path = *capture_path;
+    line.wants_json = FLAGS_json;
+  } else if (import_path) {
     if (has_settings || process) throw Error("--import_twemproxy takes no other flag but --pool");
     line.action = kImport;
     line.import_path = *import_path;
@@ -105,6 +115,7 @@ std::string help_text() {
   std::string text =
       "heatsink: a Redis proxy that finds hot commands and answers them from memory.\n\n"
       "Usage: heatsink [--conf FILE] [--SETTING=VALUE ...] [--check [--against OLD]]\n"
+      "       heatsink [--conf FILE] [--SETTING=VALUE ...] --analyze CAPTURE [--json]\n"
       "       heatsink --import_twemproxy FILE [--pool NAME]\n"
       "       heatsink --reload PID\n\n";
   const auto add = [&text](std::string flag, std::string_view help) {
@@ -114,9 +125,11 @@ std::string help_text() {
   add("conf=FILE", "the conf file; SIGHUP reads it again");
   add("check", "check the settings and exit");
   add("against=OLD", "with --check: fail if keys would move from where this conf file has them");
+  add("analyze=CAPTURE", "forecast from the output of redis-cli MONITOR; - is standard input");
+  add("json", "with --analyze: print the report as JSON");
   add("import_twemproxy=FILE", "print a conf file for a pool in this nutcracker.yml");
   add("pool=NAME", "which pool, if it has several");
-  add("reload=PID", "have that heatsink read its conf file again, and fail if it refuses");
+  add("reload=PID", "have that heatsink read its conf file again, and say why if it refuses");
   add("version", "print the version and exit");
   add("help", "print this and exit");
   text +=

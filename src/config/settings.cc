@@ -288,6 +288,8 @@ const std::vector<Setting>& settings() {
             "the characters around the part of a key that places it", read_hash_tag),
       integer("redis_db", &Config::redis_db, 0, INT32_MAX, "the database that clients start in"),
       boolean("allow_rehash", &Config::allow_rehash, "start, or reload, even if that hides keys"),
+      integer("drain_ms", &Config::drain_ms, 0, kHourMs,
+              "after SIGTERM, how long to go on serving while /readyz says 503"),
       integer("timeout_ms", &Config::timeout_ms, 1, kHourMs,
               "how long a backend that owes replies may stay silent"),
       integer("health_check_ms", &Config::health_check_ms, 0, kHourMs,

@@ -26,6 +26,7 @@ Limiter::Counter& Limiter::counter_for(uint64_t key, Time now) {
 }
 
 [[gnu::noinline]] bool Limiter::count(const Access& access, Time now) {
+  if (access.is_repeat) return true;
   PoolVector<Counter*> counted;
   for (size_t i = 0; i < access.call.key_count(); ++i) {
     const std::string_view key = access.call.key(i);

@@ -7,13 +7,13 @@
 namespace heatsink::hot {
 namespace {
 
-constexpr uint32_t kFewestRebuilds = 5;
+constexpr uint32_t kFewestRebuilds = report::Stampede::kFewestRebuilds;
 // Clients that poll an empty queue miss far more often than anyone writes to it.
 constexpr uint32_t kMostMissesForARebuild = 4;
 constexpr uint32_t kMostWeight = 256;
 constexpr size_t kMostWriters = 1024;
 constexpr size_t kMostKeysListed = 64;
-constexpr Seconds kLongestRebuild{30};
+constexpr Seconds kLongestRebuild = report::Stampede::kLongestRebuild;
 // Misses that come so soon after the first write were read before it.
 constexpr Millis kStragglersTake{20};
 

@@ -103,7 +103,7 @@ void Proxy::tick() {
   upkeep_.tick();
 }
 
-void Proxy::reload(config::Source& source, const std::function<void(bool)>& done) {
+void Proxy::reload(config::Source& source, const std::function<void(const std::string&)>& done) {
   config::Source::Reloaded reloaded;
   try {
     reloaded = source.reload(config_);
@@ -118,7 +118,7 @@ void Proxy::reload(config::Source& source, const std::function<void(bool)>& done
                   });
 }
 
-bool Proxy::apply_reload(const config::Source::Reloaded& reloaded) {
+std::string Proxy::apply_reload(const config::Source::Reloaded& reloaded) {
   try {
     reconfigure(reloaded.config);
   } catch (const Error& error) {
@@ -129,15 +129,15 @@ bool Proxy::apply_reload(const config::Source::Reloaded& reloaded) {
   reload_error_.clear();
   LOG(INFO) << "reloaded the conf file";
   upkeep_.hand_over();
-  return true;
+  return {};
 }
 
-bool Proxy::refuse_reload(std::string_view reason) {
+std::string Proxy::refuse_reload(std::string_view reason) {
   ++counters_.reloads_refused;
   reload_error_ = printable(reason, 1024);
   LOG(ERROR) << "reload refused, and nothing changed: " << reason;
   upkeep_.hand_over();
-  return false;
+  return reload_error_;
 }
 
 void Proxy::reconfigure(config::Config next) {
@@ -167,7 +167,19 @@ void Proxy::take_up_settings() {
   }
 }
 
+Duration Proxy::longest_stop() const {
+  return Millis(config_.drain_ms + config_.timeout_ms) + kDrainGrace + kLongestStallAtShutdown;
+}
+
+void Proxy::stop() {
+  if (std::exchange(is_stopping_, true) || config_.drain_ms == 0) return shut_down();
+  LOG(INFO) << "no longer ready, but serving for another " << config_.drain_ms << " ms";
+  upkeep_.hand_over();
+  shut_down_later_.start_after(Millis(config_.drain_ms));
+}
+
 void Proxy::shut_down() {
+  shut_down_later_.cancel();
   if (clients_.is_draining()) {
     LOG(WARNING) << "closing " << clients_.size() << " clients that have not had all their replies";
     return loop_.stop();

@@ -40,7 +40,7 @@ void Proxy::describe(report::Snapshot& snapshot) {
   snapshot.slow_requests = data_.requests().slow_log.entries();
   snapshot.last_throttled = data_.requests().last_throttled();
   snapshot.is_located = topology_->is_located();
-  snapshot.is_shutting_down = clients_.is_draining();
+  snapshot.is_shutting_down = is_stopping_;
 }
 
 void Proxy::describe_commands(std::vector<report::CommandStatus>& commands) {

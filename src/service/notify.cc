@@ -18,6 +18,10 @@ void notify_reloading() {
   sd_notify(0, ("RELOADING=1\nMONOTONIC_USEC=" + std::to_string(now.count())).c_str());
 }
 
-void notify_stopping() { sd_notify(0, "STOPPING=1\nSTATUS=Answering the last requests"); }
+void notify_stopping(Duration may_take) {
+  const std::string micros = std::to_string(std::chrono::floor<Micros>(may_take).count());
+  sd_notify(
+      0, ("STOPPING=1\nSTATUS=Answering the last requests\nEXTEND_TIMEOUT_USEC=" + micros).c_str());
+}
 
 }  // namespace heatsink::service

@@ -38,31 +38,33 @@ int bind_to_any_name(const net::Fd& fd) {
   return std::stoi(std::string(address.sun_path + 1, kNameDigits), nullptr, 16);
 }
 
-void send_verdict(const net::Fd& fd, unsigned name, char verdict) {
+void send_verdict(const net::Fd& fd, unsigned name, const std::string& verdict) {
   sockaddr_un address{.sun_family = AF_UNIX};
   std::snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%0*x", kNameDigits, name);
-  sendto(fd.get(), &verdict, 1, MSG_DONTWAIT, reinterpret_cast<sockaddr*>(&address),
-         offsetof(sockaddr_un, sun_path) + 1 + kNameDigits);
+  sendto(fd.get(), verdict.data(), verdict.size(), MSG_DONTWAIT,
+         reinterpret_cast<sockaddr*>(&address), offsetof(sockaddr_un, sun_path) + 1 + kNameDigits);
 }
 
 // Anyone may write to an abstract name, so only what the kernel says is from `process` counts.
-char receive_verdict(const net::Fd& fd, pid_t process) {
-  char verdict = 0;
+std::string receive_verdict(const net::Fd& fd, pid_t process) {
+  std::array<char, 8192> verdict{};
+  ssize_t size = 0;
   for (ucred sender{}; sender.pid != process;) {
-    iovec part{&verdict, 1};
+    iovec part{verdict.data(), verdict.size()};
     alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof sender)> control{};
     msghdr message{.msg_iov = &part,
                    .msg_iovlen = 1,
                    .msg_control = control.data(),
                    .msg_controllen = control.size()};
-    if (recvmsg(fd.get(), &message, 0) >= 0) {
+    size = recvmsg(fd.get(), &message, 0);
+    if (size >= 0) {
       std::memcpy(&sender, CMSG_DATA(reinterpret_cast<cmsghdr*>(control.data())), sizeof sender);
     } else if (errno != EINTR) {
       throw Error("process " + std::to_string(process) + " has not answered in " +
                   std::to_string(kPatienceSeconds) + " s; its log says whether it reloaded");
     }
   }
-  return verdict;
+  return {verdict.data(), static_cast<size_t>(size)};
 }
 
 }  // namespace
@@ -86,9 +88,9 @@ void ReloadWatch::on_signal() {
   signalfd_siginfo signal{};
   if (read(signals_.get(), &signal, sizeof signal) != sizeof signal) return;
   ready_.cancel();  // A signal that comes meanwhile stays pending.
-  reload_([this, signal](bool accepted) {
+  reload_([this, signal](const std::string& refusal) {
     if (signal.ssi_code == SI_QUEUE)
-      send_verdict(verdicts_, signal.ssi_int, accepted ? kAccepted : kRefused);
+      send_verdict(verdicts_, signal.ssi_int, (refusal.empty() ? kAccepted : kRefused) + refusal);
     ready_.start();
   });
 }
@@ -102,8 +104,10 @@ void ask_to_reload(pid_t process) {
   const std::string called = "process " + std::to_string(process);
   if (sigqueue(process, SIGHUP, {.sival_int = bind_to_any_name(fd)}) != 0)
     throw Error("cannot signal " + called + ": " + errno_text(errno));
-  if (receive_verdict(fd, process) != kAccepted)
-    throw Error(called + " refused its conf file, and nothing changed; its log says why");
+  const std::string verdict = receive_verdict(fd, process);
+  if (verdict.starts_with(kAccepted)) return;
+  throw Error(called + " refused its conf file, and nothing changed: " +
+              (verdict.size() > 1 ? verdict.substr(1) : "its log says why"));
 }
 
 }  // namespace heatsink::service

@@ -20,8 +20,14 @@ class Haproxy(Server):
         with socket.socket(socket.AF_UNIX) as probe:
             return super().is_ready() and probe.connect_ex(str(self.folder / "stats")) == 0
 
-    def last_check(self):
+    def stats_of(self, server):
         with Connection(str(self.folder / "stats")) as stats:
             stats.write(b"show stat\n")
-            names, _, server, *_ = stats.read_to_end().decode().splitlines()
-        return dict(zip(names.split(","), server.split(",")))["check_status"]
+            names, *rows = (row.split(",") for row in stats.read_to_end().decode().splitlines())
+        return next(dict(zip(names, row)) for row in rows if row[1:2] == [server])
+
+    def last_check(self):
+        return self.stats_of("one")["check_status"]
+
+    def status(self, server):
+        return self.stats_of(server)["status"]

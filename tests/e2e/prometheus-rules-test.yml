@@ -193,3 +193,51 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, kind: reload_refused}
             exp_annotations: {summary: "a refused its conf file, and has its old settings"}
+
+  - name: heatsink is down or stalled, and another program that is down is not its affair
+    interval: 1m
+    input_series:
+      - {series: 'up{job="heatsink",instance="never"}', values: 0x20}
+      - {series: 'up{job="pods",instance="a"}', values: 1x6 0x13}
+      - {series: 'heatsink_build_info{job="pods",instance="a",version="1"}', values: 1x6 stale}
+      - {series: 'up{job="pods",instance="other"}', values: 0x20}
+      - {series: 'heatsink_uptime_seconds{job="pods",instance="b"}', values: 0+60x7 420x12}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: HeatsinkDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: heatsink, instance: never}
+            exp_annotations: {summary: heatsink at never does not answer}
+          - exp_labels: {severity: critical, job: pods, instance: a}
+            exp_annotations: {summary: heatsink at a does not answer}
+      - {eval_time: 5m, alertname: HeatsinkStalled, exp_alerts: []}
+      - eval_time: 15m
+        alertname: HeatsinkStalled
+        exp_alerts:
+          - exp_labels: {severity: critical, job: pods, instance: b}
+            exp_annotations: {summary: "heatsink at b is running, but serves no request"}
+
+  - name: latency rises, and stampedes begin
+    interval: 1m
+    input_series:
+      - series: heatsink_command_latency_seconds_bucket{job="h",instance="a",le="0.001"}
+        values: 0+1000x10 10500+500x20
+      - series: heatsink_command_latency_seconds_bucket{job="h",instance="a",le="0.1"}
+        values: 0+1000x10 10500+500x20
+      - series: heatsink_command_latency_seconds_bucket{job="h",instance="a",le="+Inf"}
+        values: 0+1000x31
+      - {series: 'heatsink_command_latency_seconds_count{job="h",instance="a"}', values: 0+1000x31}
+      - {series: 'heatsink_wasted_rebuilds_total{job="h",instance="a"}', values: 0x10 0+20x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: HeatsinkHighLatency, exp_alerts: []}
+      - {eval_time: 10m, alertname: HeatsinkStampedes, exp_alerts: []}
+      - eval_time: 25m
+        alertname: HeatsinkHighLatency
+        exp_alerts:
+          - exp_labels: {severity: warning, job: h, instance: a}
+            exp_annotations: {summary: One request in a hundred takes over 100ms through a}
+      - eval_time: 30m
+        alertname: HeatsinkStampedes
+        exp_alerts:
+          - exp_labels: {severity: info, job: h}
+            exp_annotations: {summary: Stampedes wasted 300 rebuilds in 15 minutes; /stampedes names the keys}

@@ -1,5 +1,6 @@
 """Who sends a hot command, its history, alerts and metrics."""
 
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -97,7 +98,7 @@ def test_metrics_pass_promtool_and_agree_with_stats(keep, start, redis):
     used = {word.split("[")[0].split("{")[0] for word in rules.split()
             if word.startswith("heatsink_")}
     declared = {line.split()[2] for line in body.splitlines() if line.startswith("# TYPE")}
-    assert used and used <= declared
+    assert used and {re.sub("_(bucket|count)$", "", name) for name in used} <= declared
 
 
 def test_the_prometheus_rules_fire_when_they_should():

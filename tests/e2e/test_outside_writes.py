@@ -97,6 +97,7 @@ def test_so_are_they_where_it_is_turned_off(keep, start, redis):
 
 def test_whoever_accepts_old_reads_can_choose_eventual(keep, start, redis):
     proxy = start_as_user(start, redis, "-client", "resetchannels", consistency="eventual")
+    redis.call("SET", "k", "v")
     cached(keep(proxy.connect()), redis, "GET", "k")
 
 

@@ -90,6 +90,28 @@ def test_an_empty_reply_from_a_key_that_exists_is_no_miss(proxy, crowd):
         assert [client.call("HGET", "page:1", "other") for client in clients] == [None] * 3
 
 
+@pytest.mark.parametrize("askers", [1, 3])
+@pytest.mark.parametrize("read", [("HGETALL", "page:1"), ("HGET", "page:1", "f")])
+def test_asking_for_an_optional_field_makes_no_one_the_rebuilder(proxy, redis, crowd, askers, read):
+    redis.call("HSET", "page:1", "f", "v")
+    for asker in crowd(proxy, askers):
+        assert asker.call("HGET", "page:1", "optional") is None
+    redis.call("DEL", "page:1")
+    time.sleep(0.11 if read[0] == "HGET" else 0)
+    visits = rush(crowd(proxy, 10), read, lambda client: client.call("HSET", "page:1", "f", "v"))
+    assert rebuilds(visits) == 1
+
+
+def test_waiters_get_a_list_once_it_is_filled(proxy, crowd):
+    visits = rush(crowd(proxy, 10), ("LRANGE", "page:1", 0, -1),
+                  lambda client: client.pipeline([("RPUSH", "page:1", "a")] * 1000))
+    assert_one_rebuild(visits, [b"a"] * 1000)
+
+
+def test_a_read_that_has_waited_counts_once_against_limit_qps(start, redis, crowd):
+    assert_one_rebuild(rush(crowd(start([redis], rules=[RULE | {"limit_qps": 40}])), READ, store))
+
+
 @pytest.mark.parametrize("consistency", ["coherent", "eventual"])
 def test_the_write_may_come_through_another_instance_or_none(start, redis, crowd, consistency):
     one, other = (start([redis], rules=[RULE], consistency=consistency, **EAGER) for _ in range(2))
@@ -203,6 +225,7 @@ def test_the_rebuilder_is_never_held(proxy, keep, crowd):
     # The waiter rebuilds page:2, so waiting for that would never end.
     assert rebuilder.pipeline([READ, ("EXISTS", "page:1"), ("GET", "page:2"), ("WATCH", "page:1"),
                                READ, ("UNWATCH",)]) == [None, 0, None, "OK", None, "OK"]
+    assert its_other_connection.call("GET", "page:2") is None
     store(its_other_connection)
     assert waiter.read() == b"new"
 
@@ -219,7 +242,7 @@ def test_a_key_that_never_exists_delays_its_readers_once(start, redis, crowd):
         clients[0].call("DEL", "page:1")
     proxy.stats()
     assert proxy.get("/stampedes").items() >= {"miss_waits": 1, "miss_timeouts": 1}.items()
-    clients[0].pipeline([("SET", "page:1", "old"), ("DEL", "page:1")])
+    clients[0].pipeline([("MULTI",), ("SET", "page:1", "old"), ("EXEC",), ("DEL", "page:1")])
     assert_one_rebuild(rush(clients, READ, store, 0.02))
 
 

@@ -12,6 +12,8 @@ bool can_miss(const Call& call);
 // Whether the read gives this reply for a missing key: nil, zero, nothing, or a list of such. It
 // may give the same for a key that exists, as HGET does. For an MGET, one missing key is enough.
 bool looks_missing(const Spec& spec, std::string_view reply);
+// Whether only a missing key would make this read's reply look so.
+bool reads_whole_key(const Call& call);
 // A quick test that nearly all such replies pass, and few others.
 inline bool may_look_missing(std::string_view reply) {
   return reply.size() <= 7 || reply[0] == '*';

@@ -8,7 +8,7 @@
 namespace heatsink::config {
 
 struct CommandLine {
-  enum class Action : uint8_t { kRun, kCheck, kImport, kReload, kHelp, kVersion };
+  enum class Action : uint8_t { kRun, kCheck, kAnalyze, kImport, kReload, kHelp, kVersion };
 
   Action action = Action::kRun;
   std::string conf_path;
@@ -16,6 +16,8 @@ struct CommandLine {
   std::optional<std::string> against_path;  // For kCheck.
   std::string import_path;                  // For kImport, with the next.
   std::optional<std::string> pool;
+  std::string capture_path;  // For kAnalyze, with the next.
+  bool wants_json = false;
   int process = 0;  // For kReload.
 };
 

@@ -81,6 +81,7 @@ struct Config {
   bool allow_admin = false;
   std::vector<Words> admin_commands;  // In lower case.
   bool reuse_port = false;
+  int64_t drain_ms = 0;
   int unixsocketperm = 0;
   PresentAs present_as = PresentAs::kStandalone;
   std::string announce_name = "mymaster";

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "heatsink/command/call.h"
 #include "heatsink/net/network.h"
 
 namespace heatsink::config {
@@ -11,6 +13,9 @@ namespace heatsink::config {
 // A limit on the sum of the requests that it selects. What it leaves unset selects any.
 struct Quota {
   bool operator==(const Quota&) const = default;
+  // These two leave the sender out. `selected` are the databases that its transaction has selected.
+  bool selects(const command::Spec& spec) const;
+  bool selects(const command::Call& call, int in_db, const std::set<int>& selected = {}) const;
 
   std::optional<std::string> client;  // A pattern. A client without a name has the name "".
   std::optional<std::string> user;

@@ -35,6 +35,7 @@ struct Access {
   bool may_go_key_by_key = false;
   bool is_mget_key = false;  // It stands for one key of an MGET that names others too.
   bool may_wait = true;
+  bool is_repeat = false;     // heatsink has run it before, and limit_qps has counted it then.
   bool would_queue = false;   // For its turn in the slow lane, if it were to go to Redis.
   bool may_catch_up = false;  // Waiting for Redis's invalidations would lift not_before.
   // A reply that Redis was asked for before this ticket may lack a write by the client's script.
@@ -44,6 +45,7 @@ struct Access {
   Access with(const command::Call& copy, const resp::Lane& on) const {
     Access same{copy, on, ticket, client_id, oldest_unanswered, key_hash, via};
     same.may_wait = may_wait;
+    same.is_repeat = is_repeat;
     same.not_before = not_before;
     return same;
   }

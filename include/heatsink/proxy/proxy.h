@@ -45,19 +45,22 @@ class Proxy final : private routing::Topology::Observer {
   Proxy& operator=(const Proxy&) = delete;
   ~Proxy() override;
 
-  // Applies all of the source's settings or none, logs which, and tells `done` whether it did. That
-  // may take a moment, during which it must not be called again.
-  void reload(config::Source& source, const std::function<void(bool)>& done);
-  // Stops the loop once the requests that have arrived are answered; called again, at once.
-  void shut_down();
+  // Applies all of the source's settings or none, and logs which. It tells `done` why it refused
+  // them, or nothing. That may take a moment, during which it must not be called again.
+  void reload(config::Source& source, const std::function<void(const std::string&)>& done);
+  // Goes on serving for drain_ms, while /readyz says 503. It then answers the requests that have
+  // arrived, and stops the loop. Each further call cuts one of those two steps short.
+  void stop();
+  Duration longest_stop() const;
 
  private:
   void listen(const net::Address& address, bool with_tls, Commands& commands);
   void tick();
-  bool apply_reload(const config::Source::Reloaded& reloaded);
-  bool refuse_reload(std::string_view reason);
+  std::string apply_reload(const config::Source::Reloaded& reloaded);
+  std::string refuse_reload(std::string_view reason);
   void reconfigure(config::Config next);
   void take_up_settings();
+  void shut_down();
   void end_drain();
   void describe(report::Snapshot& snapshot);
   void describe_commands(std::vector<report::CommandStatus>& commands);
@@ -108,6 +111,8 @@ class Proxy final : private routing::Topology::Observer {
   net::Event ticker_;
   net::Event tell_of_moves_;  // Once for all the keys that move in one turn.
   net::Event drain_deadline_;
+  net::Event shut_down_later_{loop_, [this] { shut_down(); }};
+  bool is_stopping_ = false;
   Time give_up_at_;
 };
 

@@ -9,6 +9,9 @@ namespace heatsink::report {
 
 // The stampedes of one key: many misses of it, and then many writes.
 struct Stampede {
+  static constexpr uint32_t kFewestRebuilds = 5;
+  static constexpr Seconds kLongestRebuild{30};
+
   std::shared_ptr<const Label> label;  // Its command is the name of the read that missed.
   uint64_t times = 0;
   uint64_t wasted_rebuilds = 0;  // In all those times.

@@ -3,12 +3,15 @@
 
 #include <string_view>
 
+#include "heatsink/base/time.h"
+
 namespace heatsink::service {
 
 // `status` is the line that `systemctl status` shows.
 void notify_ready(std::string_view status);
 // notify_ready() must follow, whether or not the reload succeeds.
 void notify_reloading();
-void notify_stopping();
+// systemd then waits at least so long before it kills the process.
+void notify_stopping(Duration may_take);
 
 }  // namespace heatsink::service

@@ -8,17 +8,19 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <string>
 
 #include "heatsink/net/fd.h"
 #include "heatsink/net/loop.h"
 
 namespace heatsink::service {
 
-// Calls `reload` for each SIGHUP, one at a time. That says in the end whether the conf file was
-// accepted.
+// Calls `reload` for each SIGHUP, one at a time. That says in the end why the conf file was
+// refused, or nothing if it was accepted.
 class ReloadWatch {
  public:
-  using Reload = std::function<void(std::function<void(bool accepted)>)>;
+  using Done = std::function<void(const std::string& refusal)>;
+  using Reload = std::function<void(Done)>;
 
   // It blocks the signal, so it must be made before any other thread is. Throws Error.
   ReloadWatch(net::Loop& loop, Reload reload);

@@ -97,11 +97,11 @@ void Client::set_name(std::string_view name) {
 }
 
 // A name that many connections have is a whole service's.
-bool Client::is_same_worker(Client& other) {
+uint64_t Client::worker() {
   constexpr uint32_t kMostConnectionsOfAWorker = 4;
-  return this == &other || (!names().client.empty() &&
-                            namesakes_of(services_, names().client) <= kMostConnectionsOfAWorker &&
-                            sender().id == other.sender().id);
+  const std::string& name = names().client;
+  return !name.empty() && namesakes_of(services_, name) <= kMostConnectionsOfAWorker ? sender().id
+                                                                                     : id();
 }
 
 std::string Client::address() const {

@@ -252,7 +252,7 @@ inline bool Client::take(const resp::Request& request) {
 // Under WATCH, the write that it waited for would only fail its transaction.
 bool Client::can_read_again(const Request& read) const {
   return takes_input() && !is_leaving() && !has_left() && !replies_.first().is_muted() &&
-         (links_ == nullptr || tracks_keys()) && replies_.count_from(read) <= deep_reads_;
+         links_ == nullptr && replies_.count_from(read) <= deep_reads_;
 }
 
 void Client::read_again(const Request& read) {

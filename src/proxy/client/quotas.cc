@@ -21,29 +21,6 @@ bool selects(const config::Quota& quota, const Client& client) {
          (!quota.host || quota.host->contains(client.endpoint()));
 }
 
-bool selects(const config::Quota& quota, const command::Spec& spec) {
-  // Otherwise a client couldn't even log in, or answer its pool's health check.
-  if (quota.commands.empty())
-    return spec.is_remote() || spec.keys.kind != command::KeySpec::Kind::kNone;
-  const std::string_view container = spec.name.substr(0, spec.name.find('|'));
-  return std::ranges::any_of(quota.commands, [&](const std::string& name) {
-    return name == spec.name || name == container;
-  });
-}
-
-bool selects(const config::Quota& quota, const command::Call& call, int db,
-             const std::set<int>& selected) {
-  if (!selects(quota, call.spec())) return false;
-  const bool reaches_any_db = call.spec().name == "flushall" || call.spec().name == "swapdb";
-  if (quota.db && *quota.db != db && !selected.contains(*quota.db) &&
-      quota.db != call.destination_db() && !reaches_any_db)
-    return false;
-  for (size_t i = 0; quota.match && i < call.key_count(); ++i) {
-    if (glob_matches(*quota.match, call.key(i))) return true;
-  }
-  return !quota.match;
-}
-
 }  // namespace
 
 bool Quotas::Gate::let_one_through(Time now, bool on_credit) {
@@ -67,7 +44,7 @@ Quotas::Seat::~Seat() {
 Quotas::Verdict Quotas::Seat::admit(const command::Call& call, const std::set<int>& selected) {
   for (; passed_ < gates_.size(); ++passed_) {
     Gate& gate = *gates_[passed_];
-    if (!selects(gate.quota, call, client_.lane().db(), selected)) continue;
+    if (!gate.quota.selects(call, client_.lane().db(), selected)) continue;
     const bool is_ban = gate.quota.limit_qps == 0;
     if (!is_ban && (gate.waiting.empty() || is_abandoned_) &&
         gate.let_one_through(quotas_.loop_.now(), is_abandoned_))

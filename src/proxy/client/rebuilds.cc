@@ -1,5 +1,7 @@
 #include "heatsink/proxy/client/rebuilds.h"
 
+#include <glog/logging.h>
+
 #include "heatsink/command/miss.h"
 #include "heatsink/proxy/client/client.h"
 #include "heatsink/resp/reply_scanner.h"
@@ -17,6 +19,24 @@ constexpr Micros kAskPausePerKey{100};
 // A review of all held misses is followed by a rest, so that reviews take little of the reactor.
 constexpr Micros kRestPerMiss{2};
 constexpr Millis kEmptyLasts{100};
+// A crowd's misses come within this time of each other.
+constexpr Millis kCrowdArrives{20};
+// Waiters would all see a collection half filled. So they wait until its writes pause, within
+// limits.
+constexpr Millis kPauseInFilling{20};
+constexpr Millis kLongestFilling{500};
+
+uint64_t hash_of(const command::Call& read) {
+  return hash_bytes(read.request().encoded_arguments(), read.spec().number);
+}
+
+bool stores_key(const Request& write, uint64_t key_hash, const hot::HotCache& cache) {
+  if (write.bundle() == nullptr) return command::stores_value(write.spec);
+  return std::ranges::any_of(write.bundle()->calls, [&](const command::Call& call) {
+    return command::stores_value(call.spec()) && call.key_count() > 0 &&
+           cache.hash_key(call.key(0)) == key_hash;
+  });
+}
 
 }  // namespace
 
@@ -77,6 +97,7 @@ Rebuilds::Key* Rebuilds::find(uint64_t id) {
 void Rebuilds::serve_read(const std::shared_ptr<Seat>& seat, const command::Call& call) {
   data_.serve(seat->client, call, [&](Request& request) {
     seat->last_read = request.ticket();
+    request.access.is_repeat = seat->held_since != Time::max();
     request.keep_call();
     // The seat lasts while its client is there, and only then is this called.
     request.extras->inspector = [this, &seat](Request& read, const resp::Reply& reply) {
@@ -100,7 +121,10 @@ bool Rebuilds::serve_write(Caller& caller, const command::Call& call) {
 
 bool Rebuilds::inspect(const std::shared_ptr<Seat>& seat, Request& request,
                        const resp::Reply& reply) {
-  if (resp::is_error(reply.bytes)) return false;
+  if (resp::is_error(reply.bytes)) {
+    seat->held_since = Time::max();
+    return false;
+  }
   Miss miss{&request, request.extras->kept, seat};
   const command::Call& call = miss.read->call;
   const bool is_mget = call.spec().name == "mget";
@@ -158,10 +182,13 @@ Rebuilds::Verdict Rebuilds::judge(const Miss& miss, const MissedKey& missed, Sea
   Key* key = find(missed.id);
   if (key == nullptr || key->state == kAbsent || now() - missed.wait >= seat.held_since)
     return Verdict::kPass;
-  if (!key->awaits_write())
-    return miss.request->ticket() < key->since ? Verdict::kReadAgain : Verdict::kPass;
+  if (!key->awaits_write()) {
+    if (miss.request->ticket() > key->since) return Verdict::kPass;
+    const bool reads_string = miss.request->spec.name == "get" || miss.request->spec.name == "mget";
+    return now() < key->whole_at && !reads_string ? Verdict::kHold : Verdict::kReadAgain;
+  }
   const std::shared_ptr<Seat> rebuilder = key->rebuilder.lock();
-  if (!rebuilder || rebuilder->client.has_left() || rebuilder->client.is_same_worker(seat.client))
+  if (yields_to(*key, miss) || rebuilder->client.worker() == seat.client.worker())
     return Verdict::kPass;
   const bool has_old_value = static_cast<bool>(old_values().find(*miss.read, now()));
   if (!has_old_value && is_awaited(seat)) return Verdict::kPass;
@@ -173,13 +200,27 @@ Rebuilds::Verdict Rebuilds::judge(const Miss& miss, const MissedKey& missed, Sea
     key = &watch(missed, miss.request->db, *key);
   }
   if (has_old_value) return key->state == kRebuilding ? Verdict::kOldValue : Verdict::kHold;
-  rebuilder->awaited_key = missed.id;
+  awaited_keys_[rebuilder->client.worker() % awaited_keys_.size()] = missed.id;
   return Verdict::kHold;
 }
 
-bool Rebuilds::is_awaited(const Seat& seat) {
-  const Key* key = find(seat.awaited_key);
-  return key != nullptr && key->awaits_write() && key->rebuilder.lock().get() == &seat;
+// Whether this miss makes its client the rebuilder, in place of the one that the key has. A client
+// that has asked for one field may have expected nothing, and be rebuilding nothing.
+bool Rebuilds::yields_to(const Key& key, const Miss& miss) const {
+  const std::shared_ptr<Seat> rebuilder = key.rebuilder.lock();
+  if (!rebuilder || rebuilder->client.has_left()) return true;
+  return key.doubtful_read != 0 &&
+         (command::reads_whole_key(miss.read->call) ||
+          (key.state == Key::State::kMissed && now() - key.began > kCrowdArrives &&
+           key.doubtful_read != hash_of(miss.read->call)));
+}
+
+bool Rebuilds::is_awaited(Seat& seat) {
+  const uint64_t worker = seat.client.worker();
+  const Key* key = find(awaited_keys_[worker % awaited_keys_.size()]);
+  const std::shared_ptr<Seat> rebuilder =
+      key != nullptr && key->awaits_write() ? key->rebuilder.lock() : nullptr;
+  return rebuilder && rebuilder->client.worker() == worker;
 }
 
 Rebuilds::Key& Rebuilds::watch(const MissedKey& missed, int db, Key key) {
@@ -193,24 +234,27 @@ Rebuilds::Key& Rebuilds::watch(const MissedKey& missed, int db, Key key) {
 void Rebuilds::make_rebuilder(const Miss& miss, const std::shared_ptr<Seat>& seat) {
   seat->held_since = Time::max();
   for (const MissedKey& missed : miss.keys) {
+    using enum Key::State;
+    const bool is_sure = command::reads_whole_key(miss.read->call);
+    uint64_t doubtful_read = is_sure ? 0 : hash_of(miss.read->call);
     Key* key = find(missed.id);
     if (key != nullptr && key->awaits_write()) {
-      const std::shared_ptr<Seat> rebuilder = key->rebuilder.lock();
-      if (rebuilder && !rebuilder->client.has_left()) continue;
+      if (!yields_to(*key, miss)) continue;
       // Those who wait already keep their deadline.
       if (watched_.contains(missed.id)) {
-        key->rebuilder = seat;
+        std::tie(key->rebuilder, key->doubtful_read) = std::pair(seat, doubtful_read);
         continue;
       }
-    } else if (key != nullptr &&
-               (key->state != Key::State::kWritten || miss.request->ticket() < key->since)) {
+      if (!key->rebuilder.expired()) doubtful_read = 0;  // Or each new field would take over.
+    } else if (key != nullptr && (key->state == kAbsent || (key->state == kEmpty && !is_sure) ||
+                                  miss.request->ticket() < key->since)) {
       continue;
     }
     watched_.erase(missed.id);
     missed_by_several_.erase(missed.id);
     if (missed_by_one_.size() >= kMostKeysOfASort) missed_by_one_.drop_oldest();
     missed_by_one_.put(missed.id, {Key::State::kMissed, now() + missed.wait,
-                                   data_.requests().take_ticket(), seat});
+                                   data_.requests().take_ticket(), seat, doubtful_read, now()});
   }
 }
 
@@ -218,27 +262,34 @@ void Rebuilds::on_written(const Request& write, uint64_t key_hash, const resp::R
   const uint64_t id = id_of(key_hash, write.db);
   Key* key = find(id);
   if (key == nullptr) return;
-  if (command::stores_value(write.spec) && !resp::is_null(reply.bytes))
-    return end_rebuild(*key, Key::State::kWritten);
-  // Only Redis knows whether a transaction, a script or the like has left a key.
-  if (const auto watched = watched_.find(id); watched != watched_.end()) {
+  if (stores_key(write, key_hash, data_.cache()) && !resp::is_null(reply.bytes))
+    return end_rebuild(*key, Key::State::kWritten,
+                       write.bundle() == nullptr && !command::replaces_value(write.spec));
+  // Only Redis knows whether a script or the like has left a key.
+  if (const auto watched = watched_.find(id); watched != watched_.end() && key->awaits_write()) {
     watched->second.ask_at = Time();
     ring_soon();
-  } else if (key->state != Key::State::kAbsent) {
+  } else if (key->state != Key::State::kAbsent && key->state != Key::State::kWritten) {
     end_rebuild(*key, Key::State::kWritten);
   }
 }
 
-void Rebuilds::end_rebuild(Key& key, Key::State state) {
+void Rebuilds::end_rebuild(Key& key, Key::State state, bool may_be_partial) {
   const Duration replica_lag = Millis(data_.requests().config.max_replica_lag_ms);
-  key = {state,
-         now() + (state == Key::State::kEmpty ? kEmptyLasts
-                                              : std::max<Duration>(replica_lag, Seconds(1))),
-         data_.requests().take_ticket()};
+  if (key.state != state)
+    key = {state,
+           now() + std::max<Duration>(replica_lag, Seconds(1)),
+           data_.requests().take_ticket(),
+           {},
+           0,
+           now()};
+  key.whole_at =
+      may_be_partial ? std::min(now() + kPauseInFilling, key.began + kLongestFilling) : Time();
   if (!misses_.empty()) ring_soon();
 }
 
-void Rebuilds::on_lifetime(uint64_t id, hot::Ticket asked, const resp::Reply& reply) {
+void Rebuilds::on_lifetime(uint64_t id, hot::Ticket asked, Time asked_at,
+                           const resp::Reply& reply) {
   const auto watched = watched_.find(id);
   if (watched == watched_.end()) return;
   watched->second.is_asking = false;
@@ -252,8 +303,15 @@ void Rebuilds::on_lifetime(uint64_t id, hot::Ticket asked, const resp::Reply& re
   }
   // After an error too, no one waits any longer. Redis's invalidation may not have come yet.
   data_.cache().invalidate(watched->second.hash, now());
-  end_rebuild(*key,
-              was_missing && reply.bytes[0] == ':' ? Key::State::kWritten : Key::State::kEmpty);
+  if (reply.bytes.starts_with("-NOPERM")) {
+    LOG_EVERY_T(WARNING, 600) << "miss_wait_ms has no effect, since a backend refuses PTTL: "
+                              << printable(resp::first_line(reply.bytes));
+  }
+  if (was_missing && reply.bytes[0] == ':') return end_rebuild(*key, Key::State::kWritten, true);
+  end_rebuild(*key, Key::State::kEmpty);
+  const int64_t left_ms = resp::number_in(reply.bytes);
+  key->until = asked_at + (left_ms >= 0 ? std::min(Millis(left_ms), kEmptyLasts) : kEmptyLasts);
+  key->until = std::max(key->until, now() + Millis(1));  // Long enough for those who wait.
 }
 
 void Rebuilds::ask_redis() {
@@ -269,9 +327,8 @@ void Rebuilds::ask_redis() {
     const resp::OwnedRequest owned(std::array<std::string_view, 2>{"PTTL", key.name});
     const resp::Request request = owned.get();
     data_.ask(command::Call(*catalog_.find(request.args), request), resp::Lane(key.db),
-              [this, id = id, asked = data_.requests().take_ticket()](const resp::Reply& reply) {
-                on_lifetime(id, asked, reply);
-              });
+              [this, id = id, asked = data_.requests().take_ticket(),
+               at = now()](const resp::Reply& reply) { on_lifetime(id, asked, at, reply); });
   }
 }
 

@@ -114,8 +114,8 @@ class Client final : private net::Stream::Owner, public Caller {
   // For a read whose reply Rebuilds holds. It runs again with all the requests behind it.
   bool can_read_again(const Request& read) const;
   void read_again(const Request& read);
-  // Whether the two are likely to be one worker's connections.
-  bool is_same_worker(Client& other);
+  // A number that the connections of one worker share, as far as their names show that.
+  uint64_t worker();
 
   // Like hold(), once the command in hand has run, though it may be deferred first.
   void hold_after_command() { holds_after_command_ = true; }

@@ -28,8 +28,7 @@ class Rebuilds {
   struct Seat {
     Client& client;
     hot::Ticket last_read = 0;
-    uint8_t pauses = 0;        // Of its pipeline, for a write behind such a read.
-    uint64_t awaited_key = 0;  // The latest that another client has waited for it to rebuild.
+    uint8_t pauses = 0;  // Of its pipeline, for a write behind such a read.
     Time held_since = Time::max();
   };
 
@@ -63,6 +62,10 @@ class Rebuilds {
     Time until;         // When the state ends, unless it is kAbsent.
     hot::Ticket since;  // Reads with earlier tickets may have run before it began.
     std::weak_ptr<Seat> rebuilder = {};
+    // The hash of the rebuilder's read, if a key that exists could have given the same reply.
+    uint64_t doubtful_read = 0;
+    Time began = {};
+    Time whole_at = {};  // Until then, more of a list or a hash may be on its way.
   };
   // A key that more clients than its rebuilder want.
   struct Watched {
@@ -97,11 +100,12 @@ class Rebuilds {
   void note_value(const Request& request, uint64_t id);
   Verdict judge(const Miss& miss, const std::shared_ptr<Seat>& seat);
   Verdict judge(const Miss& miss, const MissedKey& missed, Seat& seat);
-  bool is_awaited(const Seat& seat);
+  bool yields_to(const Key& key, const Miss& miss) const;
+  bool is_awaited(Seat& seat);
   void make_rebuilder(const Miss& miss, const std::shared_ptr<Seat>& seat);
   void on_written(const Request& write, uint64_t key_hash, const resp::Reply& reply);
-  void on_lifetime(uint64_t id, hot::Ticket asked, const resp::Reply& reply);
-  void end_rebuild(Key& key, Key::State state);
+  void on_lifetime(uint64_t id, hot::Ticket asked, Time asked_at, const resp::Reply& reply);
+  void end_rebuild(Key& key, Key::State state, bool may_be_partial = false);
   void ask_redis();
   void release_misses();
   void on_alarm();
@@ -118,6 +122,8 @@ class Rebuilds {
   LruMap<Key> missed_by_several_;
   std::map<uint64_t, Watched> watched_;
   std::vector<Miss> misses_;  // That are held, the oldest first.
+  // By worker: the latest key that another client has waited for it to rebuild.
+  std::vector<uint64_t> awaited_keys_ = std::vector<uint64_t>(4096);
   OldValues old_values_{0};
   std::optional<uint64_t> purges_heeded_;
   net::Alarm alarm_;
