@@ -11,6 +11,10 @@ constexpr size_t kMostGuessedCommands = 256;
 constexpr size_t kMostRowsReported = 100;
 // In points of the share that reaches Redis.
 constexpr double kLeastGain = 2;
+// A client's commands that run closer together than this came in one pipeline. A script or a large
+// value takes longer.
+constexpr Micros kWithinAPipeline{12};
+constexpr size_t kLongestPipeline = 1024;
 
 Json::Value name_of_key(const report::Label& label) {
   Json::Value name;
@@ -67,7 +71,7 @@ void Forecast::add_options() {
 }
 
 // A command that the table lacks is taken to write its first argument, if it is a module's or looks
-// like one for hashes, streams or vectors.
+// like one for hashes, streams or vectors, or like DELEX.
 const command::Spec* Forecast::spec_of(command::Args args) {
   using command::Effect;
   static constexpr command::Spec kOther{"other", -1, command::Route::kAnyShard};
@@ -76,15 +80,14 @@ const command::Spec* Forecast::spec_of(command::Args args) {
   if (spec != nullptr) return spec->accepts(args.size()) ? spec : &kOther;
   const std::string name = to_lower(printable(args[0], 64));
   if (name == "client") return &kOtherOfConnection;
-  const bool has_key =
-      args.size() > 1 && (name.find('.') != std::string::npos || name.find_first_of("hvx") == 0);
-  if (!has_key || (guessed_.size() == kMostGuessedCommands && !guessed_.contains(name)))
-    return &kOther;
+  if (guessed_.size() == kMostGuessedCommands && !guessed_.contains(name)) return &kOther;
+  if (args.size() < 2) return &kOther;
   const auto [guess, is_new] = guessed_.try_emplace(name);
   if (is_new) {
     const bool is_cached = std::ranges::count(config_.cache_commands, name) > 0;
     const bool only_reads =
         name.ends_with("get") || name.ends_with("ttl") || name.ends_with("exists");
+    const bool has_key = name.find('.') != std::string::npos || name.find_first_of("dhvx") == 0;
     guess->second = {guess->first,
                      -2,
                      command::Route::kByKeys,
@@ -94,6 +97,7 @@ const command::Spec* Forecast::spec_of(command::Args args) {
                      {command::KeySpec::Kind::kRange, 1, 1, 1},
                      0,
                      static_cast<uint32_t>(command::kCounters + guessed_.size())};
+    if (!has_key) guess->second = kOther;
   }
   return &guess->second;
 }
@@ -136,6 +140,7 @@ void Forecast::take(const Line& line) {
   const command::Call call(*spec_of(line.request.args), line.request);
   if (line.is_from_script()) {
     refusals_.check_within_script(line, call);
+    pipeline_may_go_on_until_ = now_ + kWithinAPipeline;
     for (Option& option : options_) {
       if (call.spec().changes_keys()) option.trial.note_write(call, now_);
     }
@@ -143,6 +148,12 @@ void Forecast::take(const Line& line) {
   }
   Connection& from = connection_of(line);
   if (from.lane.db() != line.db) from.lane = from.lane.with_db(line.db);
+  if (std::exchange(pipeline_of_, from.id) != from.id || now_ > pipeline_may_go_on_until_ ||
+      ++pipeline_length_ == kLongestPipeline) {
+    pipeline_length_ = 0;
+    for (Option& option : options_) option.trial.end_pipeline(now_);
+  }
+  pipeline_may_go_on_until_ = now_ + kWithinAPipeline + Micros(line.request.bytes.size() / 64);
   const bool is_sent = !refusals_.check(line, call, from) && run(line, call, from);
   if (call.spec().route == command::Route::kOwn) follow(line, call, from);
   from.last_seen = now_;
@@ -166,7 +177,6 @@ bool Forecast::run(const Line& line, const command::Call& call, Connection& from
     option.sent += verdict.fate == Trial::Fate::kSent ? 1 : 0;
     if (!own) own = verdict;
   }
-  from.last_key_hash = key_hash;
   stampedes_.note(call, from, now_);
   if (own->fate == Trial::Fate::kThrottled) refusals_.note_throttled(line, call);
   if (own->is_hot && keys_.find(id_of_key(call.key(0), line.db)) == nullptr)
@@ -215,7 +225,7 @@ void Forecast::tick(Time now) {
 Json::Value Forecast::suggestions() const {
   Json::Value list(Json::arrayValue);
   const auto load_of = [this](const Option& option) {
-    return percent_of(option.sent + option.trial.own_commands(), requests_);
+    return percent_of(option.reached_redis() + option.trial.own_commands(), requests_);
   };
   double best = load_of(options_.front());
   for (const Option& option : options_) {
@@ -223,7 +233,7 @@ Json::Value Forecast::suggestions() const {
     best = load_of(option);
     Json::Value& item = list.append(Json::objectValue);
     item["setting"] = option.changes;
-    item["redis_percent"] = percent_of(option.sent, requests_);
+    item["redis_percent"] = percent_of(option.reached_redis(), requests_);
     item["price"] = option.price;
   }
   return list;
@@ -243,6 +253,8 @@ Json::Value Forecast::unknowns(const Capture& capture) const {
   list.append(
       "The traffic's real speed, since MONITOR slows Redis. The forecast is for one instance; each "
       "of several sees less.");
+  list.append(
+      "Which keys are missing or have TTLs. A hash whose fields expire is shared, and not cached.");
   if (!guessed_.empty()) {
     std::string names;
     for (const auto& [name, spec] : guessed_)
@@ -261,7 +273,7 @@ Json::Value Forecast::report(const Capture& capture) {
   Json::Value report;
   report["requests"] = requests_;
   report["seconds"] = to_seconds(now_ - start_);
-  report["redis_percent"] = percent_of(options_.front().sent, requests_);
+  report["redis_percent"] = percent_of(options_.front().reached_redis(), requests_);
   report["own_commands"] = options_.front().trial.own_commands();
   report["min_qps"] = config_.min_qps;
   report["keys"] = keys_.rows(kMostRowsReported);

@@ -25,6 +25,12 @@ std::string name_of(const command::Call& call) {
   return call.spec().name == "acl" ? name + ' ' + to_upper(printable(args[1], 16)) : name;
 }
 
+bool needs_all_shards(const command::Spec& spec) {
+  using enum command::Route;
+  return spec.goes_to_all_shards() || spec.route == kInfo || spec.route == kScriptLoad ||
+         spec.route == kScriptFlush || spec.route == kScriptExists;
+}
+
 // heatsink runs these itself, and only outside a transaction.
 bool is_never_queued(const command::Spec& spec) {
   constexpr auto kNames =
@@ -83,10 +89,13 @@ bool Refusals::check(const Line& line, const command::Call& call, Connection& fr
       call.spec().keys.kind == command::KeySpec::Kind::kCounted) {
     script_.emplace(call.request());
     script_spec_ = &call.spec();
+    for (size_t i = 0; i < call.key_count(); ++i)
+      declared_[tags_declared_++ % declared_.size()] = {
+          hash_bytes(topology_.tag_of(call.key(i)), 0), line.at};
     script_keys_.reset();
     is_script_listed_ = false;
   }
-  if (call.spec().name == "watch")
+  if (call.spec().name == "watch" && !line.is_from_unix_socket())
     spread(from.watched ? *from.watched : from.watched.emplace(), call, line.db);
   return is_refused || (from.transaction && check_transaction(line, call, from));
 }
@@ -125,6 +134,7 @@ bool Refusals::check_alone(const Line& line, const command::Call& call, const Co
     return refuse(line, call, "it has no meaning across shards", "", "Send it to Redis itself.");
   KeySpread keys;
   spread(keys, call, line.db);
+  if (!keys.is_apart) keys.patterns.insert("*");  // Only a whole database on one shard will do.
   add_apart(line, name_of(call), "its keys span shards", keys);
   return true;
 }
@@ -133,16 +143,26 @@ bool Refusals::check_transaction(const Line& line, const command::Call& call, Co
   Connection::Transaction& transaction = *from.transaction;
   // Redis shows a transaction's commands together, just before its EXEC. So on a Unix socket, where
   // clients look alike, what came a while earlier was another client's.
-  if (line.is_from_unix_socket() && line.at - from.last_seen > Micros(200)) transaction = {};
+  if (line.is_from_unix_socket() && line.at - from.last_seen > Micros(200) &&
+      line.request.bytes.size() < command::kMaxCachedBytes)
+    transaction = {};
   if (call.spec().name != "exec") {
     if (!transaction.keys.place && from.watched) transaction.keys = *from.watched;
     spread(transaction.keys, call, line.db);
+    transaction.needs_all_shards |= needs_all_shards(call.spec());
     const std::string name = ' ' + command::shown_name(call.spec());
     if (!transaction.commands.ends_with(name) &&
         transaction.commands.size() < kLongestTransactionName)
       transaction.commands += name;
     return false;
   }
+  if (transaction.needs_all_shards &&
+      (from.watched || (config_.mode == config::Mode::kCluster && transaction.keys.place))) {
+    add(line, transaction.commands + " EXEC", "it has both keys and a command for every shard")
+        .remedy = "Send that command by itself.";
+    return true;
+  }
+  if (transaction.needs_all_shards) transaction.keys = {.is_apart = true, .patterns = {"*"}};
   if (!transaction.keys.is_apart ||
       (!from.watched && config_.cross_shard_multi == config::CrossShardMulti::kSplit))
     return false;
@@ -154,6 +174,11 @@ bool Refusals::check_transaction(const Line& line, const command::Call& call, Co
 // A script runs where its declared keys are, so it would look for any other key there too.
 void Refusals::check_within_script(const Line& line, const command::Call& call) {
   if (!script_ || is_script_listed_ || call.key_count() == 0) return;
+  const uint64_t tag = hash_bytes(topology_.tag_of(call.key(0)), 0);
+  if (call.key_count() == 1 && std::ranges::any_of(declared_, [&](const auto& each) {
+        return each.first == tag && line.at - each.second < Millis(100);
+      }))
+    return;
   const resp::Request request = script_->get();
   const command::Call script(*script_spec_, request);
   if (!script_keys_) {

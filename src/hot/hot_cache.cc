@@ -69,12 +69,10 @@ void HotCache::configure(const config::Config& config) {
 }
 
 // A cacheable command is told apart by all its arguments, any other by its first key.
-uint64_t HotCache::identify(const Access& access) const {
-  const resp::Request& request = access.call.request();
+HotCache::Naming HotCache::naming_of(const Access& access) const {
   const bool cacheable = access.call.is_cacheable();
-  const bool by_arguments = request.args.size() > 2 && cacheable;
-  return id_of(access.call.spec(), access.lane, cacheable,
-               by_arguments ? hash_bytes(request.encoded_arguments(), ~seed_) : access.key_hash);
+  return {id_of(access.call.spec(), access.lane, cacheable, 0), ~seed_,
+          cacheable && access.call.request().args.size() > 2};
 }
 
 void HotCache::appraise(const Access& access, RequestCost cost,
@@ -108,9 +106,11 @@ void HotCache::appraise(const Access& access, RequestCost cost,
 }
 
 Decision HotCache::look_up(const Access& access, Time now) {
-  if (now >= slice_end_) [[unlikely]]
-    advance(now);
-  Candidate* candidate = hks_map_.count(identify(access), [&] {
+  return look_up(access, naming_of(access, now).id_of(access), now);
+}
+
+Decision HotCache::look_up(const Access& access, uint64_t id, Time now) {
+  Candidate* candidate = hks_map_.count(id, [&] {
     return policies_.turns_hot_early(access.call.key(0), access.lane.db(), access.call.spec());
   });
   if (in_fleet_ && candidate != nullptr && candidate->fleet_id == 0)

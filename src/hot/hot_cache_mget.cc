@@ -58,19 +58,21 @@ Decision HotCache::count_with_others(const Access& access, bool all_hot, Time no
   std::optional<Policy> of_whole;
   size_t bytes = 0;
   const uint64_t kind = id_of(access.call.spec(), access.lane, true, 0);
-  PoolVector<uint64_t> key_hashes(access.call.key_count());
-  for (size_t i = 0; i < key_hashes.size(); ++i) {
-    key_hashes[i] = hash_key(access.call.key(i));
+  const std::span<const std::string_view> keys = access.call.request().args.subspan(1);
+  PoolVector<uint64_t> key_hashes(keys.size());
+  for (size_t i = 0; i < keys.size(); ++i) {
+    key_hashes[i] = hash_key(keys[i]);
     hks_map_.prefetch(key_hashes[i] ^ kind);
   }
-  for (size_t i = 0; i < key_hashes.size(); ++i) {
-    const std::string_view key = access.call.key(i);
+  for (size_t i = 0; i < keys.size(); ++i) {
+    const std::string_view key = keys[i];
     const uint64_t key_hash = key_hashes[i];
     const uint64_t id = key_hash ^ kind;
-    const Candidate* known = hks_map_.find(id);
+    Candidate* known = hks_map_.find(id);
     if (known != nullptr && bytes < kMaxBytesByKey && may_serve_apart(*known, now)) {
       if (!of_whole) of_whole = policies_.of(access.call, db);
-      const Policy own = policies_.of(key, db, access.call.spec().name);
+      const Policy own =
+          policies_.has_rules() ? policies_.of(key, db, access.call.spec().name) : *of_whole;
       if (own.keeps_like(*of_whole) || !guard_is_on("an MGET is as strict as its strictest key")) {
         if (keeps_mget_whole(*known, own, access)) return std::nullopt;
         bytes += known->hot ? known->hot->reply_bytes : 0;
@@ -78,7 +80,8 @@ Decision HotCache::count_with_others(const Access& access, bool all_hot, Time no
         continue;
       }
     }
-    hks_map_.count(id, [&] { return policies_.turns_hot_early(key, db, access.call.spec()); });
+    hks_map_.count(id, known,
+                   [&] { return policies_.turns_hot_early(key, db, access.call.spec()); });
     if (!hkc_map_.empty() && guard_is_on("a cold key of an MGET is a read"))
       hkc_map_.note_forwarded(access, key_hash);
   }

@@ -75,7 +75,7 @@ Step skip_value(const char* at, const char* end) {
 
 }  // namespace
 
-[[gnu::noinline]] size_t ReplyScanner::scan_any(std::string_view input) {
+[[gnu::noinline, gnu::flatten]] size_t ReplyScanner::scan_any(std::string_view input) {
   const char* const end = input.data() + input.size();
   const char* at = input.data() + checked_bytes_;
   uint64_t missing = missing_values_;

@@ -50,24 +50,30 @@ LengthLine read_length(char type, const char* at, const char* end) {
   return {LengthLine::kNumber, static_cast<int64_t>(line.number), line.next};
 }
 
-// The usual request: whole, well formed, and of a few short arguments. Returns 0 for any other.
-size_t scan_usual(std::string_view input, ScanSpace& space) {
-  const ShortLine count = read_short_line('*', input.begin(), input.end());
-  if (count.next == nullptr || count.number > space.few_args.size()) return 0;
-  const std::span<std::string_view> args(space.few_args.data(), count.number);
-  const char* at = count.next;
-  for (std::string_view& arg : args) {
+// Fills `few_args` from `first` up to `count`, with the short arguments that start at `at`. Returns
+// the request's size, or 0 if it is incomplete, malformed or large.
+size_t scan_short_arguments(std::string_view input, const char* at, size_t first, size_t count,
+                            ScanSpace& space) {
+  const std::span<std::string_view> args(space.few_args.data(), count);
+  for (std::string_view& arg : args.subspan(first)) {
     const ShortLine line = read_short_line('$', at, input.end());
     at = end_of_bulk(line, input.end());
     if (at == nullptr) return 0;
     arg = {line.next, line.number};
   }
   const ptrdiff_t size = at - input.begin();
-  if (std::ssize(args) > space.max_arguments || size > space.max_bulk_bytes ||
-      size > space.max_request_bytes)
-    return 0;
+  if (size > space.max_bulk_bytes || size > space.max_request_bytes) return 0;
   space.request = {{input.begin(), at}, args};
   return size;
+}
+
+// The usual request: whole, well formed, and of a few short arguments. Returns 0 for any other.
+size_t scan_usual(std::string_view input, ScanSpace& space) {
+  const ShortLine count = read_short_line('*', input.begin(), input.end());
+  if (count.next == nullptr || count.number > space.few_args.size() ||
+      static_cast<int64_t>(count.number) > space.max_arguments)
+    return 0;
+  return scan_short_arguments(input, count.next, 0, count.number, space);
 }
 
 [[gnu::cold]] Result malformed(ScanSpace& space, std::string_view reason,
@@ -145,6 +151,15 @@ Result RequestScanner::scan(std::string_view input, ScanSpace& space, bool authe
   if (size > 0) [[likely]]
     return {Status::kComplete, size};
   return scan_any(input, space, authenticated);
+}
+
+size_t RequestScanner::scan_alike(const Opening& opening, std::string_view input,
+                                  ScanSpace& space) {
+  if (input.size() < Opening::kBytes + 2 || !opening.matches(input.data())) return 0;
+  const std::string_view name(input.data() + Opening::kBytes / 2, space.request.args[0].size());
+  if (!is_crlf(name.end())) return 0;
+  space.few_args[0] = name;
+  return scan_short_arguments(input, name.end() + 2, 1, space.request.args.size(), space);
 }
 
 [[gnu::noinline]] Result RequestScanner::scan_any(std::string_view input, ScanSpace& space,

@@ -27,7 +27,7 @@ TEST(PlainFinder, AgreesWithTheCatalogWhateverCameBefore) {
     const resp::OwnedRequest owned(args);
     const Spec* spec = catalog.find(owned.get().args);
     if (spec != nullptr && (!spec->is_plain_data() || !spec->accepts(args.size()))) spec = nullptr;
-    ASSERT_EQ(finder.find(owned.get()), spec) << owned.get().bytes;
+    ASSERT_EQ(finder.find(owned.get()).spec, spec) << owned.get().bytes;
     plain += spec != nullptr ? 1 : 0;
   }
   EXPECT_GT(plain, 10'000);

@@ -62,29 +62,35 @@ def skewed(dice):
     return f"item:{int(dice.paretovariate(0.7))}"
 
 
+# Each gives one pipeline.
 TRAFFIC = {
-    "one hot key": lambda dice: ("GET", "hot" if dice.random() < 0.6 else dice.random()),
-    "skewed, with writes": lambda dice: (
-        ("SET", skewed(dice), SECRET) if dice.random() < 0.01 else ("GET", skewed(dice))),
-    "churning": lambda dice: ("INCR" if dice.random() < 0.4 else "GET", "stock"),
-    "mgets": lambda dice: ("MGET", skewed(dice), skewed(dice)),
+    "one hot key": lambda dice: [("GET", "hot" if dice.random() < 0.6 else dice.random())],
+    "skewed, with writes": lambda dice: [
+        ("SET", skewed(dice), SECRET) if dice.random() < 0.01 else ("GET", skewed(dice))],
+    "churning": lambda dice: [("INCR" if dice.random() < 0.4 else "GET", "stock")],
+    "mgets": lambda dice: [("MGET", skewed(dice), skewed(dice))],
+    "mgets with cold keys": lambda dice: [("MGET", "hot", dice.random()) for _ in range(5)],
+    "behind a script": lambda dice: [("EVAL", "return 1", 1, dice.random()), ("GET", "hot"),
+                                     ("GET", "item:1"), ("GET", "item:1")],
+    "behind a read": lambda dice: [("TTL", "hot"), ("GET", "hot"), ("GET", "item:1")],
 }
 
 
 @pytest.mark.parametrize("name", TRAFFIC)
 def test_the_forecast_is_within_five_points_of_what_happens(keep, start, redis, analyze, name):
-    proxy = start([redis], min_qps=200)
+    proxy = start([redis], min_qps=100)
     client, dice = keep(proxy.connect()), random.Random(1)
     redis.call("MSET", *(word for n in range(1, 50) for word in (f"item:{n}", "v")), "hot", "v")
     # The capture has the times at which the requests were really sent, however busy this machine.
     lines, began = [], time.monotonic()
-    for number in range(6000):
-        time.sleep(max(0, began + number / 3000 - time.monotonic()))
-        command = TRAFFIC[name](dice)
-        lines.append(f"{time.time():.6f} [0 10.0.0.1:5000] " + " ".join(f'"{w}"' for w in command))
-        client.call(*command)
-    reached = sum(redis.calls(command) for command in ["get", "mget", "set", "incr"])
-    report = analyze("\n".join(lines).encode(), min_qps=200)
+    while len(lines) < 6000:
+        time.sleep(max(0, began + len(lines) / 4000 - time.monotonic()))
+        commands, now = TRAFFIC[name](dice), time.time()
+        lines += [f"{now + n / 1e6:.6f} [0 10.0.0.1:5000] " + " ".join(f'"{w}"' for w in command)
+                  for n, command in enumerate(commands)]
+        client.pipeline(commands)
+    reached = sum(map(redis.calls, ["get", "mget", "set", "incr", "eval", "ttl"]))
+    report = analyze("\n".join(lines).encode(), min_qps=100)
     assert report["requests"] == 6000
     assert report["redis_percent"] == pytest.approx(reached / 60, abs=5)
 
@@ -143,7 +149,9 @@ def test_each_setting_that_it_offers_mends_what_it_is_for(keep, start, shards, r
     keys = [f"{name}:{n}:all" for n in range(8) for name in ("cart", "likes")]
     steps = [[("SUNION", *keys)], [("MULTI",), *(("DEL", key) for key in keys), ("EXEC",)],
              [("WATCH", "w:1"), ("MULTI",), *(("INCR", f"w:{n}:count") for n in range(9)), ("EXEC",)],
-             [("ACL", "WHOAMI")], [("EVAL", "return 1", len(keys), *keys)],
+             [("MULTI",), ("SET", "a", 1), ("DBSIZE",), ("EXEC",)],
+             [("EVAL", "return 0", 2, "test1", "test2")], [("ACL", "WHOAMI")],
+             [("EVAL", "return 1", len(keys), *keys)],
              [("EVAL", script, 1, "queue:1", n) for n in range(20)]]
     backends = [{"address": shard, "name": f"shard{n}"} for n, shard in enumerate(shards)]
 
@@ -173,6 +181,12 @@ def test_it_lists_what_a_cluster_a_quota_or_a_cap_would_refuse(analyze):
                      rules=[{"match": "k", "limit_qps": 10}])
     assert {row["command"]: (row["count"], row["first_line"]) for row in report["refused"]} == {
         "SUNION": (1, 2), "KEYS": (1, 3), "CONFIG SET": (1, 4), "INCR": (5, 15), "SELECT": (1, 20)}
+
+
+def test_scripts_of_merged_captures_are_not_mistaken_for_each_other(analyze):
+    capture = "".join(f'1.{n:03}1 [0 a:1] "EVAL" "s" "1" "{n}:a"\n1.{n:03}2 [0 a:2] "EVAL" "s" "1" '
+                      f'"{n}:b"\n1.{n:03}3 [0 lua] "INCR" "{n}:a"\n' for n in range(100))
+    assert analyze(capture.encode(), mode="cluster")["refused"] == []
 
 
 def test_it_connects_to_nothing(redis, analyze):

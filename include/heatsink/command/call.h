@@ -44,8 +44,10 @@ class Call {
   }
   // The track that it needs.
   resp::Track track() const {
-    const bool may_give_data = spec_.track == resp::Track::kWrites && request_.args.size() > 3;
-    return may_give_data && is_set_with_get() ? resp::Track::kMixed : spec_.track;
+    return has_options_that_pick_track() && is_set_with_get() ? resp::Track::kMixed : spec_.track;
+  }
+  bool has_options_that_pick_track() const {
+    return spec_.track == resp::Track::kWrites && request_.args.size() > 3;
   }
   // Whether any sharding can run it as it is. Most calls are of this kind.
   bool names_just_one_key() const { return count_ == 1 && !spec_.has(kReachesFurther); }

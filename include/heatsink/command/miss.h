@@ -14,9 +14,9 @@ bool can_miss(const Call& call);
 bool looks_missing(const Spec& spec, std::string_view reply);
 // Whether only a missing key would make this read's reply look so.
 bool reads_whole_key(const Call& call);
-// A quick test that nearly all such replies pass, and few others.
+// A quick test that all such replies pass, and no string or number but nil and zero.
 inline bool may_look_missing(std::string_view reply) {
-  return reply.size() <= 7 || reply[0] == '*';
+  return reply[1] <= '0' || (reply[0] != '$' && reply[0] != ':');
 }
 
 // Whether it replaces its key's whole value.

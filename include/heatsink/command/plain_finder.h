@@ -1,45 +1,39 @@
 #pragma once
 
-#include <cstdint>
-#include <cstring>
+#include <array>
 
 #include "heatsink/command/catalog.h"
-#include "heatsink/command/spec.h"
-#include "heatsink/resp/request.h"
+#include "heatsink/resp/opening.h"
 
 namespace heatsink::command {
 
 // Finds the spec of a request that is a plain data command with a valid number of arguments.
-// Pipelines repeat a command, so it remembers how the last such request opened. The opening
-// "*2\r\n$3\r\nGET" holds the name and the number of arguments, which is all that the answer
-// depends on: the catalog never takes back what it has said of a plain command, unless
-// cache_commands changes, and then either answer is safe.
+//
+// An application repeats a few commands, so this remembers the answer for each opening. The catalog
+// never takes back what it has said of a plain command, unless cache_commands changes, and then
+// either answer is safe.
 class PlainFinder {
  public:
+  struct Found {
+    const Spec* spec = nullptr;  // Null for any other request.
+    resp::Opening opening;       // Requests that it matches have the same spec.
+  };
+
   explicit PlainFinder(const Catalog& catalog) : catalog_(catalog) {}
 
-  // Null for any other request.
-  const Spec* find(const resp::Request& request) {
-    if (request.bytes.size() < sizeof(Opening)) return look_up(request);
-    Opening opening;
-    std::memcpy(&opening, request.bytes.data(), sizeof opening);
-    return opening.lengths == last_.lengths && (opening.name & name_mask_) == last_.name
-               ? last_spec_
-               : look_up(request);
+  // The result lasts until the next call.
+  const Found& find(const resp::Request& request) {
+    if (request.bytes.size() < resp::Opening::kBytes) return look_up(request, short_one_);
+    Found& known = known_[resp::Opening::hash_of(request.bytes.data()) >> 56];
+    return known.opening.matches(request.bytes.data()) ? known : look_up(request, known);
   }
 
  private:
-  struct Opening {
-    uint64_t lengths;  // Such as "*2\r\n$3\r\n".
-    uint64_t name;     // With whatever follows a name of under eight bytes.
-  };
-
-  const Spec* look_up(const resp::Request& request);
+  const Found& look_up(const resp::Request& request, Found& found);
 
   const Catalog& catalog_;
-  Opening last_{};
-  uint64_t name_mask_ = 0;
-  const Spec* last_spec_ = nullptr;
+  std::array<Found, 256> known_{};
+  Found short_one_;
 };
 
 }  // namespace heatsink::command

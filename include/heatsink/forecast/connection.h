@@ -28,6 +28,7 @@ struct Connection {
   struct Transaction {
     KeySpread keys;
     std::string commands = "MULTI";
+    bool needs_all_shards = false;
   };
 
   uint64_t id = 0;
@@ -39,7 +40,6 @@ struct Connection {
   std::optional<KeySpread> watched;
   std::optional<Transaction> transaction;
   std::array<Read, 4> reads{};  // Of the keys that it read last.
-  uint64_t last_key_hash = 0;   // Of its latest request.
   Time last_seen;
 };
 

@@ -35,6 +35,8 @@ class Forecast {
           price(std::move(its_price)),
           trial(config, forecast.catalog_, forecast.topology_.get(), forecast.start_) {}
 
+    uint64_t reached_redis() const { return sent + trial.sent_after_all(); }
+
     Json::Value changes;
     std::string price;
     Trial trial;
@@ -68,6 +70,10 @@ class Forecast {
   Tally senders_;
   Tally prefixes_;
   uint64_t requests_ = 0;
+  // Of the pipeline that the last line was in.
+  uint64_t pipeline_of_ = 0;
+  size_t pipeline_length_ = 0;
+  Time pipeline_may_go_on_until_;
 };
 
 }  // namespace heatsink::forecast

@@ -56,6 +56,10 @@ class Refusals {
   const command::Spec* script_spec_ = nullptr;
   std::optional<KeySpread> script_keys_;
   bool is_script_listed_ = false;
+  // The hash tags that the latest scripts declared, and when. In a capture that is merged from
+  // several servers', a script's commands may come behind another script.
+  std::array<std::pair<uint64_t, Time>, 64> declared_{};
+  size_t tags_declared_ = 0;
 };
 
 }  // namespace heatsink::forecast

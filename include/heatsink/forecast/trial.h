@@ -1,7 +1,9 @@
 #pragma once
 
-// The real detector and cache under one set of settings, in front of a Redis that answers at once.
+// The real detector and cache under one set of settings, in front of a Redis that answers each
+// pipeline as soon as that has ended.
 
+#include <deque>
 #include <vector>
 
 #include "heatsink/forecast/connection.h"
@@ -26,20 +28,42 @@ class Trial {
   Verdict run(const command::Call& call, uint64_t key_hash, const Connection& from, Time now);
   // For what reaches Redis without a look at the cache: a script's own commands, or FLUSHALL.
   void note_write(const command::Call& call, Time now);
+  // The replies to all earlier requests come.
+  void end_pipeline(Time now);
   // Call it once a slice, or else after a silence.
   void tick(Time now);
 
   uint64_t hash_key(std::string_view key) const { return cache_.hash_key(key); }
   const hot::LoadTable& loads() const { return loads_; }
+  // MGETs that were said to be spared, and had to go by themselves for the requests behind them.
+  uint64_t sent_after_all() const { return sent_after_all_; }
   // Commands that heatsink would add, to keep cached replies right or to prewarm them.
   uint64_t own_commands() const { return own_commands_; }
 
  private:
+  // The requests that a shared read has caused. They are numbered across all series.
+  struct Series {
+    Time round_began;
+    uint64_t round = 0;
+    uint64_t round_before = 0;
+  };
+  struct Fill {
+    hot::Flight flight;
+    bool is_missing;
+  };
+  // What is in flight. A capture shows a pipeline's commands together, so all are one client's.
+  struct Pipeline {
+    hot::Ticket first = hot::kNoTicket;
+    hot::Ticket last_script = 0;
+    uint64_t series = 0;  // If it has only reads that are shared in this one.
+    bool has_merged_mget = false;
+  };
+  static constexpr size_t kSlots = 4096;
+
   void observe(const hot::Access& access, Time now);
-  Fate carry_out(const hot::Access& access, const hot::Decision& decision, const Connection& from,
-                 Time now);
-  Verdict run_key_by_key(const hot::Access& access, const Connection& from, Time now);
-  Fate share(uint64_t series, const hot::Access& access, const Connection& from, Time now);
+  Fate carry_out(const hot::Access& access, const hot::Decision& decision, Time now);
+  Verdict run_key_by_key(const hot::Access& access, Time now);
+  Fate share(uint64_t series, const hot::Access& access, Time now);
   void fill(const hot::Access& access, const hot::Decision& decision, Time now);
 
   config::Config config_;
@@ -50,7 +74,15 @@ class Trial {
   hot::LoadTable loads_;
   hot::Sender anyone_{report::Party()};
   hot::Ticket ticket_ = 0;
-  std::vector<Time> rounds_{1024};  // When each shared read was last sent, by its hash.
+  Pipeline pipeline_;
+  std::deque<Fill> fills_;
+  uint64_t rounds_ = 0;
+  // These four are tables by hash.
+  std::vector<Series> series_{kSlots};
+  std::vector<uint64_t> last_round_of_client_ = std::vector<uint64_t>(kSlots);
+  std::vector<uint64_t> deleted_keys_ = std::vector<uint64_t>(kSlots);
+  std::vector<uint64_t> hashes_with_field_ttls_ = std::vector<uint64_t>(kSlots);
+  uint64_t sent_after_all_ = 0;
   uint64_t own_commands_ = 0;
 };
 

@@ -46,7 +46,11 @@ class HksMap {
   // `is_early()` says whether a rule gives the command a lower min_qps.
   template <typename IsEarly>
   Candidate* count(uint64_t id, IsEarly is_early) {
-    Candidate* candidate = find(id);
+    return count(id, find(id), is_early);
+  }
+  // The same, given what find() has just returned.
+  template <typename IsEarly>
+  Candidate* count(uint64_t id, Candidate* candidate, IsEarly is_early) {
     if (candidate == nullptr) {
       Gate& gate = gates_[is_early() ? 1 : 0];
       return gate.sketch.add_and_test(id, gate.entry_count) ? &insert(id, gate.entry_count)

@@ -73,6 +73,22 @@ class HotCache {
   // Counts a request that names a key, and says what to do with it. The decision's pointers last
   // until the cache is next used for anything but launch().
   Decision look_up(const Access& access, Time now);
+  // The same in two steps, of which the first holds for a streak of like commands at one time.
+  struct Naming {
+    uint64_t id_of(const Access& access) const {
+      return kind ^ (by_arguments ? hash_bytes(access.call.request().encoded_arguments(), seed)
+                                  : access.key_hash);
+    }
+    uint64_t kind;
+    uint64_t seed;
+    bool by_arguments;
+  };
+  Naming naming_of(const Access& access, Time now) {
+    if (now >= slice_end_) [[unlikely]]
+      advance(now);
+    return naming_of(access);
+  }
+  Decision look_up(const Access& access, uint64_t id, Time now);
   // In place of look_up(), for a read of unknown cost that would queue: whether it is cold, and
   // is to be shared because one just like it had to queue too.
   bool is_queued_twice(const Access& access);
@@ -111,7 +127,7 @@ class HotCache {
   // For a read that is being sent later than its look_up(). Says kFill or kForward.
   Decision look_again(const Access& access, Time now);
   // The id that the command has, or would have if it were hot.
-  uint64_t identify(const Access& access) const;
+  uint64_t identify(const Access& access) const { return naming_of(access).id_of(access); }
   bool is_hot(uint64_t id) {
     const Candidate* known = hks_map_.find(id);
     return known != nullptr && known->hot;
@@ -184,6 +200,7 @@ class HotCache {
                         uint64_t content) {
     return content ^ scramble(lane.scope() + (spec.number << 1 | (cacheable ? 1U : 0U)));
   }
+  Naming naming_of(const Access& access) const;
   void note_forwarded(const Access& access);
   bool passes_min_qps(Candidate& candidate, const Access& access) const;
   bool may_serve_apart(const Candidate& part, Time now) const;

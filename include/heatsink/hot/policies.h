@@ -59,6 +59,7 @@ class Policies {
     const config::Rule* rule = !has_early_ ? nullptr : governing(early_, key, db, spec);
     return rule != nullptr && rule->min_qps.value_or(default_.min_qps) < default_.min_qps;
   }
+  bool has_rules() const { return !all_.empty(); }
   bool has_limits() const { return has_limits_; }
   // The rule whose limit_qps applies, or null.
   const config::Rule* limiting(std::string_view key, int db, const command::Spec& spec) const {

@@ -13,14 +13,18 @@ class Sketch {
   static constexpr uint32_t kMaxCount = UINT8_MAX;
 
   // Counts the item, and says whether it has come about `times` times since the last clear().
+  // That may be kMaxCount at most.
   bool add_and_test(uint64_t hash, uint32_t times) {
     Line& line = lines_[(hash >> 32) % kLines];
     uint8_t& left = line.left[(hash >> 48) % kWidth];
     uint8_t& right = line.right[(hash >> 56) % kWidth];
     left += left < kMaxCount ? 1 : 0;
     right += right < kMaxCount ? 1 : 0;
+    ++added_;
+    if (left < times) [[likely]]
+      return false;
     // What other items add to a counter, on average, doesn't count.
-    const uint64_t noise = ++added_ / (kLines * kWidth);
+    const uint64_t noise = added_ / (kLines * kWidth);
     return std::min(left, right) >= std::min<uint64_t>(times + noise, kMaxCount);
   }
 

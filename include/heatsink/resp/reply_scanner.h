@@ -23,6 +23,7 @@ class ReplyScanner {
     if (missing_values_ != 1 || checked_bytes_ != 0) return scan_any(input);
     constexpr std::string_view kUsualStatus = "+OK\r\n";
     const char* next = end_of_bulk(read_short_line('$', input.begin(), input.end()), input.end());
+    if (next == nullptr) next = read_short_line(':', input.begin(), input.end()).next;
     // starts_with() would be a call here.
     if (next == nullptr &&
         (input.size() < kUsualStatus.size() ||
@@ -93,7 +94,9 @@ inline std::string_view elements_of(std::string_view reply) {
 
 // Removes the first value from `values`, which isn't empty, and returns it.
 inline std::string_view take_value(std::string_view& values) {
-  const std::string_view value = values.substr(0, ReplyScanner().scan(values));
+  const char* end = end_of_bulk(read_short_line('$', values.begin(), values.end()), values.end());
+  const std::string_view value = end != nullptr ? std::string_view(values.begin(), end)
+                                                : values.substr(0, ReplyScanner().scan(values));
   values.remove_prefix(value.size());
   return value;
 }

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "heatsink/resp/opening.h"
 #include "heatsink/resp/request.h"
 
 namespace heatsink::resp {
@@ -45,6 +46,10 @@ class RequestScanner {
   // - kIncomplete: call again with the same bytes and more.
   // - kMalformed: `space.error` has Redis's words for it.
   Result scan(std::string_view input, ScanSpace& space, bool authenticated = true);
+  // A short cut for the request behind the one in `space`, which `opening` is of. If the input
+  // starts with a whole one that opens alike and has short arguments, this puts it there and
+  // returns its size. Otherwise it returns 0, and `space.request` is of no further use.
+  static size_t scan_alike(const Opening& opening, std::string_view input, ScanSpace& space);
 
  private:
   Result scan_any(std::string_view input, ScanSpace& space, bool authenticated);

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <endian.h>
-
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -17,26 +14,17 @@ struct ShortLine {
   size_t number = 0;
 };
 
-// By how much each of the four bytes at `at` is above `first`, '0', CR and LF, from the lowest byte
-// up.
-inline uint32_t excess_over(char first, const char* at) {
-  uint32_t word = 0;
-  std::memcpy(&word, at, sizeof word);
-  return le32toh(word) - (static_cast<uint32_t>(first) | '0' << 8 | '\r' << 16 | '\n' << 24);
-}
-
 [[gnu::always_inline]] inline ShortLine read_short_line(char type, const char* at,
                                                         const char* end) {
-  if (end - at < 6) return {};
-  if (const uint32_t digit = std::rotr(excess_over(type, at), 8); digit <= 9)
-    return {at + 4, digit};
-  if (*at != type) return {};
-  if (const uint32_t two = excess_over('1', at + 1); two % 256 <= 8 && two / 256 <= 9)
-    return {at + 5, 10 * (two % 256 + 1) + two / 256};
-  const auto hundreds = static_cast<uint32_t>(at[1] - '1');
-  const uint32_t two = excess_over('0', at + 2);
-  if (hundreds > 8 || two % 256 > 9 || two / 256 > 9) return {};
-  return {at + 6, 100 * (hundreds + 1) + 10 * (two % 256) + two / 256};
+  const auto digit_at = [at](size_t i) { return size_t{static_cast<uint8_t>(at[i])} - '0'; };
+  if (end - at < 6 || *at != type) return {};
+  size_t number = digit_at(1);
+  if (is_crlf(at + 2)) return number <= 9 ? ShortLine{at + 4, number} : ShortLine();
+  if (number - 1 > 8 || digit_at(2) > 9) return {};
+  number = 10 * number + digit_at(2);
+  if (is_crlf(at + 3)) return {at + 5, number};
+  return digit_at(3) <= 9 && is_crlf(at + 4) ? ShortLine{at + 6, 10 * number + digit_at(3)}
+                                             : ShortLine();
 }
 
 // Where the whole bulk string that this line starts ends; null if it isn't one, or not yet.

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench import (cache, costs, estates, fairness, fleet, instances, instructions, latency, mixes,
-                   replicas, scale, senders, sharing, stalls)
+                   replicas, scale, senders, sharing, stalls, zipf)
 from bench.contenders import LOAD_CORE, SERVER_CORE, Options
 from bench.cost_loads import LOADS
 from bench.cpu import WORKLOADS, report_cpu
@@ -19,7 +19,7 @@ REPORTS: dict[str, Callable[[Options], None]] = {
     "estates": estates.report_estates,
     "latency": latency.report_latency, "flood": latency.report_http_flood,
     "detection": scale.report_detection, "upkeep": scale.report_upkeep, "scale": scale.report_scale,
-    "burst": cache.report_hot_key, "stock": cache.report_stock, "zipf": cache.report_zipf,
+    "burst": cache.report_hot_key, "stock": cache.report_stock, "zipf": zipf.report_zipf,
     "invalidation": cache.report_invalidation, "fleet": fleet.report_fleet,
     "stalls": stalls.report_stalls, "instructions": instructions.report_instructions,
     "sharing": sharing.report_sharing, "replicas": replicas.report_replicas,

@@ -63,11 +63,17 @@ bool may_be_a_pipeline(std::string_view input) {
       break;
     }
 
+    // The requests behind it that take() may take with it.
+    const char* const end = bytes.data() + used + size;
+    std::string_view behind(
+        end, std::min<size_t>(bytes.end() - end,
+                              std::max<int64_t>(input_allowed_ - static_cast<int64_t>(size), 0)));
     if (space.request.args.empty() ||
-        (replies_.is_deep() || deep_reads_ > 0 ? take_deep(space.request) : take(space.request)))
-        [[likely]] {
-      used += size;
-      input_allowed_ -= static_cast<int64_t>(size);
+        (replies_.is_deep() || deep_reads_ > 0 ? take_deep(space.request)
+                                               : take(space.request, behind))) [[likely]] {
+      const size_t taken = size + (behind.data() - end);
+      used += taken;
+      input_allowed_ -= static_cast<int64_t>(taken);
     } else if (parked_ == 0) {
       stalled_ = true;
       break;
@@ -153,9 +159,10 @@ bool Client::can_take_request() {
   links_ = nullptr;
 }
 
-// The request's spec, if it is for the data path and nothing can object to it.
-inline const command::Spec* Client::find_plain(const resp::Request& request) const {
-  if (!authenticated_ || features_.any(Feature::kSeesEveryCommand)) return nullptr;
+// It has a spec if the request is for the data path, and nothing can object to it.
+inline const command::PlainFinder::Found& Client::find_plain(const resp::Request& request) const {
+  static constexpr command::PlainFinder::Found kNotPlain;
+  if (!authenticated_ || features_.any(Feature::kSeesEveryCommand)) return kNotPlain;
   return services_.plain_finder.find(request);
 }
 
@@ -165,16 +172,29 @@ inline void Client::begin_call(const command::Spec& spec) {
   replies_.count_call(&spec);
 }
 
-// take(), take_any() and take_deep() return false if the request is to be offered again.
-inline bool Client::take(const resp::Request& request) {
-  const command::Spec* spec = find_plain(request);
+// take(), take_any() and take_deep() return false if the request is to be offered again. This one
+// also takes the rest of the request's streak, and removes that from `behind`.
+inline bool Client::take(const resp::Request& request, std::string_view& behind) {
+  const auto& [spec, opening] = find_plain(request);
   if (spec == nullptr || deferred_) [[unlikely]]
     return take_any(request);
   if (services_.screens_requests) [[unlikely]]
     return take_screened(*spec, request);
   begin_call(*spec);
-  if (!gone_ || !spec->only_reads()) [[likely]]
-    services_.data.serve(*this, command::Call(*spec, request));
+  if (gone_ && spec->only_reads()) [[unlikely]]
+    return true;
+  uint64_t further = 0;
+  const size_t counter = spec->counter;
+  services_.data.serve(*this, command::Call(*spec, request),
+                       [&, &alike = opening, &space = services_.scan_space] {
+                         if (!replies_.has_room_in_streak()) return false;
+                         const size_t size = resp::RequestScanner::scan_alike(alike, behind, space);
+                         behind.remove_prefix(size);
+                         further += size > 0 ? 1 : 0;
+                         return size > 0;
+                       });
+  services_.counters.requests += further;
+  services_.counters.calls_of[counter] += further;
   return true;
 }
 
@@ -221,7 +241,7 @@ inline bool Client::take(const resp::Request& request) {
   const bool may_miss = awaits_read_that_may_wait();
   const bool keeps_reads = replies_.is_deep() || may_miss;
   if (!keeps_reads) deep_reads_ = kept_deep_reads_ = 0;
-  const command::Spec* spec = find_plain(request);
+  const command::Spec* spec = find_plain(request).spec;
   const bool can_run_again = keeps_reads && spec != nullptr && spec->only_reads() && !gone_;
   // Once anything else has run behind those reads, they can no longer be run again.
   if (!can_run_again) {
@@ -236,7 +256,8 @@ inline bool Client::take(const resp::Request& request) {
     deep_reads_ = 0;
   }
   const size_t reads_before = deep_reads_;
-  const bool taken = take(request);
+  std::string_view nothing;
+  const bool taken = take(request, nothing);
   if (!can_run_again || !taken || replies_.empty()) return taken;
   replies_.keep_with_last(request);
   deep_reads_ = reads_before + 1;

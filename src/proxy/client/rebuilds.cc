@@ -95,7 +95,7 @@ Rebuilds::Key* Rebuilds::find(uint64_t id) {
 }
 
 void Rebuilds::serve_read(const std::shared_ptr<Seat>& seat, const command::Call& call) {
-  data_.serve(seat->client, call, [&](Request& request) {
+  data_.serve_with_extras(seat->client, call, [&](Request& request) {
     seat->last_read = request.ticket();
     request.access.is_repeat = seat->held_since != Time::max();
     request.keep_call();
@@ -115,7 +115,8 @@ bool Rebuilds::serve_write(Caller& caller, const command::Call& call) {
   if (!call.spec().changes_keys() || call.key_count() != 1 ||
       find(id_of(data_.cache().hash_key(call.key(0)), caller.lane().db())) == nullptr)
     return false;
-  data_.serve(caller, call, [](Request& /*request*/) {});  // Its extras lead to on_written().
+  data_.serve_with_extras(caller, call,
+                          [](Request& /*request*/) {});  // Its extras lead to on_written().
   return true;
 }
 

@@ -65,8 +65,8 @@ void DataPath::serve(Caller& caller, const command::Call& exec, std::unique_ptr<
   run(Stage::kOrder, request);
 }
 
-[[gnu::noinline]] void DataPath::serve(Caller& caller, const command::Call& call,
-                                       const std::function<void(Request&)>& prepare) {
+[[gnu::noinline]] void DataPath::serve_with_extras(Caller& caller, const command::Call& call,
+                                                   const std::function<void(Request&)>& prepare) {
   const hot::Access access = requests_.access_of(caller, call, cache().hash_key(call.key(0)));
   Request& request = requests_.start(caller, access, call.request().bytes.size());
   request.more();

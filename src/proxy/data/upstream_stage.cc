@@ -24,13 +24,6 @@ namespace heatsink::proxy {
   requests_.backends.send(call, request.access.lane, detour, backend::Completion(request));
 }
 
-[[gnu::noinline, gnu::flatten]] void UpstreamStage::send_slow(Request& request,
-                                                              const routing::Shard& shard) {
-  if (!has_real_servers_ || !request.spec.goes_as_it_is()) return send_usual(request);
-  requests_.slow_log.follow(request);
-  send_quick(request, request.call(), shard);
-}
-
 void UpstreamStage::tell_cache(Request& request, routing::Detour detour) {
   hot::HotCache& cache = requests_.cache;
   Request::Extras& extras = *request.extras;

@@ -163,6 +163,16 @@ void ClusterTopology::send(Parcel parcel, const resp::Lane& lane, Links* links,
   router_.send(std::move(parcel), lane, links, std::move(done));
 }
 
+[[gnu::flatten]] void ClusterTopology::send_to_slot(Slot slot, const Shard& owner,
+                                                    const command::Call& call,
+                                                    std::string_view kept, const resp::Lane& lane,
+                                                    backend::Completion&& done) {
+  if (!router_.is_clear(slot, owner)) [[unlikely]]
+    return Topology::send_to_slot(slot, owner, call, kept, lane, std::move(done));
+  send_as_it_is(owner, call, lane,
+                router_.begin_hop(slot, owner, call, kept, lane, std::move(done)));
+}
+
 void ClusterTopology::send_to(const Shard& shard, const Parcel& parcel, const resp::Lane& lane,
                               Links* links, bool asking, backend::Completion done) {
   backend::Connection& to_node = connection(shard, lane, links);

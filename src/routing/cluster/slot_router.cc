@@ -47,6 +47,56 @@ void SlotRouter::send(Parcel parcel, const resp::Lane& lane, Links* links,
   dispatch(std::move(trip), links);
 }
 
+struct SlotRouter::Hop final : backend::Completion::Target {
+  Hop(SlotRouter& its_router, Slot its_slot, const command::Call& call, std::string_view kept,
+      resp::Lane its_lane, backend::Completion&& then)
+      : router(its_router),
+        slot(its_slot),
+        writes(call.spec().changes_keys()),
+        bytes(kept),
+        key{static_cast<uint32_t>(call.key(0).data() - call.request().bytes.data()),
+            static_cast<uint32_t>(call.key(0).size())},
+        lane(std::move(its_lane)),
+        done(std::move(then)) {}
+
+  [[gnu::flatten]] void complete(const resp::Reply& reply) override {
+    const std::unique_ptr<Hop> self(this);
+    Queue& queue = router.queues_[index_of(slot)];
+    if (resp::is_error(reply.bytes) || !queue.is_calm()) [[unlikely]]
+      return router.turn_into_trip(*this, reply);
+    --queue.in_flight;
+    std::move(done).answer(reply);
+  }
+
+  SlotRouter& router;
+  Slot slot;
+  bool writes;
+  std::string_view bytes;
+  Parcel::Extent key;
+  resp::Lane lane;
+  backend::Completion done;
+};
+
+backend::Completion SlotRouter::begin_hop(Slot slot, const Shard& owner, const command::Call& call,
+                                          std::string_view kept, const resp::Lane& lane,
+                                          backend::Completion&& done) {
+  Queue& queue = queues_[index_of(slot)];
+  queue.at = &owner.primary();
+  ++queue.in_flight;
+  return backend::Completion(*new Hop(*this, slot, call, kept, lane, std::move(done)));
+}
+
+[[gnu::noinline]] void SlotRouter::turn_into_trip(Hop& hop, const resp::Reply& reply) {
+  Parcel parcel{.place = hop.slot,
+                .bytes = SharedBytes::copy_of(hop.bytes),
+                .keys = {hop.key},
+                .writes = hop.writes};
+  TripPtr trip(new Trip{{}, std::move(parcel), hop.lane, std::move(hop.done)});
+  trip->sent_to = queues_[index_of(hop.slot)].at;
+  trip->sent_at = hop.sent_at;
+  on_reply(std::move(trip), reply);
+}
+
 backend::Completion SlotRouter::hide_redirect(backend::Completion done) {
   return [this, done = std::move(done)](const resp::Reply& reply) mutable {
     if (stopped_ || !is_redirect(reply.bytes)) return std::move(done).answer(reply);

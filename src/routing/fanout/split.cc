@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 #include <span>
 #include <string>
 #include <string_view>
@@ -18,7 +19,8 @@
 namespace heatsink::routing {
 namespace {
 
-SharedBytes interleave(Replies replies, const PartNumbers& part_of_key, size_t max_bytes) {
+[[gnu::flatten]] SharedBytes interleave(Replies replies, const PartNumbers& part_of_key,
+                                        size_t max_bytes) {
   const resp::Header header('*', std::ssize(part_of_key));
   size_t size = header.view().size();
   PoolVector<std::string_view> unread;
@@ -30,11 +32,14 @@ SharedBytes interleave(Replies replies, const PartNumbers& part_of_key, size_t m
   if (size > max_bytes) return SharedBytes::copy_of(resp::kReplyTooLarge);
   SharedBytes merged = SharedBytes::uninitialized(size);
   char* out = merged.data();
-  const auto put = [&out](std::string_view bytes) { out += bytes.copy(out, bytes.size()); };
+  const auto put = [&out](std::string_view bytes) {
+    std::memcpy(std::exchange(out, out + bytes.size()), bytes.data(), bytes.size());
+  };
   put(header.view());
   for (const uint32_t part : part_of_key) {
-    if (unread[part].empty()) return {};
-    put(resp::take_value(unread[part]));
+    std::string_view& values = unread[part];
+    if (values.empty()) return {};
+    put(resp::take_value(values));
   }
   return out == merged.data() + size ? merged : SharedBytes();
 }
@@ -42,57 +47,99 @@ SharedBytes interleave(Replies replies, const PartNumbers& part_of_key, size_t m
 struct Piece {
   Place place;
   size_t key_count = 0;
-  size_t next_arg = 0;
+  size_t key_bytes = 0;  // Of its keys and their values, as they are encoded.
+  // Where its request is being put together.
+  char* start = nullptr;
+  char* end = nullptr;
+  std::string_view* next_arg = nullptr;
 };
+
+// A key with its values, as they are encoded. The keys of a call that splits are evenly spaced.
+std::string_view encoded_from(const std::string_view* key, size_t step) {
+  return {key[-1].end() + 2, key[step - 1].end() + 2};
+}
 
 PoolVector<Piece> sort_into_pieces(const Path& path, const command::Call& call,
                                    PartNumbers& part_of_key) {
   constexpr uint32_t kNoPart = UINT32_MAX;
   PartNumbers part_of_place(std::bit_ceil(2 * call.key_count()), kNoPart);  // Open addressing.
+  const size_t mask = part_of_place.size() - 1;
   PoolVector<Piece> pieces;
-  for (size_t i = 0; i < call.key_count(); ++i) {
-    const Place place = path.topology.place_of(call.key(i), path.lane.db());
-    uint32_t* part = nullptr;
-    for (size_t at = std::hash<Place>()(place);
-         part == nullptr || (*part != kNoPart && pieces[*part].place != place); ++at) {
-      part = &part_of_place[at & (part_of_place.size() - 1)];
-    }
-    if (*part == kNoPart) {
-      *part = pieces.size();
+  pieces.reserve(8);
+  const int db = path.lane.db();
+  const size_t step = call.spec().keys.step;
+  const std::string_view* key = &call.request().args[call.key_position(0)];
+  for (uint32_t& own : part_of_key) {
+    const Place place = path.topology.place_of(*key, db);
+    size_t at = std::hash<Place>()(place) & mask;
+    while (part_of_place[at] != kNoPart && pieces[part_of_place[at]].place != place)
+      at = (at + 1) & mask;
+    if (part_of_place[at] == kNoPart) {
+      part_of_place[at] = pieces.size();
       pieces.push_back({place});
     }
-    part_of_key[i] = *part;
-    ++pieces[*part].key_count;
+    Piece& piece = pieces[own = part_of_place[at]];
+    ++piece.key_count;
+    piece.key_bytes += encoded_from(key, step).size();
+    key += step;
   }
   return pieces;
 }
 
-// Each piece has the call's leading arguments, its own keys with their values, and the options.
+// Each piece has the call's leading arguments, its own keys with their values, and the options. All
+// but the number of its keys are copied as they are encoded.
 void send_pieces(const Path& path, const command::Call& call, std::span<Piece> pieces,
                  const PartNumbers& part_of_key, Gather replies) {
-  const auto args = call.request().args;
-  const auto leading = args.first(call.key_position(0));
-  const auto options = call.trailing_options();
+  const resp::Request& whole = call.request();
+  const size_t leading = call.key_position(0);
+  const size_t options = call.trailing_options().size();
   const size_t step = call.spec().keys.step;
-  size_t total = 0;
+  const size_t count_at = call.key_count_position();
+  const std::string_view* key = &whole.args[leading];
+  const size_t key_bytes = whole.encoded(leading, leading + part_of_key.size() * step - 1).size();
+  const size_t other_bytes = whole.bytes.size() - key_bytes;  // No piece's counts are longer.
+  const SharedBytes bytes = SharedBytes::uninitialized(key_bytes + pieces.size() * other_bytes);
+  PoolVector<std::string_view> args(part_of_key.size() * step +
+                                    pieces.size() * (leading + options));
+
+  const auto copy = [](Piece& piece, std::string_view encoded, const std::string_view* first,
+                       size_t count) {
+    char* const at = std::exchange(piece.end, piece.end + encoded.size());
+    std::string_view* arg = std::exchange(piece.next_arg, piece.next_arg + count);
+    do {
+      *arg++ = {at + (first->data() - encoded.data()), first->size()};
+      ++first;
+    } while (--count > 0);
+    std::memcpy(at, encoded.data(), encoded.size());
+  };
+  const auto put = [](Piece& piece, std::string_view text) {
+    piece.end += text.copy(piece.end, text.size());
+  };
+  char* free_bytes = bytes.data();
+  std::string_view* free_args = args.data();
   for (Piece& piece : pieces) {
-    piece.next_arg = total + leading.size();
-    total = piece.next_arg + piece.key_count * step + options.size();
+    const size_t count = leading + piece.key_count * step + options;
+    piece.start = piece.end = std::exchange(free_bytes, free_bytes + piece.key_bytes + other_bytes);
+    piece.next_arg = std::exchange(free_args, free_args + count);
+    put(piece, resp::Header('*', static_cast<int64_t>(count)).view());
+    copy(piece, {whole.bytes.begin() + whole.bytes.find('\n') + 1, whole.args[0].end() + 2},
+         whole.args.data(), 1);
+    for (size_t at = 1; at < leading; ++at) {
+      const std::string key_count = std::to_string(piece.key_count);
+      const resp::OwnedRequest own(
+          std::array{whole.args[0], at == count_at ? std::string_view(key_count) : whole.args[at]});
+      copy(piece, own.get().encoded_arguments(), &own.get().args[1], 1);
+    }
   }
-  PoolVector<std::string_view> all(total);
-  for (size_t i = 0; i < call.key_count(); ++i) {
-    for (const std::string_view arg : args.subspan(call.key_position(i), step))
-      all[pieces[part_of_key[i]].next_arg++] = arg;
+  for (const uint32_t part : part_of_key) {
+    copy(pieces[part], encoded_from(key, step), key, step);
+    key += step;
   }
-  std::span<std::string_view> rest = all;
-  for (const Piece& piece : pieces) {
-    const auto own = rest.first(leading.size() + piece.key_count * step + options.size());
-    rest = rest.subspan(own.size());
-    std::ranges::copy(leading, own.begin());
-    std::ranges::copy(options, own.last(options.size()).begin());
-    const std::string key_count = std::to_string(piece.key_count);
-    if (const size_t at = call.key_count_position(); at != 0) own[at] = key_count;
-    path.send(piece.place, call.spec(), own, replies.part());
+  for (Piece& piece : pieces) {
+    if (options > 0) copy(piece, encoded_from(key, options), key, options);
+    const size_t count = leading + piece.key_count * step + options;
+    const resp::Request own{{piece.start, piece.end}, {piece.next_arg - count, count}};
+    path.send(piece.place, command::Call(call.spec(), own), replies.part());
   }
 }
 
@@ -127,8 +174,8 @@ Gather gather_values(backend::Completion done, PartNumbers part_of_key, size_t m
           }};
 }
 
-[[gnu::noinline]] void send_split(const Path& path, const command::Call& call,
-                                  backend::Completion done) {
+[[gnu::noinline, gnu::flatten]] void send_split(const Path& path, const command::Call& call,
+                                                backend::Completion done) {
   PartNumbers part_of_key(call.key_count());
   PoolVector<Piece> pieces = sort_into_pieces(path, call, part_of_key);
   const Place first = pieces.front().place;

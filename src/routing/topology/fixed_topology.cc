@@ -49,6 +49,10 @@ void FixedTopology::reconfigure(const config::Config& config) {
     observer_.on_servers_changed(keys_move ? Change::kKeysMoved : Change::kNewConnections);
 }
 
+[[gnu::flatten]] Place FixedTopology::find_place(std::string_view key, int db) const {
+  return id_at(ring_.shard_of(key, db));
+}
+
 std::vector<backend::Target> FixedTopology::targets() const {
   std::vector<backend::Target> all;
   all.reserve(ring_.placement().shards.size());

@@ -29,6 +29,8 @@ Ketama::Ketama(std::span<const config::Placement::Share> shares) {
   }
   // Of two points at one position, the one whose name sorts first wins.
   std::ranges::stable_sort(points_, {}, &Point::position);
+  points_.push_back(
+      {UINT32_MAX, points_.empty() ? 0 : points_.front().shard});  // It closes the circle.
   for (uint32_t bucket = 0; bucket < 1U << kBucketBits; ++bucket) {
     const auto first =
         std::ranges::lower_bound(points_, bucket << (32 - kBucketBits), {}, &Point::position);
@@ -38,8 +40,8 @@ Ketama::Ketama(std::span<const config::Placement::Share> shares) {
 
 size_t Ketama::shard_at(uint32_t hash) const {
   size_t at = first_point_[hash >> (32 - kBucketBits)];
-  while (at < points_.size() && points_[at].position < hash) ++at;
-  return points_[at < points_.size() ? at : 0].shard;
+  while (points_[at].position < hash) ++at;
+  return points_[at].shard;
 }
 
 }  // namespace heatsink::routing

@@ -28,7 +28,12 @@ uint32_t fnv1(Fnv fnv, std::string_view key) {
 
 uint32_t fnv1a(Fnv fnv, std::string_view key) {
   uint32_t hash = fnv.basis;
-  for (const char c : key) hash = (hash ^ sign_extended(c)) * fnv.prime;
+  const auto add = [&](std::string_view bytes) {
+    for (const char c : bytes) hash = (hash ^ sign_extended(c)) * fnv.prime;
+  };
+  // The compiler unrolls a loop of a known length.
+  for (; key.size() >= 8; key.remove_prefix(8)) add({key.data(), 8});
+  add(key);
   return hash;
 }
 

@@ -209,8 +209,8 @@ class Client final : private net::Stream::Owner, public Caller {
   void choose_track(std::string_view input);
   void attend_to(Request& request);
   void announce_ahead(Request& write);
-  const command::Spec* find_plain(const resp::Request& request) const;
-  bool take(const resp::Request& request);
+  const command::PlainFinder::Found& find_plain(const resp::Request& request) const;
+  bool take(const resp::Request& request, std::string_view& behind);
   bool take_screened(const command::Spec& spec, const resp::Request& request);
   bool awaits_read_that_may_wait() const {
     return rebuild_seat_ && rebuild_seat_->last_read >= oldest_unanswered();

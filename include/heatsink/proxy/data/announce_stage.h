@@ -16,11 +16,10 @@ class AnnounceStage {
     request.enter(Stage::kAnnounce);
     return (!request.spec.changes_keys() && request.bundle() == nullptr) || pass_write(request);
   }
-  // The same, for a call that names one key, on that shard. If this returns false, call pass().
-  bool pass_usual(Request& request, const command::Spec& spec, routing::ShardId shard) {
-    return !spec.changes_keys() ||
-           (spec.writes_only_its_keys() &&
-            requests_.leases.is_clear(request.place = shard, request.access.key_hash));
+  // The same, for a write of one key and no other, at that place. If this returns false, call
+  // pass().
+  bool pass_usual(Request& request, routing::Place place) {
+    return requests_.leases.is_clear(request.place = place, request.access.key_hash);
   }
 
  private:

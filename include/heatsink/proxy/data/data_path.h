@@ -34,39 +34,51 @@ class DataPath {
   // Call these two around the requests that are taken from one piece of a client's input.
   void begin_input(const Caller& caller, size_t bytes) { admit_.begin_input(caller, bytes); }
   void end_input() { admit_.end_input(); }
-  // The client's next reply will be the call's. A plain hit needs no Request.
-  void serve(Caller& caller, const command::Call& call) {
+  // Serves a *streak*: requests of one client that have the same command and as many arguments.
+  // What doesn't depend on their keys is decided once. `take_next` puts the next of them where the
+  // call's request is, or returns false. A request that needs more than a look-up ends its streak.
+  void serve(Caller& caller, const command::Call& call, auto take_next) {
     if (!call.names_just_one_key()) [[unlikely]]
       return serve_several_keys(caller, call);
-    const hot::Access access = requests_.access_of(caller, call, cache().hash_key(call.key(0)));
-    const bool is_plain = order_.is_plain(caller, access);
-    if (!is_plain || requests_.meter.wants(access.key_hash, call.spec(), caller)) [[unlikely]]
-      return serve_unusual(caller, access, is_plain);
-    const hot::Decision decision = cache_.look_up(access);
-    if (decision.action == hot::Decision::Action::kHit)
-      return cache_.answer(caller, access, decision);
-    if (decision.action != hot::Decision::Action::kForward || decision.command != nullptr ||
-        order_.needs_care()) [[unlikely]]
-      return go_on_from_look_up(caller, access, decision);
-    // The stages between would have nothing to do.
-    Request& request = requests_.start(caller, access, call.request().bytes.size(), false);
-    const routing::Topology& topology = requests_.backends.topology;
-    const routing::Shard& shard = topology.is_one_server()
-                                      ? topology.shards().front()
-                                      : topology.shard_of(call.key(0), request.db);
-    const bool is_quick = !SlowLog::may_be_slow(call);
-    if (access.via != hot::Via::kShared ||
-        !announce_.pass_usual(request, call.spec(), shard.id()) ||
-        !admit_.pass_usual(request, call, !is_quick, shard.id())) [[unlikely]]
-      return run(Stage::kAnnounce, request);
-    is_quick ? upstream_.send_quick(request, call, shard) : upstream_.send_slow(request, shard);
+    const std::string_view* key = &call.request().args[call.key_position(0)];
+    hot::Access access = requests_.access_of(caller, call, cache().hash_key(*key));
+    if (!order_.is_plain(caller, access)) [[unlikely]]
+      return serve_unusual(caller, access, false);
+    const Time now = requests_.clock.now();
+    const hot::HotCache::Naming naming = cache().naming_of(access, now);
+    const Traits traits = traits_of(access);
+    Destination destination;
+    for (;;) {
+      if (requests_.meter.wants(access.key_hash, call.spec(), caller)) [[unlikely]]
+        return serve_unusual(caller, access, true);
+      const hot::Decision decision = cache().look_up(access, naming.id_of(access), now);
+      if (decision.action == hot::Decision::Action::kHit) {
+        cache_.answer(caller, access, decision);
+      } else if (decision.action != hot::Decision::Action::kForward ||
+                 decision.command != nullptr || !traits.goes_straight) [[unlikely]] {
+        return go_on_from_look_up(caller, access, decision);
+      } else if (!send_straight(caller, access, *key, traits, destination)) [[unlikely]] {
+        return;
+      }
+      if (!traits.may_repeat || !take_next()) return;
+      key = &call.request().args[call.key_position(0)];
+      access.ticket = requests_.take_ticket();
+      access.oldest_unanswered = caller.oldest_unanswered();
+      access.key_hash = cache().hash_key(*key);
+      if (traits.track_varies && !caller.take_track(call)) [[unlikely]]
+        return serve_unusual(caller, access, false);
+    }
+  }
+  // The client's next reply will be the call's.
+  void serve(Caller& caller, const command::Call& call) {
+    serve(caller, call, [] { return false; });
   }
   // The same for a transaction, whose calls hold so many `bytes`.
   void serve(Caller& caller, const command::Call& exec, std::unique_ptr<Bundle> bundle,
              size_t bytes);
   // The same for a call whose Request needs extras, which `prepare` fills in.
-  void serve(Caller& caller, const command::Call& call,
-             const std::function<void(Request&)>& prepare);
+  void serve_with_extras(Caller& caller, const command::Call& call,
+                         const std::function<void(Request&)>& prepare);
   // Sends a cheap read of heatsink's own to the key's primary, past the cache and the slow lane.
   void ask(const command::Call& call, const resp::Lane& lane, backend::Completion done);
   // For a request that is_due().
@@ -86,6 +98,38 @@ class DataPath {
   size_t waiting_for(routing::ShardId shard) { return scheduler_.waiting(shard); }
 
  private:
+  // What all the requests of a streak have in common.
+  struct Traits {
+    bool goes_straight;  // If it is cold, the stages behind the cache have next to nothing to do.
+    bool may_repeat;
+    bool track_varies;
+    bool writes;
+    bool is_slow;
+  };
+
+  Traits traits_of(const hot::Access& access) const {
+    const command::Call& call = access.call;
+    const command::Spec& spec = call.spec();
+    const bool is_simple = access.via == hot::Via::kShared && !replicas_.is_in_use();
+    return {
+        is_simple && spec.goes_as_it_is() && (!spec.changes_keys() || spec.writes_only_its_keys()),
+        is_simple && spec.keys.kind == command::KeySpec::Kind::kRange &&
+            call.request().bytes.size() < command::kMaxCachedBytes,
+        call.has_options_that_pick_track(), spec.changes_keys(), SlowLog::may_be_slow(call)};
+  }
+  // Returns false if the request has had to take the long way after all.
+  bool send_straight(Caller& caller, const hot::Access& access, std::string_view key, Traits traits,
+                     Destination& to) {
+    Request& request = requests_.start(caller, access, access.call.request().bytes.size(), false);
+    if (!to.is_for_all_keys) upstream_.find_destination(key, access.lane, to);
+    if ((traits.writes && !announce_.pass_usual(request, to.place)) ||
+        !admit_.pass_usual(request, access.call, traits.is_slow, to.shard->id())) [[unlikely]] {
+      run(Stage::kAnnounce, request);
+      return false;
+    }
+    upstream_.send_straight(request, access, traits.writes, traits.is_slow, to);
+    return true;
+  }
   void serve_several_keys(Caller& caller, const command::Call& call);  // Or none.
   void serve_unusual(Caller& caller, const hot::Access& access, bool is_observed);
   void go_on_from_look_up(Caller& caller, const hot::Access& access, hot::Decision decision);

@@ -31,8 +31,6 @@ class OrderStage {
   }
   bool pass(Request& request);
 
-  // Whether servers redirect, or reads go to replicas.
-  bool needs_care() const { return needs_care_; }
   // Call it when the settings have changed.
   void review() { needs_care_ = redirects_ || replicas_.is_in_use(); }
 
@@ -46,7 +44,7 @@ class OrderStage {
   const ReplicaChoice& replicas_;
   MayFollow may_follow_;
   bool redirects_ = backends_.redirects();
-  bool needs_care_ = false;
+  bool needs_care_ = false;  // Servers redirect, or reads go to replicas.
 };
 
 }  // namespace heatsink::proxy

@@ -11,6 +11,14 @@
 
 namespace heatsink::proxy {
 
+// Where a request goes.
+struct Destination {
+  routing::Place place;
+  const routing::Shard* shard = nullptr;
+  backend::Connection* connection = nullptr;  // Null where servers redirect, or are fakes.
+  bool is_for_all_keys = false;
+};
+
 class UpstreamStage {
  public:
   explicit UpstreamStage(Requests& requests) : requests_(requests) {}
@@ -22,29 +30,49 @@ class UpstreamStage {
         !request.extras && request.decision.action != hot::Decision::Action::kFill;
     is_usual ? send_usual(request) : send_unusual(request);
   }
-  // These two are for a request that is neither late, nor observed, nor a flight. It names one key,
-  // on this shard, takes a shared connection, and no server redirects.
-  void send_quick(Request& request, const command::Call& call, const routing::Shard& shard) {
-    if (!has_real_servers_ || !call.spec().goes_as_it_is()) [[unlikely]]
+  // These two are for a request that is neither late, nor observed, nor a flight, and runs no
+  // script. It names one key, and takes a shared connection.
+  void find_destination(std::string_view key, const resp::Lane& lane, Destination& to) const {
+    const routing::Topology& topology = requests_.backends.topology;
+    to.is_for_all_keys = topology.is_one_server();
+    to.place = topology.place_of(key, lane.db());
+    to.shard = to.is_for_all_keys ? &topology.shards().front() : &topology.shard_at(to.place);
+    if (has_real_servers_ && !topology.traits().redirects)
+      to.connection = &to.shard->primary().connection(lane);
+  }
+  void send_straight(Request& request, const hot::Access& access, bool writes, bool is_slow,
+                     const Destination& to) {
+    if (to.connection == nullptr && !has_real_servers_) [[unlikely]]
       return send_usual(request);
     request.enter(Stage::kUpstream);
-    if (call.spec().changes_keys()) begin_write(request, call, {});
-    routing::Topology::send_as_it_is(shard, call, request.access.lane,
-                                     backend::Completion(request));
+    if (is_slow) requests_.slow_log.follow(request);
+    if (writes) {
+      note_in_trail(request);
+      begin_simple_write(request, access);
+    }
+    if (to.connection != nullptr)
+      return routing::Topology::send_as_it_is(*to.connection, access.call,
+                                              backend::Completion(request));
+    requests_.backends.topology.send_to_slot(std::get<routing::Slot>(to.place), *to.shard,
+                                             access.call, request.bytes.view(), access.lane,
+                                             backend::Completion(request));
   }
-  void send_slow(Request& request, const routing::Shard& shard);
 
  private:
   void send_usual(Request& request);
-  void begin_write(Request& request, const command::Call& call, routing::Detour detour) {
-    Trail& trail = request.caller->trail;
-    trail.last_write = request.access.ticket;
+  static void note_in_trail(const Request& write) {
+    Trail& trail = write.caller->trail;
+    trail.last_write = write.access.ticket;
     if (std::exchange(trail.restarts_writes, false)) trail.first_write = trail.last_write;
-    if (call.key_count() != 1 || detour.batch != nullptr || !call.spec().writes_only_its_keys())
-        [[unlikely]]
-      return begin_unusual_write(request, call, detour);
-    requests_.cache.begin_write(request.access, request.access.key_hash, call.key(0),
-                                requests_.clock.now());
+  }
+  void begin_write(Request& request, const command::Call& call, routing::Detour detour) {
+    note_in_trail(request);
+    call.key_count() != 1 || detour.batch != nullptr || !call.spec().writes_only_its_keys()
+        ? begin_unusual_write(request, call, detour)
+        : begin_simple_write(request, request.access);
+  }
+  void begin_simple_write(Request& request, const hot::Access& access) {
+    requests_.cache.begin_write(access, access.key_hash, access.call.key(0), requests_.clock.now());
     request.writes_its_key = true;
   }
   void begin_unusual_write(Request& request, const command::Call& call, routing::Detour detour);

@@ -143,6 +143,8 @@ class ReplyQueue {
   bool has_room() const {
     return count_ < window_ && request_size_ < kMaxRequestBytes && unread_bytes() < kMaxUnreadBytes;
   }
+  // The same for one more short request, which is not to make the queue deep.
+  bool has_room_in_streak() const { return !is_deep() && unread_bytes() < kMaxUnreadBytes; }
 
  private:
   friend class PendingReply;

@@ -11,7 +11,9 @@ namespace heatsink::proxy {
 class RequestBytes {
  public:
   bool copy_if_short(std::string_view bytes) {
-    if (!copy_in_two_moves<32>(bytes) && !copy_in_two_moves<16>(bytes)) return false;
+    if (!copy_in_two_moves<32>(bytes) && !copy_in_two_moves<16>(bytes) &&
+        !copy_in_two_moves<64>(bytes))
+      return false;
     short_size_ = static_cast<uint8_t>(bytes.size());
     return true;
   }
@@ -32,7 +34,7 @@ class RequestBytes {
 
   SharedBytes shared_;
   uint8_t short_size_ = 0;
-  std::array<char, 64> short_;
+  std::array<char, 128> short_;
 };
 
 }  // namespace heatsink::proxy

@@ -39,6 +39,8 @@ class ClusterTopology final : public Topology, private Nodes {
 
   void send(Parcel parcel, const resp::Lane& lane, Links* links, backend::Completion done) override;
 
+  void send_to_slot(Slot slot, const Shard& owner, const command::Call& call, std::string_view kept,
+                    const resp::Lane& lane, backend::Completion&& done) override;
   std::optional<size_t> group_of(std::string_view key) const override {
     return index_of(slot_of(key));
   }

@@ -61,6 +61,17 @@ class SlotRouter {
 
   // A parcel on private links stands in no slot's queue, so its client must have nothing else out.
   void send(Parcel parcel, const resp::Lane& lane, Links* links, backend::Completion done);
+  // A short cut for a call with one key, which nearly always needs one hop and no parcel. If the
+  // slot is clear, send the call to its owner yourself, with the completion that begin_hop()
+  // returns.
+  bool is_clear(Slot slot, const Shard& owner) const {
+    const Queue& queue = queues_[index_of(slot)];
+    return queue.is_calm() && (queue.in_flight == 0 || queue.at == &owner.primary());
+  }
+  // `kept` is a copy of the call's bytes, which lasts until `done` is answered.
+  backend::Completion begin_hop(Slot slot, const Shard& owner, const command::Call& call,
+                                std::string_view kept, const resp::Lane& lane,
+                                backend::Completion&& done);
   backend::Completion hide_redirect(backend::Completion done);
   // Sends again what was made to pause.
   void resume();
@@ -101,11 +112,17 @@ class SlotRouter {
   };
   // Every request visits its slot's, so it is small: only a slot that has moved has a backlog.
   struct Queue {
+    bool is_calm() const {
+      return !backlog ||
+             (!backlog->paused && backlog->waiting.empty() && backlog->redirected.empty());
+    }
+
     uint32_t in_flight = 0;
     const backend::Server* at = nullptr;
     std::unique_ptr<Backlog> backlog;
   };
 
+  struct Hop;
   enum class Retry : uint8_t { kNever, kNow, kSoon, kAside };
 
   bool is_asking(const Trip& trip) const;
@@ -118,6 +135,7 @@ class SlotRouter {
   void dispatch(TripPtr trip, Links* links);
   void probe(Trip& trip, Links* links);
   void on_reply(TripPtr trip, const resp::Reply& reply);
+  void turn_into_trip(Hop& hop, const resp::Reply& reply);
   void on_error(TripPtr trip, const resp::Reply& reply);
   Retry heed(Trip& trip, std::string_view error);
   static void fail_overtaken(Backlog& backlog, const Trip& done);

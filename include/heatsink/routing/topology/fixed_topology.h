@@ -45,9 +45,7 @@ class FixedTopology : public Topology {
  private:
   std::vector<backend::Target> targets() const override;
   std::vector<net::Address> replicas_of(const Shard& shard) const override;
-  Place find_place(std::string_view key, int db) const override {
-    return id_at(ring_.shard_of(key, db));
-  }
+  Place find_place(std::string_view key, int db) const override;
   ShardId id_at(size_t position) const { return shards()[position].id(); }
 
   Ring ring_;

@@ -16,7 +16,7 @@ class Ketama {
   explicit Ketama(std::span<const config::Placement::Share> shares);
 
   size_t shard_at(uint32_t hash) const;
-  size_t point_count() const { return points_.size(); }
+  size_t point_count() const { return points_.size() - 1; }
 
  private:
   static constexpr int kBucketBits = 12;

@@ -124,10 +124,21 @@ class Topology {
   // For a call that runs no script, where no server redirects.
   static void send_as_it_is(const Shard& shard, const command::Call& call, const resp::Lane& lane,
                             backend::Completion&& done) {
-    net::OutputQueue& out = shard.primary().connection(lane).send(std::move(done));
+    send_as_it_is(shard.primary().connection(lane), call, std::move(done));
+  }
+  static void send_as_it_is(backend::Connection& connection, const command::Call& call,
+                            backend::Completion&& done) {
+    net::OutputQueue& out = connection.send(std::move(done));
     const std::string_view bytes = call.request().bytes;
     bytes.size() < net::OutputQueue::kSmallestShared ? out.append(bytes)
                                                      : append_shared(out, call.request());
+  }
+  // The same where servers redirect, for a call that names one key, in a slot that `owner` has.
+  // `kept` is a copy of its bytes, which lasts until `done` is answered.
+  virtual void send_to_slot(Slot slot, const Shard& /*owner*/, const command::Call& call,
+                            std::string_view /*kept*/, const resp::Lane& lane,
+                            backend::Completion&& done) {
+    send_as_parcel(slot, call, lane, nullptr, std::move(done));
   }
   virtual void send(Parcel parcel, const resp::Lane& lane, Links* links, backend::Completion done);
   static backend::Connection& connection(const Shard& shard, const resp::Lane& lane, Links* links) {
