@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <charconv>
+#include <cmath>
 #include <iomanip>
 #include <sstream>
 
@@ -47,6 +48,8 @@ std::string to_upper(std::string_view text) {
   }
   return upper;
 }
+
+std::string whole_text(double number) { return std::to_string(std::llround(number)); }
 
 std::string hex_of(uint64_t number) {
   std::ostringstream text;

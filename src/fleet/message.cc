@@ -36,6 +36,14 @@ void put_text(std::string& out, std::string_view text) {
   out += text;
 }
 
+std::string header(uint8_t kind, uint64_t member) {
+  std::string out;
+  put(out, kVersion);
+  put(out, kind);
+  put(out, member);
+  return out;
+}
+
 // Once something is missing or too large, all that follows reads as zero.
 class Reader {
  public:
@@ -48,6 +56,8 @@ class Reader {
     sound_ = sound_ && value <= most;
     return sound_ ? value : 0;
   }
+  // Reads the start of a message. 0 if it is of another version.
+  uint8_t kind() { return number<uint8_t>() == kVersion ? number<uint8_t>() : 0; }
   std::string_view bytes(size_t most) { return take(number<uint16_t>(most)); }
   std::string text() { return printable(bytes(kMaxTextBytes), kMaxTextBytes); }
   bool is_at_end() const { return sound_ && rest_.empty(); }
@@ -91,26 +101,20 @@ report::Label read_label(Reader& in) {
 }  // namespace
 
 std::string encode(const PlacementReport& report) {
-  std::string out;
-  put(out, kVersion);
-  put(out, kPlacement);
-  put(out, report.member);
+  std::string out = header(kPlacement, report.member);
   put(out, report.fingerprint);
   return out;
 }
 
 std::optional<PlacementReport> decode_placement(std::string_view bytes) {
   Reader in(bytes);
-  if (in.number<uint8_t>() != kVersion || in.number<uint8_t>() != kPlacement) return std::nullopt;
+  if (in.kind() != kPlacement) return std::nullopt;
   const PlacementReport report{in.number<uint64_t>(), in.number<uint64_t>()};
   return in.is_at_end() ? std::optional(report) : std::nullopt;
 }
 
 std::string encode(const LoadReport& report) {
-  std::string out;
-  put(out, kVersion);
-  put(out, kLoads);
-  put(out, report.member);
+  std::string out = header(kLoads, report.member);
   put<uint8_t>(out, report.rows.size());
   for (const report::LoadRow& row : report.rows) {
     put(out, row.id);
@@ -123,7 +127,7 @@ std::string encode(const LoadReport& report) {
 
 std::optional<LoadReport> decode_loads(std::string_view bytes) {
   Reader in(bytes);
-  if (in.number<uint8_t>() != kVersion || in.number<uint8_t>() != kLoads) return std::nullopt;
+  if (in.kind() != kLoads) return std::nullopt;
   LoadReport report{in.number<uint64_t>()};
   report.rows.resize(in.number<uint8_t>(kMaxLoads));
   for (report::LoadRow& row : report.rows) {
@@ -139,10 +143,7 @@ std::optional<LoadReport> decode_loads(std::string_view bytes) {
 }
 
 std::string encode(const PartyReport& report) {
-  std::string out;
-  put(out, kVersion);
-  put(out, kParties);
-  put(out, report.member);
+  std::string out = header(kParties, report.member);
   put<uint8_t>(out, report.rows.size());
   for (const report::PartyRow& row : report.rows) {
     const report::Party& party = *row.party;
@@ -164,7 +165,7 @@ std::string encode(const PartyReport& report) {
 
 std::optional<PartyReport> decode_parties(std::string_view bytes) {
   Reader in(bytes);
-  if (in.number<uint8_t>() != kVersion || in.number<uint8_t>() != kParties) return std::nullopt;
+  if (in.kind() != kParties) return std::nullopt;
   PartyReport report{in.number<uint64_t>()};
   report.rows.resize(in.number<uint8_t>(kMaxParties));
   for (report::PartyRow& row : report.rows) {
@@ -184,10 +185,7 @@ std::optional<PartyReport> decode_parties(std::string_view bytes) {
 }
 
 std::string encode(const Message& message) {
-  std::string out;
-  put(out, kVersion);
-  put(out, message.evicted_key ? kEviction : kReport);
-  put(out, message.member);
+  std::string out = header(message.evicted_key ? kEviction : kReport, message.member);
   if (message.evicted_key) {
     put_text(out, *message.evicted_key);
     return out;
@@ -209,8 +207,7 @@ std::string encode(const Message& message) {
 
 std::optional<Message> decode(std::string_view bytes) {
   Reader in(bytes);
-  if (in.number<uint8_t>() != kVersion) return std::nullopt;
-  const auto kind = in.number<uint8_t>();
+  const uint8_t kind = in.kind();
   Message message{in.number<uint64_t>()};
   if (kind == kEviction) {
     message.evicted_key = in.bytes(command::kMaxCachedBytes);

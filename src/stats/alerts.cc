@@ -23,8 +23,6 @@ constexpr size_t kSurgeSeconds = 3;
 constexpr double kFewestErrorsPerSecond = 5;
 constexpr double kSmallestErrorShare = 0.01;
 
-std::string rate_text(double qps) { return std::to_string(std::llround(qps)); }
-
 // Names hot commands or keys in alerts. A long name is cut, so that it matches the cut name that
 // other members of a fleet send, unless that would make two of this instance's own look alike.
 class Subjects {
@@ -116,8 +114,8 @@ void Alerts::find_hot_commands(const Board& board, Conditions& found) {
     const Id id{Alert::kHotCommand, *subject};
     if (found.contains(id) || (!active_.contains(id) && (qps <= alert_qps || !has_room(count))))
       return;
-    found[id] = {concat({id.second, " takes ", rate_text(qps), " requests a second", where, ", on ",
-                         label.backend}),
+    found[id] = {concat({id.second, " takes ", whole_text(qps), " requests a second", where,
+                         ", on ", label.backend}),
                  {},
                  qps / alert_qps};
   };
@@ -151,10 +149,11 @@ void Alerts::find_hot_loads(const Board& board, Conditions& found) {
     if (found.contains(id) ||
         (active_.contains(id) ? excess <= kCalmShare : excess <= 1 || !has_room(count)))
       return;
-    found.try_emplace(id, Condition{concat({name, " takes ", rate_text(row.load.busy_percent()),
-                                            "% of ", label.backend, "'s time, with ",
-                                            rate_text(row.load.sent), " requests a second", where}),
-                                    Seconds(1), excess});
+    found.try_emplace(
+        id, Condition{concat({name, " takes ", whole_text(row.load.busy_percent()), "% of ",
+                              label.backend, "'s time, with ", whole_text(row.load.sent),
+                              " requests a second", where}),
+                      Seconds(1), excess});
   };
   for (const report::LoadRow& row : now.loads) consider(row, "");
   for (size_t i = 0; now.fleet && i < now.fleet->loads.size(); ++i)
@@ -177,8 +176,8 @@ void Alerts::find_surge(const Board& board, Conditions& found) const {
                                 *middle + static_cast<double>(config.min_qps));
   const Id id{Alert::kTrafficSurge, "all traffic"};
   if (active_.contains(id) ? most > *middle + kCalmShare * (limit - *middle) : least > limit) {
-    found[id] = {concat({"traffic reached ", rate_text(most),
-                         " requests a second, against a usual ", rate_text(*middle)}),
+    found[id] = {concat({"traffic reached ", whole_text(most),
+                         " requests a second, against a usual ", whole_text(*middle)}),
                  {},
                  most / limit};
   }
@@ -192,10 +191,10 @@ void Alerts::find_refusals(const Board& board, Conditions& found) const {
   const double errors = board.error_qps();
   consider({Alert::kErrors, "all traffic"},
            errors / std::max(kFewestErrorsPerSecond, kSmallestErrorShare * board.qps()), Seconds(2),
-           concat({rate_text(errors), " requests a second get an error, which is ",
-                   rate_text(100 * errors / std::max({board.qps(), errors, 1.0})), "% of all"}));
+           concat({whole_text(errors), " requests a second get an error, which is ",
+                   whole_text(100 * errors / std::max({board.qps(), errors, 1.0})), "% of all"}));
   consider({Alert::kThrottled, "all traffic"}, board.throttled_qps(), Seconds(1),
-           concat({rate_text(board.throttled_qps()),
+           concat({whole_text(board.throttled_qps()),
                    " requests a second are refused under limit_qps, such as ",
                    board.snapshot().last_throttled}));
 }

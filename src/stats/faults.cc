@@ -10,8 +10,6 @@ namespace {
 
 constexpr std::chrono::minutes kDepartureMattersFor{5};
 
-std::string whole_text(double number) { return std::to_string(std::llround(number)); }
-
 std::string time_text(double seconds) {
   if (seconds < 120) return whole_text(seconds) + " s";
   return seconds < 7200 ? whole_text(seconds / 60) + " min" : whole_text(seconds / 3600) + " h";

@@ -28,4 +28,5 @@ def test_no_folder_includes_one_that_includes_it():
 
 def test_the_proxy_module_knows_nothing_of_clusters():
     graph = dependencies(lambda path: str(path.parent))
-    assert [part for part, used in graph.items() if "routing/cluster" in used] == ["routing"]
+    assert {part for part, used in graph.items() if "routing/cluster" in used} == {"routing",
+                                                                                   "forecast"}

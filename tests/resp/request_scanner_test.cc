@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "heatsink/resp/encode.h"
 
 namespace heatsink::resp {
@@ -103,6 +105,29 @@ TEST(Request, GivesItsArgumentsAsTheyAreEncoded) {
   ScanSpace space;
   RequestScanner().scan("MSET a 1 bb 22\n", space);
   EXPECT_EQ(space.request.encoded(3, 4), "$2\r\nbb\r\n$2\r\n22\r\n");
+}
+
+TEST(RequestScanner, TheShortCutForALikeRequestFindsWhatAWholeScanWouldOrNothing) {
+  const std::string first = command({"GETRANGE", "key", "0", "1"});
+  const std::string second = command({"GETRANGE", std::string(123, 'k'), "", "-10"});
+  const auto check = [&](const std::string& input) {
+    ScanSpace space;
+    RequestScanner().scan(first, space);
+    const size_t size = RequestScanner::scan_alike(Opening(space.request), input, space);
+    if (size == 0) return false;
+    ScanSpace whole;
+    EXPECT_EQ(RequestScanner().scan(input, whole).size, size);
+    EXPECT_EQ(whole.request.bytes, space.request.bytes);
+    EXPECT_TRUE(std::ranges::equal(whole.request.args, space.request.args));
+    EXPECT_EQ(space.request.args[0], "GETRANGE");
+    return true;
+  };
+  EXPECT_TRUE(check(second));
+  for (size_t at = 0; at < second.size(); ++at) {
+    EXPECT_FALSE(check(second.substr(0, at)));
+    for (const char wrong : std::string_view("09:/\r\n$*x"))
+      check(std::string(second).replace(at, 1, 1, wrong) + first);
+  }
 }
 
 }  // namespace

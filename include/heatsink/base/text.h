@@ -32,6 +32,8 @@ constexpr bool is_option(std::string_view argument, std::string_view lower) {
 std::string to_lower(std::string_view text);
 std::string to_upper(std::string_view text);
 std::string concat(std::initializer_list<std::string_view> parts);
+// Rounded to a whole number.
+std::string whole_text(double number);
 // Always 16 digits.
 std::string hex_of(uint64_t number);
 

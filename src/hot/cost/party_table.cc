@@ -55,7 +55,8 @@ bool PartyTable::adds_to_memory(const command::Call& call) {
     if (spec.name.find(verb) != std::string_view::npos) return true;
   }
   uint64_t id = hash_bytes(call.key(0), 0);
-  if (spec.name.starts_with('h')) id = hash_bytes(call.request().args[2], id);
+  if (spec.name.starts_with('h') && call.request().args.size() > 2)
+    id = hash_bytes(call.request().args[2], id);
   const auto mark = static_cast<uint16_t>(id >> 48);
   return std::exchange(lately_written_[id % lately_written_.size()], mark) != mark;
 }
