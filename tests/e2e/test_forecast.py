@@ -100,7 +100,8 @@ def test_it_reads_a_real_servers_capture(keep, start, analyze):
     key = b'a "b"\\x41\n\t\xff\xc3\xa9'
     with capturing(redis) as capture:
         client = keep(redis.connect())
-        client.pipeline([("AUTH", SECRET), ("HELLO", 3, "AUTH", "default", SECRET, "SETNAME", "web"),
+        client.pipeline([("AUTH", SECRET),
+                         ("HELLO", 3, "AUTH", "default", SECRET, "SETNAME", "web"),
                          ("SELECT", 2), ("SET", key, SECRET * 10_000),
                          ("EVAL", f"return redis.call('SET', 'inner', '{SECRET}')", 0)])
         client.pipeline([("STRLEN", key)] * 3000 + [("HGET", "user:1", SECRET)] * 2000)
@@ -148,7 +149,8 @@ def test_each_setting_that_it_offers_mends_what_it_is_for(keep, start, shards, r
     script = f"redis.call('SET', 'job:' .. ARGV[1] .. ':data', '{SECRET}') return 1"
     keys = [f"{name}:{n}:all" for n in range(8) for name in ("cart", "likes")]
     steps = [[("SUNION", *keys)], [("MULTI",), *(("DEL", key) for key in keys), ("EXEC",)],
-             [("WATCH", "w:1"), ("MULTI",), *(("INCR", f"w:{n}:count") for n in range(9)), ("EXEC",)],
+             [("WATCH", "w:1"), ("MULTI",), *(("INCR", f"w:{n}:count") for n in range(9)),
+              ("EXEC",)],
              [("MULTI",), ("SET", "a", 1), ("DBSIZE",), ("EXEC",)],
              [("EVAL", "return 0", 2, "test1", "test2")], [("ACL", "WHOAMI")],
              [("EVAL", "return 1", len(keys), *keys)],

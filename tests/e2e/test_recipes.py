@@ -93,7 +93,8 @@ def test_one_redis_grows_to_a_cluster_of_two_with_no_key_lost(keep, tmp_path):
     with Connection(terminal.ports["7379"]) as client:
         client.pipeline(("SET", key, key, "EX", 1000) for key in keys)
     is_paused = False
-    with Counters(terminal.ports["7379"], lambda error: is_paused and "NOREPLICAS" in error) as load:
+    port = terminal.ports["7379"]
+    with Counters(port, lambda error: is_paused and "NOREPLICAS" in error) as load:
         for step in steps:
             is_paused |= "min-replicas-to-write 99" in step.text
             terminal.follow(step)

@@ -5,6 +5,7 @@ import random
 import statistics
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,8 +68,8 @@ def contenders(shards: Sequence[Redis], options: Options) -> dict[str, Callable[
 
     found = {", ".join(["heatsink", *(f"{name} {value}" for name, value in settings.items())]):
              heatsink(settings) for settings in SETTINGS}
-    if predixy := options.predixy:
-        found["Predixy"] = lambda: Predixy(predixy, shards)
+    if options.predixy:
+        found["Predixy"] = partial(Predixy, options.predixy, shards)
     found["twemproxy"] = lambda: Twemproxy([f"{shard.address}:1 s{n}"
                                             for n, shard in enumerate(shards)])
     return found

@@ -17,8 +17,9 @@ def let_it_expire(proxy: Heatsink) -> list[Visit]:
         visitors = [connected.enter_context(proxy.connect()) for _ in range(VISITORS)]
         proxy.call("SET", FRONT_PAGE, "<html>", "PX", 10)
         time.sleep(0.05)
-        return rush(visitors, ("GET", FRONT_PAGE),
-                    lambda visitor: visitor.call("SET", FRONT_PAGE, "<html>"), REBUILD_SECONDS)
+        visits = rush(visitors, ("GET", FRONT_PAGE),
+                      lambda visitor: visitor.call("SET", FRONT_PAGE, "<html>"), REBUILD_SECONDS)
+    return visits
 
 
 def show(proxy: Heatsink) -> None:
@@ -26,7 +27,7 @@ def show(proxy: Heatsink) -> None:
           f"the database {1000 * REBUILD_SECONDS:.0f} ms.", flush=True)
     before = let_it_expire(proxy)
     proxy.stats()
-    [found] = wait_for(lambda: list(proxy.get("/stampedes")["stampedes"]), "a stampede")
+    found = wait_for(lambda: list(proxy.get("/stampedes")["stampedes"]), "a stampede")[0]
     rule = {"match": "page:*", "miss_wait_ms": found["miss_wait_ms"]}
     print(f"heatsink noticed {found['wasted_rebuilds']} wasted rebuilds of {found['key']}, "
           f"so it gets the rule {json.dumps(rule)}.", flush=True)
