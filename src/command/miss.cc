@@ -11,6 +11,13 @@ bool is_one_of(const Spec& spec, std::initializer_list<std::string_view> names) 
   return std::ranges::count(names, spec.name) > 0;
 }
 
+bool reads_range(const Spec& spec) { return is_one_of(spec, {"lrange", "zrange", "zrevrange"}); }
+
+bool reads_all(const Spec& spec) {
+  return is_one_of(spec, {"get", "mget", "hgetall", "hkeys", "hvals", "hlen", "smembers", "scard",
+                          "llen", "zcard", "exists", "type"});
+}
+
 bool says_nothing(std::string_view value) { return resp::is_null(value) || value == ":0\r\n"; }
 
 }  // namespace
@@ -42,10 +49,11 @@ bool can_miss(const Call& call) {
 
 bool reads_whole_key(const Call& call) {
   const auto args = call.request().args;
-  if (is_one_of(call.spec(), {"lrange", "zrange", "zrevrange"}))
-    return args.size() == 4 && args[2] == "0";
-  return is_one_of(call.spec(), {"get", "mget", "hgetall", "hkeys", "hvals", "hlen", "smembers",
-                                 "scard", "llen", "zcard", "exists", "type"});
+  return reads_range(call.spec()) ? args.size() == 4 && args[2] == "0" : reads_all(call.spec());
+}
+
+bool reads_value(const Spec& spec) {
+  return reads_all(spec) || reads_range(spec) || spec.name == "json.get";
 }
 
 bool replaces_value(const Spec& spec) {

@@ -43,7 +43,8 @@ bool StampedeFinder::Wave::is_over(Time now) const {
                                                            std::string_view key, Time now) {
   const command::Spec& spec = write.call.spec();
   if (!command::stores_value(spec) && !spec.has(command::kRunsCode)) return;
-  if (slot.misses.count >= kFewestRebuilds && now - slot.misses.last <= kLongestRebuild) {
+  if (slot.misses.count >= kFewestRebuilds && now - slot.misses.last <= kLongestRebuild &&
+      command::reads_value(*slot.read)) {
     slot.wave = std::make_unique<Wave>(
         Wave{std::make_shared<report::Label>(describe_(key, write.lane.db(), *slot.read)),
              std::exchange(slot.misses, {}), now});

@@ -1,5 +1,6 @@
 """The live page, in a real browser."""
 
+import json
 import re
 from contextlib import ExitStack
 from datetime import datetime, timedelta, timezone
@@ -8,6 +9,7 @@ from functools import partial
 import pytest
 from balancer import Haproxy
 from browser import states
+from harness.rebuilders import rebuilds, rush
 from harness.servers import Heatsink, Redis, wait_for
 from helpers import Steady, Workers, key_on, named, repeating, spin
 from selenium.webdriver import ActionChains, Keys
@@ -278,6 +280,26 @@ def test_it_shows_a_fleet_and_claims_only_what_it_knows(keep, page, start, redis
     meeting_point.kill()
     page.shows("#fleet", "nothing is known of the other members")
     page.shows("#note", "is not known while its Redis can't be reached")
+
+
+def test_the_rule_that_it_offers_for_a_stampede_ends_it(keep, page, start, redis):
+    proxy = start([redis])
+    clients = [keep(proxy.connect()) for _ in range(20)]
+
+    def let_it_go_missing():
+        proxy.call("DEL", MARKUP)
+        return rebuilds(rush(clients, ("GET", MARKUP),
+                             lambda client: client.call("SET", MARKUP, "new"), 0.5))
+
+    wasted = let_it_go_missing() - 1
+    page.open(proxy.url("/"))
+    page.shows("#stampedes", f"{wasted} wasted rebuilds")
+    assert "<img src=x" in page.text("#stampedes")
+    page.click("#stampedes .stop-it")
+    page.shows("#stampedes", "miss_wait_ms")
+    proxy.reload(rules=[json.loads(page.text("#stampedes .rule code"))])
+    assert let_it_go_missing() == 1
+    page.shows("#stampedes", "waited under miss_wait_ms")
 
 
 def test_it_shows_the_slow_lane_slow_commands_and_large_replies(keep, page, start, redis):

@@ -348,6 +348,13 @@ def test_a_stampede_is_noticed_beside_other_misses(start, redis, crowd, settings
         clients[0].pipeline([("LLEN", "jobs")] * 500)
         for client in clients:
             client.call("RPUSH", "jobs", "job")
+        # Nor is a set or a hash that each client looks for itself in, and then joins.
+        for read, *write in [(("SISMEMBER", "buyers"), "SADD", "buyers"),
+                             (("HGET", "carts"), "HSET", "carts", "last")]:
+            for number, client in enumerate(clients):
+                assert not client.call(*read, number)
+            for number, client in enumerate(clients):
+                client.call(*write, number)
     proxy.stats()
     [row] = proxy.get("/stampedes")["stampedes"]
     assert row.items() >= {"key": "page:1", "command": "GET", "times": 1,
