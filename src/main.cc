@@ -46,7 +46,7 @@ void reload(proxy::Proxy& proxy, config::Source& source, service::ReloadWatch::D
   });
 }
 
-// It has a loop of its own, so that signals wait until there is a proxy to take them.
+// This runs a loop of its own, so that signals stay pending until there is a proxy to take them.
 void refuse_to_hide_keys(const config::Config& config) {
   if (!routing::KeyCensus::is_needed(nullptr, config)) return;
   net::Loop loop;
@@ -72,7 +72,7 @@ void serve(const config::CommandLine& line) {
     service::notify_stopping(proxy->longest_stop());
     proxy->stop();
   };
-  // In place before the port opens, since whoever sees it open may send a signal.
+  // Set up before the port opens, since whoever sees it open may send a signal.
   service::ReloadWatch hang_up(loop, [&](auto done) { reload(*proxy, source, std::move(done)); });
   const SignalWatch terminate(loop, SIGTERM, shut_down);
   const SignalWatch interrupt(loop, SIGINT, shut_down);

@@ -140,13 +140,13 @@ size_t Call::key_count_position() const {
   return how.counted ? how.start + how.count_at : 0;
 }
 
-// A condition such as NX is about all the keys at once, and so is an error in their number.
 [[gnu::noinline]] bool Call::is_set_with_get() const {
   return spec_.name == "set" &&
          std::ranges::any_of(request_.args.subspan(3),
                              [](std::string_view option) { return is_option(option, "get"); });
 }
 
+// A condition such as NX is about all the keys at once, and so is an error in their number.
 bool Call::has_splittable_options() const {
   const auto args = request_.args;
   if (count_ == 0 || key_position(count_ - 1) + spec_.keys.step > args.size()) return false;

@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kSlots = 4096;
 constexpr size_t kQuotedBytes = 128;
 
-// The first and last four bytes: with its length, all of a name of up to eight.
+// Packs a name's first and last four bytes. With its length, they identify a name of up to eight.
 uint64_t ends_of(std::string_view name) {
   const auto byte = [name](size_t at) -> uint64_t { return static_cast<uint8_t>(name[at]); };
   if (name.size() < 4) return byte(0) | byte(name.size() / 2) << 8 | byte(name.size() - 1) << 16;
@@ -66,7 +66,7 @@ void Catalog::add(Spec& spec) {
 void Catalog::learn(std::string_view reply) {
   for (Described& described : read_descriptions(reply)) {
     if (const auto known = by_name_.find(described.name); known != by_name_.end()) {
-      // Only ever widened: handlers count on the arguments that the table promises.
+      // The arity is only ever widened: handlers count on the arguments that the table promises.
       Spec& spec = *known->second;
       if (spec.route == Route::kByKeys && described.spec.arity < 0)
         spec.arity = -std::abs(spec.arity);

@@ -11,7 +11,7 @@ namespace {
 
 using resp::Node;
 
-// Positions and counts of arguments, kept to what sums can't overflow.
+// Clamps a position or a count of arguments, so that sums of them can't overflow.
 int16_t small(Node number) {
   return static_cast<int16_t>(std::clamp<int64_t>(number.integer(), -9999, 9999));
 }
@@ -81,7 +81,7 @@ Route route_by_tips(Node tips, const Spec& spec, size_t search_count) {
   return splits ? by_merge(kSplitAllOk, kSplitSum, kSplitValues, kByKeys) : kByKeys;
 }
 
-// Redis doesn't say which of a module's commands go to a thread. So any may, but those that it
+// Redis doesn't say which of a module's commands use a thread. So any may, except those that it
 // calls fast, and those of the bundled modules that are known to have no threads.
 bool may_use_thread(std::string_view name, Node flags) {
   constexpr std::array kWithoutThreads{"json.", "bf.", "cf.", "cms.", "topk.", "tdigest."};

@@ -16,7 +16,7 @@ bool covers_keys(const Rule& earlier, const Rule& later) {
   return earlier.match->size() <= kLongestCompared && glob_covers(*earlier.match, narrow);
 }
 
-// The position of the earlier rule that takes the last of its commands from it.
+// The position of the earlier rule that, with those before it, covers all of this rule's commands.
 std::optional<size_t> hidden_by(std::span<const Rule> earlier, const Rule& rule) {
   std::vector<std::string> left = rule.commands;
   for (size_t i = 0; i < earlier.size(); ++i) {

@@ -11,7 +11,8 @@ using Predecessors = std::vector<std::optional<size_t>>;
 
 Predecessors find_predecessors(const Placement& before, const Placement& after) {
   Predecessors found(after.shards.size());
-  std::map<std::string_view, size_t> gone;  // By each of their names.
+  // The shards whose addresses have gone, by each of their names.
+  std::map<std::string_view, size_t> gone;
   for (size_t old = 0; old < before.shards.size(); ++old) {
     const auto same = std::ranges::find_if(after.shards, [&](const Placement::Shard& shard) {
       return shard.backend.shares_server_with(before.shards[old].backend);

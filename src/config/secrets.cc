@@ -23,7 +23,7 @@ constexpr std::array<Secret, 4> kSecrets{
      {"sentinel_password", &Config::sentinel_password, &Config::sentinel_password_file},
      {"fleet_password", &Config::fleet_password, &Config::fleet_password_file}}};
 
-// One for each line that isn't empty. Throws Mistake.
+// The passwords in a file, one for each line that isn't empty. Throws Mistake.
 Words passwords_in(const std::string& path, const std::string& name, bool is_given_too) {
   const std::string key = name + "_file";
   if (is_given_too) throw Mistake{key, "give this or " + name + ", not both"};
@@ -39,7 +39,7 @@ Words passwords_in(const std::string& path, const std::string& name, bool is_giv
     if (const std::string_view line = take_until(rest, "\n"); !line.empty())
       passwords.emplace_back(line);
   }
-  // It may be halfway through being written, and must not be taken to mean no password.
+  // An empty file may be halfway through being written, and must not be taken to mean no password.
   if (passwords.empty()) throw Mistake{key, path + " holds no password"};
   return passwords;
 }

@@ -392,7 +392,7 @@ const std::vector<Setting>& settings() {
 Json::Value to_json(const Config& config) {
   Json::Value object;
   for (const Setting& setting : settings()) {
-    // With the passwords go the names that they belong to.
+    // Leave out the passwords, and the user names that they belong to.
     if (setting.type == Type::kSecret || setting.name.ends_with("_user")) continue;
     object[setting.name] = setting.show(config);
   }

@@ -33,7 +33,8 @@ std::string channel_of(const config::Config& config) {
   return "__heatsink__:fleet:" + config.fleet_name;
 }
 
-// Those that are hot here anyway get only half the places, if others need the rest to be found.
+// Commands that are hot here anyway get only half of the report, if the others need the rest in
+// order to be found hot.
 void keep_most_telling(std::vector<hot::WarmCommand>& commands) {
   const auto half = commands.begin() + kMaxCounts / 2;
   std::ranges::nth_element(commands, half, std::greater(), &hot::WarmCommand::requests);
@@ -85,7 +86,7 @@ void Member::tick() {
     connection().send(on_answer).append(resp::command({"SUBSCRIBE", channel_}));
   }
   Message report = own_report();
-  // With nothing to tell, once a second shows that we are there.
+  // With nothing to tell, a report once a second shows that this member is alive.
   const bool has_news = std::exchange(had_counts_, !report.counts.empty()) || had_counts_;
   const bool starts_second = ticks_++ % request_totals_.size() == 0;
   if ((starts_second || has_news) && connection().in_flight() < kMostReportsOut) {
@@ -122,7 +123,8 @@ Message Member::own_report() {
                  .name = name_,
                  .qps = static_cast<uint32_t>(counters_.requests - a_second_ago)};
   a_second_ago = counters_.requests;
-  // Were every member to leave out that much, the sum would be short by a quarter of min_qps.
+  // If every member leaves out the commands below this fraction of min_qps, a sum is short by at
+  // most a quarter of min_qps.
   const size_t divisor = 4 * std::max<size_t>(tally_.member_count(), 1);
   std::vector<hot::WarmCommand> commands = cache_.warm_commands(divisor);
   if (commands.size() > kMaxCounts) {
@@ -140,7 +142,7 @@ Message Member::own_report() {
 }
 
 void Member::evict(std::string_view key) {
-  if (key.size() > command::kMaxCachedBytes) return;  // No one has it.
+  if (key.size() > command::kMaxCachedBytes) return;  // No member can have cached such a long key.
   if (connection().in_flight() >= kMostEvictionsOut) {
     ++counters_.overflows[report::Overflow::kFleet];
     return;

@@ -117,7 +117,7 @@ Connection& Forecast::connection_of(const Line& line) {
 void Forecast::follow(const Line& line, const command::Call& call, Connection& connection) {
   const std::string_view name = call.spec().name;
   const auto args = call.request().args;
-  if (name == "multi") connection.transaction.emplace();
+  if (name == "multi") connection.transaction = Connection::Transaction{};
   if (name == "exec" || name == "discard") connection.transaction.reset();
   if (name == "watch" && !connection.watched) connection.watched.emplace();
   if (name == "exec" || name == "discard" || name == "unwatch") connection.watched.reset();

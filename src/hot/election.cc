@@ -40,7 +40,7 @@ size_t Election::survey_next() {
     demote_(candidate);
     return kHotCommandCost;
   }
-  // Its first second's count may be of a part of that second only.
+  // A new command's first count may cover only a part of a second.
   const bool is_new = !std::exchange(command.was_surveyed, true);
   const double margin = command.pays ? 1 : 1.2;
   command.pays =

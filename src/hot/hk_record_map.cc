@@ -130,7 +130,7 @@ void HkRecordMap::publish_if_news(HotCommand& command, CountedRate rate, bool wa
     return queue.push({.id = command.id, .has_cooled = true});
   }
   if (!command.reported && !is_hot) {
-    // It is cached, but has yet to turn hot.
+    // A prewarmed command is cached before it turns hot.
     if (command.prewarmed) command.hot_since = command.last_news = command.last_seen;
     return;
   }
@@ -158,7 +158,7 @@ void HkRecordMap::stamp(HotCommand& command, CountedRate rate, Time now, report:
       command.last_seen >= window_start_) {
     const bool has_samples =
         entry != closed_.end() && entry->second.row.samples.requests >= kEnoughSamples;
-    // The window's average stands only if the last second bears it out.
+    // The window's average is used only if the last second's count agrees with it.
     const bool is_steady = has_samples && !has_moved(sampled_row(entry->second, now).qps(), rate);
     publish(command, is_steady ? sampled_row(entry->second, now) : counted_row(command, rate),
             queue);

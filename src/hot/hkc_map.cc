@@ -26,7 +26,8 @@ bool may_serve_stale(const HotCommand& command, const CachedReply& reply, Time n
          (now < reply.fresh_until + command.policy.stale || !guard_is_on("a stale reply ends"));
 }
 
-// A flight that was sent while a key lived may bring its value to those who ask after its end.
+// A flight that was sent while a key lived must not bring its value to clients that ask after the
+// key has expired.
 bool is_joinable(const CachedReply& reply, const Flight* flight, Time now) {
   return flight != nullptr && flight->has_term && now <= flight->keys_expire &&
          (now < reply.keys_expire || flight->sent > reply.keys_expire);
@@ -47,7 +48,7 @@ bool follows(const HotCommand& command, const CachedReply& reply, Ticket earlies
 void HkcMap::admit_if_room(HotCommand& command) {
   if (command.admitted || !command.may_be_cached() || counters_.entries >= max_count_) return;
   command.admitted = true;
-  // Writes since its earlier flights were sent have passed it by.
+  // Writes did not disown this command's flights while it was out of the cache.
   if (guard_is_on("a flight from before admission is disowned")) disown(command);
   command.watched_from = kNoTicket;
   command.purged_through = flights_launched_;
@@ -151,7 +152,7 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
   return {renew ? Action::kHitAndRenew : Action::kHit, false, &command, &cached.bytes};
 }
 
-// It is `forced` if only the client's own earlier reads keep it from a reply or a flight.
+// A miss is `forced` if only the client's own earlier reads keep it from a reply or a flight.
 [[gnu::noinline]] Decision HkcMap::miss(HotCommand& command, const Access& access, bool forced,
                                         Time now) {
   const bool looping = forced && access.oldest_unanswered != kNoTicket &&
@@ -159,8 +160,9 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
                          return horizon_.detect_loop(access, key_hash);
                        });
   if ((looping || (forced && access.may_catch_up)) && access.may_wait) return {Action::kWait};
-  // A fill that must queue can't be launched yet, so its readers gather for it as a shared read.
-  // So do those of a key that is being written, or that has no term. One that churns asks for none.
+  // A fill that must queue can't be launched yet, so its readers gather as a shared read. So do the
+  // readers of a key that is being written, or that has no term. A key that churns asks for no
+  // term.
   const bool has_term = command.churn.paused(now) || renew_term(command, now);
   const bool gathers = (access.would_queue || !has_term || !can_launch(command, access.lane)) &&
                        (!command.policy.is_limited || command.policy.stale == Duration::zero());
@@ -173,13 +175,14 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
       ++counters_.stale_replies;
       return hit(command, access, false, now);
     }
-    // Its readers gather, and are paced. Only a key of an MGET can't wait for that.
+    // Over the limit, readers gather and are paced. Only a key of an MGET can't wait for that, and
+    // is refused.
     if (!access.may_wait) return {Action::kThrottle, false, &command};
     note_waiting(command, access, access.ticket, false);
     return {Action::kShare, false, &command};
   }
   note_waiting(command, access, access.ticket, forced);
-  // The write that keeps it from launching has ended the stored reply already.
+  // The write that keeps the fill from launching has ended the stored reply already.
   if (!may_launch(command, access.lane, now)) return {Action::kForward, false, &command};
   ++counters_.fills;
   return {.action = Action::kFill, .command = &command, .then_wait = looping};
@@ -263,7 +266,7 @@ SharedBytes HkcMap::land(HotCommand& command, const Flight& flight, const resp::
   if (reply.bytes.starts_with("-NOPERM")) drop_and_disown(command);
   const bool trusted = owned && flight.has_term &&
                        (!flight.untracked || !guard_is_on("an untracked flight is not stored"));
-  // Even one that can't be trusted makes a better stale reply than an older one.
+  // Even a reply that can't be cached makes a better stale reply than an older one.
   const bool newest_stale = command.admitted && command.policy.stale > Duration::zero() &&
                             !is_fresh(cached, now) && flight.number > command.purged_through;
   if (!failed && (trusted || newest_stale)) {
@@ -294,7 +297,8 @@ void HkcMap::note_whether_missing(HotCommand& command, std::string_view reply, T
   const bool is_missing = command::looks_missing(*command.spec, reply);
   if (std::exchange(command.is_missing, is_missing) == is_missing || command.policy.coherent)
     return;
-  // It has turned coherent, or back. No write was kept from overtaking the flights that are out.
+  // The command has turned coherent, or back. No write was kept from overtaking the flights that
+  // are out, so its term ends.
   command.term = {Time(), Time()};
   for (CachedReply& cached : command.replies) end(command, cached, now);
   if (is_missing) disown(command);
@@ -362,7 +366,7 @@ void HkcMap::drop(CachedReply& reply) {
   reply.bytes = SharedBytes();
 }
 
-// Under stale_ms it is kept, as if it had just expired.
+// Ends a reply. Under stale_ms it is kept, as if it had just expired.
 void HkcMap::end(const HotCommand& command, CachedReply& reply, Time now) {
   reply.fresh_until = std::min(reply.fresh_until, now);
   if (command.policy.stale == Duration::zero()) drop(reply);

@@ -7,7 +7,8 @@ namespace heatsink::hot {
 namespace {
 
 constexpr size_t kFewestCandidates = 1024;
-// hks_map drops half of them when it is full, and what is cached must stay well clear of that.
+// hks_map drops half of its candidates when it is full, and the cached commands must stay well
+// clear of that.
 constexpr size_t kCandidatesPerEntry = 4;
 
 [[gnu::noinline]] uint64_t fleet_id_of(const Access& access) {
@@ -93,7 +94,8 @@ void HotCache::appraise(const Access& access, RequestCost cost,
                std::pair(policy.thresholds.bytes_per_second / std::max(cost.bytes, 1.0F), kBytes));
   if (key_is_hot && access.call.is_cacheable() && lowest.first > candidate->total &&
       policy.min_qps > candidate->total) {
-    // Twice what would pay, and more than a few: the command is cached for its key's sake.
+    // The command is cached for its key's sake, so it needs only twice the rate at which caching
+    // pays, and more than a few requests.
     const double pays =
         2 * break_even_qps(policy, fill_cost(policy, access.call.key_count(), cost.micros));
     lowest = std::min(lowest, {std::max(pays, 20.0), *key_is_hot});
@@ -130,7 +132,7 @@ Decision HotCache::look_up(const Access& access, uint64_t id, Time now) {
     return {decision.action};
   }
   const bool sampled = hk_record_map_.observe(command, decision.reply != nullptr, now);
-  // Field by field, it stays in registers.
+  // Copied field by field, so that the result stays in registers.
   return {decision.action, sampled,         decision.command,
           decision.reply,  decision.flight, decision.then_wait};
 }

@@ -51,6 +51,16 @@ Decision HotCache::count_with_others(const Access& access, bool all_hot, Time no
   return decision;
 }
 
+PoolVector<uint64_t> HotCache::hash_and_prefetch(std::span<const std::string_view> keys,
+                                                 uint64_t kind) const {
+  PoolVector<uint64_t> key_hashes(keys.size());
+  for (size_t i = 0; i < keys.size(); ++i) {
+    key_hashes[i] = hash_key(keys[i]);
+    hks_map_.prefetch(key_hashes[i] ^ kind);
+  }
+  return key_hashes;
+}
+
 [[gnu::flatten]] std::optional<PoolVector<uint32_t>> HotCache::find_hot_keys(const Access& access,
                                                                              Time now) {
   const int db = access.lane.db();
@@ -59,11 +69,7 @@ Decision HotCache::count_with_others(const Access& access, bool all_hot, Time no
   size_t bytes = 0;
   const uint64_t kind = id_of(access.call.spec(), access.lane, true, 0);
   const std::span<const std::string_view> keys = access.call.request().args.subspan(1);
-  PoolVector<uint64_t> key_hashes(keys.size());
-  for (size_t i = 0; i < keys.size(); ++i) {
-    key_hashes[i] = hash_key(keys[i]);
-    hks_map_.prefetch(key_hashes[i] ^ kind);
-  }
+  const PoolVector<uint64_t> key_hashes = hash_and_prefetch(keys, kind);
   for (size_t i = 0; i < keys.size(); ++i) {
     const std::string_view key = keys[i];
     const uint64_t key_hash = key_hashes[i];

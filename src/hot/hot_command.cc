@@ -8,7 +8,8 @@ namespace heatsink::hot {
 namespace {
 
 constexpr size_t kShownCommandBytes = 512;
-// Each write through another instance takes the term away for a moment.
+// Each write through another instance takes the term away for a moment. A lapse this short isn't
+// reported.
 constexpr Millis kBriefLapse{100};
 constexpr size_t kShownArgumentBytes = 128;
 

@@ -16,7 +16,7 @@ Limiter::Counter& Limiter::counter_for(uint64_t key, Time now) {
   auto& bucket = buckets_[key % kLimiterBuckets];
   auto* counter = std::ranges::find(bucket, key, &Counter::key);
   if (counter == bucket.end()) {
-    // The quietest goes, so that a flood of other keys can't free a busy one.
+    // The quietest counter is replaced, so that a flood of other keys can't push out a busy one.
     counter = std::ranges::min_element(
         bucket, {}, [now](const Counter& each) { return each.until > now ? each.requests : 0; });
     dropped_ += counter->until > now ? 1 : 0;
@@ -33,7 +33,7 @@ Limiter::Counter& Limiter::counter_for(uint64_t key, Time now) {
     const config::Rule* rule = policies_.limiting(key, access.lane.db(), access.call.spec());
     if (rule == nullptr) continue;
     const int64_t limit = *rule->limit_qps;
-    // Each rule for some commands has a count of its own.
+    // A rule that lists commands has a count of its own.
     const uint64_t of_rule = rule->commands.empty() ? 0 : hash_bytes(rule->commands.front(), 0);
     Counter& counter = counter_for(hash_bytes(key, seed_ + access.lane.db()) ^ of_rule, now);
     if (std::ranges::find(counted, &counter) != counted.end()) continue;

@@ -94,7 +94,7 @@ void OthersLeases::on_message(const Message& message) {
 void OthersLeases::on_lease(const Message& message) {
   if (leases_ + message.keys.size() > kMost || holders_.size() >= kMostHolders) {
     host_.on_overflow();
-    return presence_.lose_standing();  // It then arrives anew, which ends all leases.
+    return presence_.lose_standing();  // This instance then joins anew, which ends all leases.
   }
   Holder& holder = holders_[message.from];
   KeyHashes being_written;
@@ -122,7 +122,7 @@ void OthersLeases::release(Member member, const KeyHashes& keys) {
     std::erase(key->second.holders, member);
     erase_if_unused(key);
   });
-  // It doesn't answer a notice that names none of its keys.
+  // A member doesn't answer a notice that names none of its keys.
   for (Notice& notice : notices_) {
     if (std::ranges::none_of(notice.keys, [&](uint64_t key) { return held.contains(key); }))
       notice.awaited.erase(member);

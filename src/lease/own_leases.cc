@@ -71,8 +71,9 @@ void OwnLeases::on_write(const Message& notice) {
   if (!given_up.empty()) presence_.publish({Message::Type::kRelease, 0, std::move(given_up)});
 }
 
-// Time alone keeps an acknowledged write from being hidden. The answers also show that no write
-// is under way unannounced, which one reader might see before another.
+// Waiting out the time is enough to keep an acknowledged write from being hidden. The members'
+// answers also show that no write is under way unannounced, which one reader might see before
+// another.
 bool OwnLeases::has_taken_effect(const Announcement& announcement) const {
   if (announcement.published == Time::max()) return false;
   const Duration waited = presence_.heard_until() - announcement.published;
@@ -125,7 +126,7 @@ void OwnLeases::sweep() {
     const bool is_stuck = !lease.writers.empty() && now - lease.written_since > kPatience;
     if (lease.state != Lease::State::kHeld || (!is_stuck && now - lease.asked_at < kUnusedFor))
       return false;
-    // A later lease would otherwise bring back a reply from before a SWAPDB.
+    // Drop the replies, or a later lease would bring back one from before a SWAPDB.
     if (!presence_.is_alone()) host_.drop_replies(key);
     released.push_back(key);
     return true;

@@ -19,7 +19,8 @@ constexpr Seconds kChannelReview{1};
 // Each attempt closes the connection, and so delays writes.
 constexpr Seconds kRetryToPublish{60};
 
-// Instances that speak another version are counted on the first, and are missed on the second.
+// Every instance listens on the first channel, but only those of this version on the second. So a
+// difference in the counts shows another version.
 const std::string kCounted = concat({kLeaseChannels, ":present"});
 const std::string kChannelPrefix = concat({kLeaseChannels, ":1:all"});
 const std::string kCountPresent = resp::command({"PUBSUB", "NUMSUB", kCounted});
@@ -129,7 +130,7 @@ void Presence::subscribe(const std::string& channel) {
   });
 }
 
-// It has the same hash tag as the common channel.
+// A member's own channel has the same hash tag as the common one.
 std::string Presence::channel_of(Member member) const {
   return concat({kLeaseChannels, ":1:to:", std::to_string(member),
                  std::string_view(channel_).substr(kChannelPrefix.size())});
@@ -166,7 +167,8 @@ void Presence::on_counted(size_t present) {
     if (is_alone()) host_.drop_replies(std::nullopt);
     alone_from_ = Time::max();
   } else if (alone_from_ == Time::max()) {
-    // An instance whose connection the server has just closed may have standing for a term yet.
+    // An instance whose connection the server has just closed may keep its standing for one more
+    // term.
     alone_from_ = guard_is_on("one who has left may have a term") ? now + kHeardByAll : Time();
   }
   note_who_can_hear();
@@ -240,7 +242,7 @@ void Presence::lose_standing() {
 
 bool Presence::is_catching_up(Time now) const {
   if (is_failing_ || is_silent() || !refusal_.empty()) return false;
-  // After a long stall, holders have stopped waiting for it to hear of their leases.
+  // After a long stall, holders have stopped waiting for this instance to hear of their leases.
   return heard_until_ < settled_from_ || now > heard_until_ + 2 * kLongestIdlePeriod;
 }
 
@@ -300,7 +302,8 @@ void Presence::on_message(std::string_view channel, std::string_view bytes) {
   std::optional<Message> message = channel == kCounted ? std::nullopt : decode(bytes);
   const bool is_to_all = channel == kCounted || channel == channel_;
   if (!is_to_all && !(message && message->is_answer())) return;
-  // All the members hear what can't be read, and all take it for the arrival of one.
+  // Every member gets a message that can't be read, and every one treats it as a new member's
+  // arrival.
   if (!message) message = {Message::Type::kJoin};
   if (message->type == Message::Type::kJoin && message->from != id_) {
     if (is_alone()) host_.drop_replies(std::nullopt);

@@ -28,7 +28,7 @@ TlsContext load_tls(const SSL_METHOD* method, const TlsFiles& files) {
   SSL_CTX_set_options(raw, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
   SSL_CTX_set_mode(raw, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_RELEASE_BUFFERS);
   SSL_CTX_set_read_ahead(raw, 1);
-  // It would otherwise ask on the terminal for an encrypted key's passphrase.
+  // Without this, OpenSSL would ask on the terminal for an encrypted key's passphrase.
   SSL_CTX_set_default_passwd_cb(raw, [](char*, int, int, void*) { return -1; });
 
   const auto use = [](std::string_view what, const std::string& path, auto load) {

@@ -18,7 +18,7 @@
 namespace heatsink::proxy {
 namespace {
 
-// On top of timeout_ms, so that a silent backend's errors still reach their clients.
+// Added to timeout_ms, so that a silent backend's errors still reach their clients.
 constexpr Seconds kDrainGrace{1};
 
 }  // namespace
@@ -195,7 +195,8 @@ void Proxy::shut_down() {
   give_up_at_ = loop_.now() + kLongestStallAtShutdown;
 }
 
-// A blocked client's wait has a limit of its own. Leaving before that could lose its job.
+// A blocked client's wait has a limit of its own. Exiting before that could lose the job that it
+// pops.
 void Proxy::end_drain() {
   const auto may_get_a_job = [](const Client* client) {
     return client->is_blocked() && !client->has_hung_up();

@@ -25,7 +25,7 @@ size_t touches_for(const hot::HotCommand& command, uint64_t requests) {
 void relay_usage(const routing::Topology& topology, const hot::HotCommand& command,
                  uint64_t requests) {
   using enum backend::Vitals::Eviction;
-  // Redis doesn't count these as a use either.
+  // Redis doesn't count these commands as a use of the key either.
   if (requests == 0 || command.spec->name == "exists" || command.spec->name == "type") return;
   for (const std::string& key : command.keys) {
     backend::Server& server = topology.shard_of(key, command.db).primary();

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kMaxLength = int64_t{1} << 40;
 
-// What one value's own bytes came to. An aggregate's elements are values of their own.
+// The result of scanning one value's own bytes. An aggregate's elements are values of their own.
 struct Step {
   const char* next = nullptr;  // Null if it is incomplete or malformed.
   uint64_t children = 0;
@@ -20,7 +20,7 @@ struct Step {
 constexpr Step kBroken{nullptr, 0, true};
 
 Step skip_line(const char* at, const char* end) {
-  // A bare LF doesn't end it: some releases of Redis leave those in a script's error.
+  // A bare LF doesn't end the line: some releases of Redis leave those in a script's error.
   const size_t length = std::string_view(at, end).find("\r\n");
   return length == std::string_view::npos ? Step() : Step{at + length + 2};
 }
@@ -101,7 +101,7 @@ Step skip_value(const char* at, const char* end) {
 }
 
 bool nests_deeper(std::string_view reply, size_t levels) {
-  PoolVector<uint64_t> missing;  // At each level that is open.
+  PoolVector<uint64_t> missing;  // How many values each open aggregate still lacks.
   for (const char* at = reply.begin(); at < reply.end() && missing.size() <= levels;) {
     const Step step = skip_value(at, reply.end());
     at = step.next;

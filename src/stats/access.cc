@@ -53,7 +53,7 @@ std::optional<Response> refuse_caller(const config::Config& config, const Caller
                           "these routes show key names, so other hosts need a password; set "
                           "http_password, or turn protected_mode off");
   }
-  // Browsers always send one, and some scripts never do.
+  // Browsers always send a Host header, and some scripts never do.
   if (!caller.host || is_our_host(config, caller)) return std::nullopt;
   return error_response(
       403, "this Host is not one of heatsink's; add it to http_hosts, or set http_password");

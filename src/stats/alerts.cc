@@ -28,7 +28,7 @@ constexpr double kSmallestErrorShare = 0.01;
 class Subjects {
  public:
   void add_own(const std::string& name, int db) { ++owners_[spell(name, db, kCutAfter)]; }
-  // Nothing for a fleet's name that could stand for several of those.
+  // Gives nothing for a fleet's name that could stand for several of this instance's.
   std::optional<std::string> of(const std::string& name, int db, bool is_own) {
     std::string cut = spell(name, db, kCutAfter);
     if (owners_[cut] <= 1) return cut;
@@ -90,7 +90,7 @@ std::vector<const Alert*> Alerts::worst_first() const {
   for (const auto& [id, alert] : active_) all.push_back(&alert);
   std::ranges::stable_sort(all, std::greater(), [](const Alert* alert) {
     const bool is_load = alert->kind == Alert::kHotKey || alert->kind == Alert::kHotKind;
-    // By powers of two, so that alerts of about one size keep their order.
+    // Sizes are compared by powers of two, so that alerts of about one size keep their order.
     return std::tuple(alert->kind == Alert::kBackendDown,
                       alert->kind == Alert::kBackendRefusesWrites, alert->is_critical(),
                       alert->kind == Alert::kBackendMemory, alert->kind == Alert::kThrottled,

@@ -32,7 +32,7 @@ struct Connections::Connection {
     bufferevent_decref(buffers);
   }
 
-  // evhttp is told of no input until there are so many bytes.
+  // evhttp is told of no input until there are this many bytes.
   void wait_for_input(size_t bytes) const {
     bufferevent_setwatermark(buffers, EV_READ, bytes, kMaxBufferedInput);
   }

@@ -44,7 +44,7 @@ class Query {
     return number;
   }
 
-  // Whether it is the other of its two values.
+  // Whether a parameter that has two values has the one that isn't its default.
   bool chooses(const std::string& name, std::string_view usual, std::string_view other) const {
     if (!given_.contains(name) || given_.at(name) == usual) return false;
     if (given_.at(name) != other) throw Error(concat({name, " must be ", usual, " or ", other}));

@@ -11,7 +11,7 @@ void write_parties(const report::PartyRows& all, bool of_prefixes, Exposition& o
   std::map<std::string, const report::PartyRow*> series;
   for (const report::PartyRow& row : all) {
     const report::Party& party = *row.party;
-    // Slight ones come and go, and each would leave a series behind.
+    // Leave out slight senders: they come and go, and each would leave a series behind.
     if (party.is_prefix != of_prefixes || (row.load.requests < 10 && row.load.busy_percent() < 1))
       continue;
     series.emplace(

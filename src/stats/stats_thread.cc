@@ -54,7 +54,7 @@ Response answer(evhttp_request* request, const Caller& caller, const Board& boar
   const char* query = evhttp_uri_get_query(uri);
   evkeyvalq pairs{};
   Parameters parameters;
-  // One that isn't all pairs counts as one name, which the route may refuse.
+  // A query that isn't all pairs counts as one name, which the route may refuse.
   if (query != nullptr && evhttp_parse_query_str(query, &pairs) != 0) parameters[query] = "";
   for (const evkeyval* pair = pairs.tqh_first; pair != nullptr; pair = pair->next.tqe_next) {
     parameters[pair->key] = pair->value;

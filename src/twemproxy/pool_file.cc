@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kTabWidth = 8;
 
 // YAML forbids tabs in an indent, and yaml-cpp misreads them there without a word, so they become
-// spaces. It also reads only the first document, which would hide the pools of a second.
+// spaces. yaml-cpp also reads only the first document, which would hide the pools of a second.
 std::string tidy(const std::string& path, std::string_view text) {
   if (text.find('\0') != std::string_view::npos)
     throw Error(path + ": holds a NUL byte, as UTF-16 does; save it as UTF-8");

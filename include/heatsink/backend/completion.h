@@ -17,13 +17,14 @@ namespace heatsink::backend {
 // to.
 class [[nodiscard]] Completion {
  public:
-  // The pooled object behind a completion. Only the hottest one needs to derive from this.
+  // The pooled object behind a completion. Only the most frequent completions need to derive from
+  // this.
   class Target : public Pooled {
    public:
     // Called once. The target then disposes of itself.
     virtual void complete(const resp::Reply& reply) = 0;
 
-    // For the queue that it stands in.
+    // Links this target into the queue that it is in.
     Target* next = nullptr;
     Time sent_at;
     uint32_t replies_to_skip = 0;
@@ -89,7 +90,7 @@ class CompletionQueue {
   }
   Completion pop() { return Completion(targets_.pop()); }
 
-  // Those that are pushed meanwhile are left for later.
+  // Answers every completion in the queue. Any that is pushed meanwhile stays in the queue.
   void answer_all(const resp::Reply& reply) {
     for (CompletionQueue all = std::move(*this); !all.empty();) all.pop().answer(reply);
   }

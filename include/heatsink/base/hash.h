@@ -10,7 +10,7 @@ uint64_t hash_bytes(std::string_view bytes, uint64_t seed);
 
 uint64_t random_seed();
 
-// The same in every process.
+// A hash of a key and its database that is the same in every process.
 inline uint64_t id_of_key(std::string_view key, int db) {
   return hash_bytes(key, static_cast<uint64_t>(db));
 }

@@ -11,7 +11,7 @@ template <typename Value>
 class LruMap {
  public:
   size_t size() const { return by_id_.size(); }
-  // Null if there is none. Both this and put() count as a use.
+  // Returns null if the id is unknown. Both find() and put() count as a use.
   Value* find(uint64_t id) {
     const auto found = by_id_.find(id);
     if (found == by_id_.end()) return nullptr;

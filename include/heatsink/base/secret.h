@@ -4,7 +4,7 @@
 
 namespace heatsink {
 
-// The time that it takes gives away neither the length nor the content of `expected`.
+// Compares two secrets, in a time that gives away neither the length nor the content of `expected`.
 bool is_same_secret(std::string_view given, std::string_view expected);
 
 }  // namespace heatsink

@@ -41,7 +41,7 @@ class SharedBytes {
   static size_t footprint(size_t size) { return Pool::footprint(sizeof(Header) + size); }
 
   explicit operator bool() const { return header_ != nullptr; }
-  // These three need a reference that isn't empty.
+  // The next three must not be called on an empty reference.
   char* data() const { return reinterpret_cast<char*>(header_ + 1); }
   size_t size() const { return header_->size; }
   std::string_view view() const { return {data(), size()}; }

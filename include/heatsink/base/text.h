@@ -32,9 +32,9 @@ constexpr bool is_option(std::string_view argument, std::string_view lower) {
 std::string to_lower(std::string_view text);
 std::string to_upper(std::string_view text);
 std::string concat(std::initializer_list<std::string_view> parts);
-// Rounded to a whole number.
+// The number as text, rounded to a whole one.
 std::string whole_text(double number);
-// Always 16 digits.
+// The number as exactly 16 hexadecimal digits.
 std::string hex_of(uint64_t number);
 
 // Removes from `text` what lies before the separator, and the separator, and returns the former.

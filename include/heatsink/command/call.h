@@ -52,9 +52,9 @@ class Call {
   // Whether any sharding can run it as it is. Most calls are of this kind.
   bool names_just_one_key() const { return count_ == 1 && !spec_.has(kReachesFurther); }
 
-  // Whether sending each shard its own keys keeps the meaning.
+  // Whether the call means the same if each shard is sent just its own keys.
   bool splits() const { return spec_.splits() && (has_only_keys() || has_splittable_options()); }
-  // Whether all its arguments are keys, each with as many values.
+  // Whether the arguments are nothing but keys, each followed by the same number of values.
   bool has_only_keys() const {
     return spec_.keys.kind == KeySpec::Kind::kRange && spec_.keys.first == 1 &&
            spec_.keys.last == -1;
@@ -96,7 +96,8 @@ class Call {
   uint32_t second_ = 0;
   uint32_t step_ = 1;
   uint32_t count_ = 0;
-  PoolVector<uint32_t> listed_;  // For the others.
+  // The keys' positions, where a learned command's keys don't fit that pattern.
+  PoolVector<uint32_t> listed_;
   bool blocks_ = spec_.has(kMayBlock);
 };
 

@@ -40,7 +40,7 @@ class Catalog {
   // Which of the read-only commands that are learned, now or later, may be cached. In lower case.
   void set_cacheable(std::vector<std::string> names);
 
-  // By Spec::counter. The first is null.
+  // The commands that have a counter, indexed by Spec::counter. The first entry is null.
   std::span<const Spec* const> counted() const { return counted_; }
 
   // Redis's error reply to a command that find() doesn't know.
@@ -49,8 +49,8 @@ class Catalog {
  private:
   struct Slot {
     const Spec* spec = nullptr;
-    uint64_t ends = 0;       // Of its name, packed.
-    uint64_t case_bits = 0;  // Those of them that a letter's case changes.
+    uint64_t ends = 0;       // The first and last bytes of the command's name, packed.
+    uint64_t case_bits = 0;  // The bits of `ends` that depend on a letter's case.
   };
 
   const Spec* find_name(std::string_view name) const;

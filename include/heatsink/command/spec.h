@@ -66,7 +66,7 @@ enum Flag : uint16_t {
   kGivesData = 128,      // It writes, and its reply holds stored values, which may be large.
   kMayUseThread = 256,   // A module may block its connection while another thread works on it.
   kImpatient =
-      512,  // Only heatsink's own: a cluster's TRYAGAIN is its reply, and is not waited out.
+      512,  // For heatsink's own requests: a cluster's TRYAGAIN is passed on, not waited out.
 };
 
 // One of the key specifications that COMMAND gives.
@@ -101,7 +101,7 @@ struct KeySpec {
   const std::vector<KeySearch>* searches = nullptr;
 };
 
-// Commands are counted by name in this many places. The first is for those that have no other.
+// How many commands can be counted by name. Counter 0 is shared by all that have none of their own.
 constexpr size_t kCounters = 1024;
 
 struct Spec {
@@ -132,7 +132,8 @@ struct Spec {
   }
   bool goes_as_it_is() const { return route == Route::kByKeys && !has(kRunsCode); }
   bool is_remote() const { return route < Route::kOwn; }
-  // One that is listed in cache_commands stays on the shared connections, which fill the cache.
+  // A module's command that may use a thread needs a private connection. One that is listed in
+  // cache_commands stays on the shared connections, because only those fill the cache.
   bool needs_own_connection() const { return has(kMayUseThread) && effect != Effect::kPureRead; }
   bool is_plain_data() const {
     return is_remote() && !has(kAdmin) && !has(kMayBlock) && !needs_own_connection();

@@ -12,7 +12,8 @@ struct Mistake {
   std::string problem;
 };
 
-// Looks for what no one key's reader can see, and reads the certificates into `config`.
+// Checks how the settings fit together, which no single key's reader can, and loads the
+// certificates into `config`.
 std::optional<Mistake> complete(Config& config);
 
 }  // namespace heatsink::config

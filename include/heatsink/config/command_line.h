@@ -14,9 +14,9 @@ struct CommandLine {
   std::string conf_path;
   Flags flags;
   std::optional<std::string> against_path;  // For kCheck.
-  std::string import_path;                  // For kImport, with the next.
+  std::string import_path;                  // For kImport, as is the next field.
   std::optional<std::string> pool;
-  std::string capture_path;  // For kAnalyze, with the next.
+  std::string capture_path;  // For kAnalyze, as is the next field.
   bool wants_json = false;
   int process = 0;  // For kReload.
 };

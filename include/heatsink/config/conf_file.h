@@ -27,7 +27,7 @@ class ConfFile {
   Json::Value root_;
 };
 
-// All of a small file, less any byte order mark. Throws Error.
+// The whole of a small file, without any byte order mark. Throws Error.
 std::string read_text_file(const std::string& path);
 
 }  // namespace heatsink::config

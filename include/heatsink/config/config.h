@@ -72,7 +72,7 @@ struct Config {
   net::Address listen{"127.0.0.1:7379", "127.0.0.1", 7379};
   net::Address http_listen{"127.0.0.1:7380", "127.0.0.1", 7380};
   Auth auth = Auth::kPassword;
-  Words passwords;  // The key is `password`.
+  Words passwords;  // The conf file calls it `password`.
   std::string password_file;
   std::string http_password;
   std::string http_password_file;
@@ -166,8 +166,8 @@ struct Config {
   std::string fleet_password_file;
   bool fleet_tls = false;
 
-  // Whether TCP clients must give the backends' password, as they would to Redis, for want of
-  // another.
+  // Whether TCP clients must give the backends' password, as they would to Redis, because heatsink
+  // has none of its own.
   bool takes_backend_password() const {
     return auth == Auth::kPassword && passwords.empty() && protected_mode &&
            !backend_password.empty();

@@ -19,7 +19,7 @@ class Source {
   // With an empty path there is no file.
   Source(std::string path, Flags flags) : path_(std::move(path)), flags_(std::move(flags)) {}
 
-  // Throws Error.
+  // Reads and validates the settings. Throws Error.
   Config load();
 
   struct Reloaded {
@@ -41,7 +41,7 @@ class Source {
   Config file_at_start_;
 };
 
-// About settings that are allowed, but are likely to be mistakes.
+// Warnings about settings that are allowed, but are likely to be mistakes.
 std::vector<std::string> warnings_about(const Config& config);
 // The defaults, as changed by the file. Throws Error.
 Config settings_in(const ConfFile& file);

@@ -14,12 +14,12 @@
 namespace heatsink::config {
 
 struct Placement {
-  // One server. The backends that have its address are all this shard.
+  // One server. All entries in `backends` that have its address make up this one shard.
   struct Shard {
-    Backend backend;                 // The one whose name sorts first, with the replicas of all.
+    Backend backend;  // The entry whose name sorts first, with the replicas of all of them.
     std::vector<std::string> names;  // Their ring names, sorted.
   };
-  // A name's part of the hash values.
+  // How large a part of the hash values one ring name gets.
   struct Share {
     std::string name;
     size_t shard;

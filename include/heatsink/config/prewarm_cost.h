@@ -15,7 +15,7 @@ Millis prewarm_period(const Config& config);
 // Commands a second, summed over the backends, if those answer promptly and no key is written.
 double prewarm_commands_per_second(const Config& config);
 
-// Gives that figure and the remedy, if the figure is high enough to matter.
+// A warning with that figure and the remedy, if the figure is high enough to matter.
 std::optional<std::string> prewarm_warning(const Config& config);
 
 }  // namespace heatsink::config

@@ -10,10 +10,12 @@
 
 namespace heatsink::config {
 
-// A limit on the sum of the requests that it selects. What it leaves unset selects any.
+// A limit on the sum of the requests that it selects. A field that is left unset selects
+// everything.
 struct Quota {
   bool operator==(const Quota&) const = default;
-  // These two leave the sender out. `selected` are the databases that its transaction has selected.
+  // These two ignore who sent the request. `selected` are the databases that the request's
+  // transaction has selected.
   bool selects(const command::Spec& spec) const;
   bool selects(const command::Call& call, int in_db, const std::set<int>& selected = {}) const;
 

@@ -12,7 +12,7 @@ namespace heatsink::config {
 // Throws BadValue.
 std::vector<Quota> read_quotas(const Json::Value& value);
 Json::Value show_quota(const Quota& quota);
-// Names each command in them that Redis 7.0 lacks. It may be newer, or misspelled.
+// Warns of each command in the quotas that Redis 7.0 lacks. It may be newer, or misspelled.
 std::vector<std::string> quota_warnings(const std::vector<Quota>& quotas);
 
 }  // namespace heatsink::config

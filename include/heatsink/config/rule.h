@@ -14,8 +14,8 @@ namespace heatsink::config {
 enum class Consistency : uint8_t { kCoherent, kEventual, kLinearizable };
 enum class ReadFrom : uint8_t { kPrimary, kReplica };
 
-// The first rule that matches a key and a command governs that command on that key. What it leaves
-// unset is as for any other key.
+// A command on a key is governed by the first rule that matches both. Settings that the rule leaves
+// unset keep their global values.
 struct Rule {
   std::optional<std::string> match;
   std::optional<int> db;
@@ -35,7 +35,8 @@ struct Rule {
   std::optional<int64_t> miss_wait_ms;
 
   bool covers(int key_db) const { return !db || *db == key_db; }
-  // With no command, it asks about the key as a whole, which no rule for some commands is about.
+  // With no command, this asks about the key as a whole. A rule that lists `commands` then doesn't
+  // match.
   bool matches(std::string_view key, int key_db, std::string_view command = {}) const {
     return covers(key_db) && (commands.empty() || std::ranges::count(commands, command) > 0) &&
            (!match || glob_matches(*match, key)) && (!key_id || *key_id == id_of_key(key, key_db));

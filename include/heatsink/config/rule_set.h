@@ -17,7 +17,7 @@ class RuleSet {
 
   bool empty() const { return rules_.empty(); }
   std::span<const Rule> rules() const { return rules_; }
-  // Null if none does.
+  // Returns null if no rule matches.
   const Rule* first_match(std::string_view key, int db, std::string_view command = {}) const;
 
  private:

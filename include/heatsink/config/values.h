@@ -42,7 +42,7 @@ std::string read_text(const Json::Value& value);
 size_t read_choice(const Json::Value& value, std::span<const std::string_view> choices);
 net::Address read_address(const Json::Value& value);
 std::vector<Backend> read_backends(const Json::Value& value, Mode mode);
-// Each once.
+// A list of addresses, none of which may be repeated.
 std::vector<net::Address> read_addresses(const Json::Value& value);
 Announced read_announced(const Json::Value& value);
 // Octal digits, as for chmod, in a string or not. An empty string gives 0.

@@ -16,13 +16,13 @@ class LoadTally {
  public:
   explicit LoadTally(uint64_t own_id) : own_id_(own_id) {}
 
-  // Returns false if it found no room.
+  // Returns false if there was no room for the report.
   bool add(LoadReport report, Time now);
   // Forgets the members that have fallen silent, and sums the rest afresh.
   void sum_up(Time now);
 
   report::Load elsewhere(uint64_t id) const;
-  // Those that some member finds hot.
+  // The keys and kinds that at least one member finds hot.
   std::vector<report::LoadRow> hot_rows() const;
 
  private:

@@ -35,7 +35,7 @@ class Member final : private backend::Listener {
   void pool_loads();
   void pool_parties();
   void publish(std::string_view message, std::string_view on_failure = {});
-  // Returns whether there is a message.
+  // Returns whether a message could be decoded.
   bool hear(auto decoded) {
     if (decoded && decoded->member != id_) take_in(*decoded);
     return decoded.has_value();
@@ -61,13 +61,15 @@ class Member final : private backend::Listener {
   Tally tally_;
   LoadTally load_tally_{id_};
   PartyTally party_tally_;
-  report::FleetStatus status_;  // Less what the tally knows.
+  report::FleetStatus status_;  // Without the figures that the tally keeps.
   bool subscribed_ = false;
   bool had_counts_ = false;
   uint64_t ticks_ = 0;
   std::array<uint64_t, 4> request_totals_{};  // At each tick of the last second.
   net::Event timer_;
-  backend::Server server_;  // Last, since what it owes fails as it goes.
+  // Declared last: its destructor fails the requests in flight, whose callbacks use the other
+  // members.
+  backend::Server server_;
 };
 
 }  // namespace heatsink::fleet

@@ -10,7 +10,7 @@ namespace heatsink::fleet {
 // The sum of the members' latest reports on senders and prefixes, our own among them.
 class PartyTally {
  public:
-  // Returns false if it found no room.
+  // Returns false if there was no room for the report.
   bool add(PartyReport report, Time now);
   // Forgets the members that have fallen silent, and sums the rest afresh.
   void sum_up(Time now);

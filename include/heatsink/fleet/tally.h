@@ -16,16 +16,17 @@ class Tally {
 
   explicit Tally(uint64_t own_id) : own_id_(own_id) {}
 
-  // Returns false if some of it found no room.
+  // Returns false if there was no room for part of the report.
   bool add(Message report, Time now);
-  // It is dropped unless the member has reported, and is forgotten with the member.
+  // Records a member's placement. It is ignored unless the member has sent a report, and is
+  // forgotten with the member.
   void set_placement(const PlacementReport& report);
   // Forgets the members that have fallen silent, and the commands that have cooled.
   void expire(Time now);
 
   size_t member_count() const { return members_.size(); }
   uint64_t requests_elsewhere(uint64_t command) const;
-  // Whether no member has said lately what this command is.
+  // Whether the next report must spell this command out, because no member has done so lately.
   bool needs_label(uint64_t command, Time now) const;
   void describe(report::FleetStatus& status) const;
 

@@ -15,11 +15,12 @@ constexpr Ticket kNoTicket = UINT64_MAX;
 
 // How a request would reach Redis, which limits what it may be answered with.
 enum class Via : uint8_t {
-  kShared,       // Its lane's connection. It may use the cache.
-  kSharedRead,   // The same, but it may at most share a request that has yet to be sent.
-  kTransaction,  // The same, as part of a transaction, and past the cache.
-  kColdPart,  // The same, as the cold keys of an MGET. They must be fresh, so past the cache too.
-  kReplica,   // A replica, whose primary is lost and so can't fill the cache.
+  kShared,       // On its lane's shared connection. It may use the cache.
+  kSharedRead,   // Likewise, but it may only share a request that has yet to be sent.
+  kTransaction,  // Likewise, as part of a transaction. It bypasses the cache.
+  // Likewise, as the cold keys of an MGET. They must be fresh, so they bypass the cache.
+  kColdPart,
+  kReplica,  // To a replica, whose primary is lost and so can't fill the cache.
   kPrivate,
 };
 
@@ -36,12 +37,13 @@ struct Access {
   bool is_mget_key = false;  // It stands for one key of an MGET that names others too.
   bool may_wait = true;
   bool is_repeat = false;     // heatsink has run it before, and limit_qps has counted it then.
-  bool would_queue = false;   // For its turn in the slow lane, if it were to go to Redis.
-  bool may_catch_up = false;  // Waiting for Redis's invalidations would lift not_before.
+  bool would_queue = false;   // It would wait in the slow lane if it were sent to Redis.
+  bool may_catch_up = false;  // Waiting for Redis's pending invalidations would lift `not_before`.
   // A reply that Redis was asked for before this ticket may lack a write by the client's script.
   Ticket not_before = 0;
 
-  // The same access, to a copy of the call that has been looked up already or will be afresh.
+  // This access for a copy of its call. The copy either has been looked up already or will be
+  // looked up afresh.
   Access with(const command::Call& copy, const resp::Lane& on) const {
     Access same{copy, on, ticket, client_id, oldest_unanswered, key_hash, via};
     same.may_wait = may_wait;
@@ -63,11 +65,12 @@ struct Access {
 // A request on its way to Redis whose reply may be stored. Whoever sends it keeps it alive until
 // it has landed.
 struct Flight {
-  // The sender sets these two.
+  // Whoever sends the flight sets the next two.
   bool untracked = false;  // Redis won't report changes to its keys, so its reply isn't stored.
   Time keys_expire = Time::max();
 
-  bool has_term = false;  // Otherwise its reply can only be a stale one, and no one may join it.
+  // Without a term its reply can serve only as a stale one, and no one may join it.
+  bool has_term = false;
   uint64_t command_id = 0;
   uint64_t number = 0;
   Ticket ticket = 0;

@@ -25,7 +25,7 @@ class Churn {
   }
 
   bool paused(Time now) const { return now < retry_at_; }
-  // True through the trials too, until one succeeds.
+  // Stays true while caching is being tried again, until one of those trials succeeds.
   bool churning() const { return churning_; }
 
  private:

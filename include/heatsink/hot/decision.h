@@ -9,7 +9,7 @@ struct Decision {
   enum class Action : uint8_t {
     kForward,      // Send it to Redis.
     kHit,          // Answer with `reply`.
-    kHitAndRenew,  // The same, and launch it as a backup_req.
+    kHitAndRenew,  // Answer with `reply`, and also send the request to renew the cached reply.
     kJoin,         // Wait for `flight`.
     kFill,         // Launch it as a flight, and wait for that.
     kShare,        // Have it share a request that has yet to be sent, if it can.

@@ -16,15 +16,15 @@ class Election {
   Election(HksMap& counts, HkcMap& cache, std::function<void(Candidate&)> demote)
       : counts_(counts), cache_(cache), demote_(std::move(demote)) {}
 
-  // It is told of each cached command that an election finds, and of its requests in a second.
+  // `OnCached` is told of each cached command that an election finds, and of its requests a second.
   using OnCached = std::function<void(const HotCommand&, uint64_t requests)>;
   void set_on_cached(OnCached on_cached) { on_cached_ = std::move(on_cached); }
 
-  // Unless one is under way.
+  // Starts an election, unless one is under way.
   void call();
-  // Drops the one under way, whose results may no longer hold, and calls another.
+  // Drops the election under way, whose results may no longer hold, and starts another.
   void restart();
-  // Whether the room that there is belongs to its winners.
+  // Whether winners are waiting to enter the cache. Any free room is then kept for them.
   bool has_winners_waiting() const { return !newcomers_.empty(); }
   // Returns whether more is to be done.
   bool step();
@@ -38,7 +38,7 @@ class Election {
     bool operator<(const Runner& other) const { return rank < other.rank; }
   };
 
-  // Each does a little, and returns what that cost.
+  // Each of these does a little of the work, and returns what that cost.
   size_t survey_next();
   size_t rank_next();
   size_t admit_next();

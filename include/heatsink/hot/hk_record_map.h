@@ -23,8 +23,9 @@ class HkRecordMap {
 
   void configure(const config::Config& config, size_t capacity);
 
-  // Returns whether this request is a sample, of which the next two should be told more. It is a
-  // `hit` only if it has its reply at once: one that waits for another's may yet get an error.
+  // Returns whether this request is a sample, in which case the caller reports more about it
+  // through the next two calls. A request is a `hit` only if it has its reply at once: one that
+  // waits for another's may yet get an error.
   bool observe(HotCommand& command, bool hit, Time now) {
     count_unsampled(command, now);
     command.outcomes.add(Outcome::kHit, hit ? 1 : 0);

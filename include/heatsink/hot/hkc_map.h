@@ -28,7 +28,8 @@ namespace heatsink::hot {
 // them. So any number of events together cost no more than the fills before them did.
 class HkcMap {
  public:
-  // Gives a coherent command's term. The time says what the caller would like to have heard of.
+  // Gives the term of a coherent command. The time is the moment up to which the caller would like
+  // to have heard of all writes.
   using TermSource = std::function<Term(const HotCommand&, Time)>;
 
   HkcMap(report::CacheCounters& counters, Limiter& limiter)
@@ -41,8 +42,8 @@ class HkcMap {
   void set_term_source(TermSource source) { term_source_ = std::move(source); }
   void admit_if_room(HotCommand& command);
   void evict(HotCommand& command);
-  // These two evict, but leave the slow part for later: the caller must never use an abandoned
-  // command again, except to pass it to unindex() before destroying it.
+  // These two evict a command, but leave the slow part for later. The caller must never use an
+  // abandoned command again, except to pass it to unindex() before destroying it.
   void abandon(HotCommand& command);
   void abandon_all();
   void unindex(HotCommand& command);
@@ -51,14 +52,14 @@ class HkcMap {
 
   // `command` is admitted, and is what `access` asks for.
   Decision look_up(HotCommand& command, const Access& access, Time now);
-  // Whether look_up() would give a hit whose value the key had when its server was last heard.
-  // Such values of several keys on one server are all of one moment.
+  // Whether look_up() would give a hit whose value the key had when heatsink last heard from its
+  // server. Such values of several keys on one server all belong to one moment.
   bool has_settled_reply(HotCommand& command, const Access& access, Time now);
   // The earliest request whose reply this client may be given; 0 if any will do.
   Ticket earliest_usable(const HotCommand& command, const Access& access) const;
-  // Whether to launch it with no client asking, so that its reply never lapses.
+  // Whether to fetch the command's reply with no client asking, so that the reply never lapses.
   bool needs_warming(HotCommand& command, const resp::Lane& lane, Time now);
-  // Whether a request that is being sent in any case may be launched.
+  // Whether a request that is being sent in any case may serve as a fill.
   bool may_launch(HotCommand& command, const resp::Lane& lane, Time now) {
     return !command.churn.paused(now) && can_launch(command, lane) &&
            is_worth_a_flight(command, now);
@@ -71,7 +72,7 @@ class HkcMap {
   void on_reply(HotCommand& command, resp::Protocol protocol, resp::Track track,
                 std::string_view reply, Time now);
 
-  // The same for a read that was cold when it was sent, and may have turned hot since.
+  // Like on_reply(), for a read that was cold when it was sent and may have turned hot since.
   void on_cold_reply(Ticket ticket, uint64_t key_hash, resp::Track track, Time now) {
     if (ticket < watched_from_[track != resp::Track::kMixed] &&
         guard_is_on("a cold read may be the newer"))
@@ -86,7 +87,7 @@ class HkcMap {
   }
 
   void invalidate(uint64_t key_hash, Time now);
-  // A request for the command is going to Redis, and not as a flight.
+  // Ends the command's cached reply, because a request for it is going to Redis and is not a fill.
   void end_reply(HotCommand& command, Time now) {
     if (command.admitted && command.is_coherent()) end_and_disown(command, now);
   }
@@ -104,8 +105,8 @@ class HkcMap {
   // The commands that may have a reply or a flight to lose. A command that has lost them in another
   // way may stay listed, since ending or purging it again changes nothing.
   struct Fetched {
-    CommandList to_end;    // These were coherent when they were listed.
-    CommandList to_purge;  // These are of any policy, and may have only a stale reply.
+    CommandList to_end;    // Commands that were coherent when they were listed.
+    CommandList to_purge;  // Commands of any policy, which may have only a stale reply.
 
     void add(HotCommand& command, FetchedLinks& links) {
       if (command.is_coherent()) to_end.add(command, links.to_end);
@@ -121,7 +122,8 @@ class HkcMap {
   Decision hit(HotCommand& command, const Access& access, bool renewal_is_due, Time now);
   Decision miss(HotCommand& command, const Access& access, bool forced, Time now);
   bool renew_term(HotCommand& command, Time now, Time to_be_heard = {});
-  // Without a term, a flight still makes a stale reply, and finds out that its backend is down.
+  // Even without a term a flight may be worth sending: it leaves a stale reply, and finds out
+  // whether its backend is down.
   bool is_worth_a_flight(HotCommand& command, Time now) {
     return renew_term(command, now) || command.policy.stale > Duration::zero();
   }
@@ -146,15 +148,16 @@ class HkcMap {
   // invalidations name none.
   std::unordered_map<uint64_t, IndexedKey> by_key_;
   Fetched all_fetched_;
-  CommandList failed_;  // It has every command whose backend_is_down is set.
+  CommandList failed_;  // Holds every command whose backend_is_down is set.
   std::vector<uint32_t> key_filter_ = std::vector<uint32_t>(kFilterSlots);
   WriteLedger ledger_;
   ReadHorizon horizon_;
   uint64_t flights_launched_ = 0;
-  uint64_t untracked_closed_through_ = 0;  // Untracked flights up to this number take no one.
-  // The latest `watched_from` of a command with a flight on the track for reads, and on the other.
+  uint64_t untracked_closed_through_ = 0;  // No one may join an untracked flight up to this number.
+  // The latest `watched_from` of any command with a flight: on the track for reads, and on the
+  // mixed track.
   std::array<Ticket, 2> watched_from_{};
-  Ticket latest_watched_from_ = 0;  // Of those two.
+  Ticket latest_watched_from_ = 0;  // The later of those two.
 };
 
 }  // namespace heatsink::hot

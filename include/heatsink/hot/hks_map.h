@@ -13,21 +13,21 @@ namespace heatsink::hot {
 
 constexpr size_t kSlices = 10;
 constexpr Millis kSliceLength{100};
-// Whatever walks all the candidates does so in steps of this cost, at which a plain one costs 1.
+// Any walk over all the candidates goes in steps of this cost. Visiting a plain candidate costs 1.
 constexpr size_t kStepCost = 1024;
 constexpr size_t kHotCommandCost = 32;
 
 // A command that is frequent enough to be counted exactly.
 struct Candidate {
   uint64_t id = 0;
-  std::unique_ptr<HotCommand> hot;  // Once it has passed min_qps.
-  uint32_t total = 0;               // Of the slices: about the last second.
+  std::unique_ptr<HotCommand> hot;  // Null until the command has passed min_qps.
+  uint32_t total = 0;               // The sum of the slices: about the last second.
   uint32_t min_qps = 0;  // What the rules say for this command; 0 until that has been needed.
   std::array<uint32_t, kSlices> slices{};
   uint64_t fleet_id = 0;  // Unlike `id`, the same in every instance.
-  uint32_t last_second =
-      0;  // The total when a slice was last forgotten, which is of a whole second.
-  // The rate above which it is hot for what it costs, or because its key is; 0 if there is none.
+  // The total when a slice was last forgotten, which covers a whole second.
+  uint32_t last_second = 0;
+  // A lower min_qps, for a command that is costly or whose key is hot. 0 if neither is so.
   uint32_t min_qps_by_cost = 0;
   report::Reason reason_by_cost = report::Reason::kRate;
   uint32_t elsewhere = 0;  // The other members' count.
@@ -48,7 +48,7 @@ class HksMap {
   Candidate* count(uint64_t id, IsEarly is_early) {
     return count(id, find(id), is_early);
   }
-  // The same, given what find() has just returned.
+  // Like count(), for a caller that has just called find() and passes its result.
   template <typename IsEarly>
   Candidate* count(uint64_t id, Candidate* candidate, IsEarly is_early) {
     if (candidate == nullptr) {
@@ -70,7 +70,7 @@ class HksMap {
     return nullptr;
   }
 
-  // Takes back the count() that has just returned it.
+  // Undoes the count() that has just returned this candidate.
   void uncount(Candidate& candidate) const {
     --candidate.slices[slice_];
     --candidate.total;
@@ -94,14 +94,14 @@ class HksMap {
 
   std::span<Candidate> candidates() { return candidates_; }
   size_t capacity() const { return capacity_; }
-  // Candidates pushed out while they still had a count.
+  // How many candidates were pushed out while they still had a count.
   uint64_t dropped() const { return dropped_; }
 
  private:
   struct Gate {
     Sketch sketch;
     uint32_t entry_count = 1;  // How often the sketch must have seen a command to let it in.
-    size_t slices = 1;         // And within how many slices.
+    size_t slices = 1;         // How many slices the sketch may take to reach that count.
     size_t age = 0;
 
     void tune(uint32_t min_qps, bool in_fleet);
@@ -118,8 +118,8 @@ class HksMap {
   std::function<void(Candidate&)> on_drop_;
   std::array<Gate, 2> gates_;
   std::vector<Candidate> candidates_;
-  // Open addressing. Each has a position, from 1, and a tag that spares a cold command the look
-  // there.
+  // Open addressing. Each entry has a candidate's position, from 1, and a tag from its id. The tag
+  // usually spares a cold command from reading the candidate.
   std::vector<uint32_t> index_;
   size_t mask_ = 0;
   size_t capacity_ = 0;

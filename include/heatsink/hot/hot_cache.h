@@ -20,7 +20,7 @@
 
 namespace heatsink::hot {
 
-// What writes in flight may change.
+// The keys that a write in flight may change.
 struct WrittenKeys {
   uint32_t writes_to_all = 0;
   PoolVector<uint64_t> hashes;
@@ -59,7 +59,7 @@ class HotCache {
     election_.set_on_cached(std::move(on_cached));
   }
 
-  // Without one, every command has a term without end.
+  // Until a source is set, every command has a term that never ends.
   void set_term_source(HkcMap::TermSource source) { hkc_map_.set_term_source(std::move(source)); }
 
   const KeyHasher& hasher() const { return hasher_; }
@@ -67,13 +67,13 @@ class HotCache {
   const Policies& policies() const { return policies_; }
   StampedeFinder& stampedes() { return stampedes_; }
 
-  // Before look_up(), for a request that is observed: tells what it costs, and why its key is hot
-  // if it is. Either may make the command hot below min_qps.
+  // Call it before look_up(), for a request that is observed. It gives the request's cost and, if
+  // its key is hot, the reason. Either may make the command hot below min_qps.
   void appraise(const Access& access, RequestCost cost, std::optional<report::Reason> key_is_hot);
   // Counts a request that names a key, and says what to do with it. The decision's pointers last
   // until the cache is next used for anything but launch().
   Decision look_up(const Access& access, Time now);
-  // The same in two steps, of which the first holds for a streak of like commands at one time.
+  // look_up() in two steps. The result of the first holds for a whole streak of requests.
   struct Naming {
     uint64_t id_of(const Access& access) const {
       return kind ^ (by_arguments ? hash_bytes(access.call.request().encoded_arguments(), seed)
@@ -89,8 +89,8 @@ class HotCache {
     return naming_of(access);
   }
   Decision look_up(const Access& access, uint64_t id, Time now);
-  // In place of look_up(), for a read of unknown cost that would queue: whether it is cold, and
-  // is to be shared because one just like it had to queue too.
+  // Replaces look_up() for a read of unknown cost that would wait in the slow lane. Returns true if
+  // the read is cold and should be shared, because an identical one had to wait too.
   bool is_queued_twice(const Access& access);
   // Follows kKeyByKey. Returns the positions of the keys that may be hot, for each of which the
   // caller is to look_up() an MGET of that key alone. The other keys are counted here, and the
@@ -98,15 +98,16 @@ class HotCache {
   std::optional<PoolVector<uint32_t>> find_hot_keys(const Access& access, Time now);
   // For an MGET of one of those keys. See HkcMap::has_settled_reply().
   bool has_settled_reply(const Access& access, Time now);
-  // In place of look_up(), for such an MGET whose key is read from Redis with others after all. If
-  // those others are `all_hot`, it says kFill when a reply is due to be fetched for the next time.
+  // Replaces look_up() for one key of an MGET, when that key is read from Redis with the others
+  // after all. If those others are `all_hot`, it says kFill when the key's reply is due to be
+  // cached for the next time.
   Decision count_with_others(const Access& access, bool all_hot, Time now);
-  // For those other keys: whether limit_qps lets them go to Redis.
+  // For the cold keys of an MGET: whether limit_qps lets them go to Redis.
   bool allow(const Access& access, Time now) { return limiter_.allow(access, now); }
   // Keeps a command cached whatever its rate. Says kFill when it is due to be fetched.
   Decision prewarm(const Access& access, Time now);
 
-  // Follows a kFill or kHitAndRenew at once.
+  // Starts a flight. Call it right after a decision of kFill or kHitAndRenew.
   void launch(const Decision& decision, const Access& access, Flight& flight, Time now) {
     hkc_map_.launch(*decision.command, access, flight, now);
   }
@@ -114,12 +115,13 @@ class HotCache {
   // stale reply, they are to have that.
   SharedBytes land(const Flight& flight, const resp::Reply& reply, Time now);
 
-  // Follows a kShare, if the read goes by itself after all.
+  // Call it after a decision of kShare, if the read is sent by itself after all.
   void end_reply(uint64_t command_id, Time now);
   // Redis's reply to a hot command is going to a client. If it was a flight, that has landed.
   void on_reply(uint64_t command_id, resp::Protocol protocol, resp::Track track,
                 std::string_view reply, Time now);
-  // The same for a read that was cold when it was sent. It matters only if the second says so.
+  // Like on_reply(), for a read that was cold when it was sent. The function below says whether it
+  // needs calling.
   void on_cold_reply(Ticket ticket, uint64_t key_hash, resp::Track track, Time now) {
     hkc_map_.on_cold_reply(ticket, key_hash, track, now);
   }
@@ -136,36 +138,36 @@ class HotCache {
   // Before the write is sent; adds its keys to `keys`. end_write() follows its reply, or its loss.
   void begin_write(const Access& access, WrittenKeys& keys, Time now);
   void end_write(const WrittenKeys& keys);
-  // The same for one key.
+  // Like the above, for a write of one key.
   void begin_write(const Access& access, uint64_t key_hash, std::string_view key, Time now);
   void end_write(uint64_t key_hash) { hkc_map_.ledger().end(key_hash); }
 
   bool is_being_written(uint64_t key_hash) { return hkc_map_.ledger().has_write_to(key_hash); }
 
-  // The key has changed or, for the last, anything may have.
+  // invalidate() says that the key has changed. The last of these says that any key may have.
   void invalidate(uint64_t key_hash, Time now) { hkc_map_.invalidate(key_hash, now); }
   void invalidate(std::string_view key, Time now) { hkc_map_.invalidate(hash_key(key), now); }
   void invalidate_all(Time now) { hkc_map_.invalidate_all(now); }
-  // These two drop replies whatever their policy. The first returns how many.
+  // These two drop replies whatever their policy. The one for a key returns how many it dropped.
   size_t purge(std::string_view key) {
     ++purges_;
     return hkc_map_.purge(hash_key(key));
   }
   void purge_all() { hkc_map_.purge_all(); }
-  uint64_t purges() const { return purges_; }  // Of single keys, so far.
-  // A client is about to count on Redis's invalidations, and none will come for a flight that isn't
-  // tracked. So those that are out now take no more clients.
+  uint64_t purges() const { return purges_; }  // How often a single key has been purged.
+  // Keeps clients from joining the untracked flights that are out now. A client is about to count
+  // on Redis's invalidations, and none will come for such a flight.
   void close_untracked_flights() { hkc_map_.close_untracked_flights(); }
   // A backend that was down answers again, so stale replies need a new failure.
   void forget_failures() { hkc_map_.forget_failures(); }
-  // Keys may live elsewhere, or be reached over other connections.
+  // Call it when keys may live elsewhere, or be reached over other connections.
   void on_topology_change();
   // The keys of a group live elsewhere now, and their requests keep their order.
   void on_keys_moved(size_t group);
-  // The counts stay, so each hot command is taken in afresh with its next request.
+  // Demotes every hot command. The counts stay, so each turns hot again with its next request.
   void demote_all();
 
-  // Follows a decision that says `sampled`.
+  // Records who sent a request whose decision says `sampled`.
   void note_sender(uint64_t command_id, const Sender& sender, size_t request_bytes) {
     hk_record_map_.add_sender(command_id, sender, request_bytes);
   }
@@ -178,9 +180,9 @@ class HotCache {
   // Moves time on. Call it at least once a slice.
   void advance(Time now);
   bool window_is_over(Time now) const { return hk_record_map_.window_is_over(now); }
-  // These two take one short step, and return whether more is to be done. The first carries out the
-  // election that advance() calls once a second, and frees demoted commands; the second adds the
-  // rows that are due.
+  // These two take one short step, and return whether more is to be done. elect_some() carries out
+  // the election that advance() starts once a second, and frees demoted commands. The other adds
+  // the rows that are due.
   bool elect_some();
   bool report_some(Time now, report::RowQueue& curr_queue);
   // The hottest keys of the hot commands, each with the sum of their rates, hottest first. A list
@@ -203,6 +205,8 @@ class HotCache {
   Naming naming_of(const Access& access) const;
   void note_forwarded(const Access& access);
   bool passes_min_qps(Candidate& candidate, const Access& access) const;
+  PoolVector<uint64_t> hash_and_prefetch(std::span<const std::string_view> keys,
+                                         uint64_t kind) const;
   bool may_serve_apart(const Candidate& part, Time now) const;
   bool keeps_mget_whole(const Candidate& key, const Policy& policy, const Access& access);
   void promote(Candidate& candidate, const Access& access, Time now, bool is_prewarmed = false);
@@ -225,7 +229,7 @@ class HotCache {
   HkRecordMap hk_record_map_;
   Election election_;
   StampedeFinder stampedes_;
-  size_t reported_ = 0;  // Candidates, in this round.
+  size_t reported_ = 0;  // How many candidates this round has reported on.
   bool in_fleet_ = false;
   bool may_share_ = false;
   bool may_share_cold_ = false;
@@ -233,9 +237,11 @@ class HotCache {
   uint64_t slices_passed_ = 0;
   uint64_t purges_ = 0;
   std::unordered_map<size_t, CommandList> by_group_;
-  // The commands that appraise() saw last. One becomes a candidate when it comes again.
+  // The ids of the commands that appraise() saw last. A command becomes a candidate when it is seen
+  // again.
   std::vector<uint64_t> appraised_ = std::vector<uint64_t>(1024);
-  std::vector<uint64_t> queued_ = std::vector<uint64_t>(256);  // Cold ones that had to queue.
+  // Cold commands that had to wait in the slow lane.
+  std::vector<uint64_t> queued_ = std::vector<uint64_t>(256);
   // Freeing a full cache at once would hold the reactor, so commands wait here for their turn.
   std::deque<std::unique_ptr<HotCommand>> demoted_;
   std::vector<uint64_t> cooled_;  // Commands that were demoted while they were listed.

@@ -19,23 +19,25 @@ namespace heatsink::hot {
 
 // For how long heatsink is sure to hear of every write to a command's keys in time.
 struct Term {
-  Time heard_until = Time::max();  // It has heard of all those that Redis ran before this.
+  // heatsink has heard of every write that Redis ran before this time.
+  Time heard_until = Time::max();
   Time end = Time::max();
 };
 
 // A command's reply in one protocol version.
 struct CachedReply {
   SharedBytes bytes;
-  Ticket ticket = 0;  // Of the request that fetched it.
+  Ticket ticket = 0;  // The ticket of the request that fetched it.
   Time same_since;    // For an MGET's key: when these bytes first came, with no others since.
   Time renew_at;
   Time fresh_until;
   Time keys_expire = Time::max();
-  resp::Track track = resp::Track::kReads;  // That it was fetched on.
+  resp::Track track = resp::Track::kReads;  // The track that it was fetched on.
   // What is kept for each of the two tracks that carry reads.
   struct OnTrack {
     Flight* flight = nullptr;  // The newest that is out, unless it was disowned.
-    // While its flights up to this number were out, the other track gave a reply with this hash.
+    // While the flights up to this number were out, the other track gave a reply that has the hash
+    // below.
     uint64_t rivalled_through = 0;
     uint64_t rival = 0;
   };
@@ -73,12 +75,13 @@ struct HotCommand {
   bool is_coherent() const { return policy.coherent || is_missing; }
   bool may_be_cached() const { return cacheable && policy.cache && pays && !policy.linearizable; }
   bool may_be_shared() const { return cacheable && policy.cache; }
-  // In requests that Redis must be spared for each fill, to make up for the commands that a fill
-  // adds.
+  // What a fill costs Redis, as the number of hits that make up for the extra commands that it
+  // sends.
   float fill_cost() const {
     return is_part ? hot::fill_cost_of_part(policy) : hot::fill_cost(policy, keys.size(), micros);
   }
-  // Some commands are cached for more than their hits, and always pay.
+  // Whether caching pays at this rate. It always does for a command that is cached for other
+  // reasons than its hits.
   bool pays_at(double qps) const {
     return !cacheable || prewarmed || policy.stale > Duration::zero() || policy.is_limited ||
            qps > break_even_qps(policy, fill_cost());
@@ -91,14 +94,14 @@ struct HotCommand {
   std::shared_ptr<const resp::Login> login;
   bool cacheable;
   Policy policy;
-  uint32_t min_qps_here;  // The policy's, less what the rest of the fleet sees.
+  uint32_t min_qps_here;  // The policy's min_qps, less the rate that the rest of the fleet sees.
   report::Reason reason = report::Reason::kRate;
-  float micros = 0;  // Of Redis's time for one request; 0 if that isn't known.
+  float micros = 0;  // Redis's time for one request, or 0 if that isn't known.
   bool is_part;      // It stands for one key of MGETs that name others too.
   bool pays = true;  // False while its renewals would cost Redis more than its hits save.
-  bool goes_with_cold_keys = false;  // It is such a key, and its last MGET had to stay whole.
+  bool goes_with_cold_keys = false;  // It is such a part, and its last MGET had to be sent whole.
   bool prewarmed = false;
-  bool was_surveyed = false;  // By an election.
+  bool was_surveyed = false;  // An election has looked at it.
   // If it is cacheable, its encoded arguments and each of its keys once; otherwise the first key.
   std::string arguments;
   std::vector<std::string> keys;
@@ -107,22 +110,23 @@ struct HotCommand {
   size_t request_bytes;
   size_t reply_bytes = 0;  // Of the last reply that was seen.
 
-  // HkcMap's.
+  // HkcMap keeps the fields below.
   bool admitted = false;
-  bool is_missing = false;    // Its last reply from Redis was that for a missing key.
-  Term term{Time(), Time()};  // As it was last found. A term that is cut short ends the replies.
+  bool is_missing = false;  // Its last reply from Redis was that for a missing key.
+  // The term when it was last looked up. If a term is cut short, the replies end.
+  Term term{Time(), Time()};
   Time without_term_since = Time::max();
   bool answered_with_error = false;
   bool backend_is_down = false;   // As far as its last flight could tell.
   uint64_t disowned_through = 0;  // Flights up to this number are disowned.
   uint64_t purged_through = 0;    // Flights up to this number can't even give a stale reply.
-  // Of its first flight since it was admitted. Reads with earlier tickets went by unnoticed.
+  // The ticket of its first flight since it was admitted. Reads with earlier tickets went by
+  // unnoticed.
   Ticket watched_from = kNoTicket;
   std::array<CachedReply, 2> replies;
   Churn churn;
 
-  // HkRecordMap's.
-  // What its last row said.
+  // HkRecordMap keeps the fields below. This is what the command's last row said.
   struct Reported {
     report::CacheState state;
     double qps;

@@ -18,7 +18,7 @@ class Limiter {
     return !policies_.has_limits() || count(access, now);
   }
 
-  // Keys forgotten within their second, to make room for others.
+  // How many keys were forgotten within their second, to make room for others.
   uint64_t dropped() const { return dropped_; }
 
  private:

@@ -9,13 +9,13 @@ namespace heatsink::hot {
 
 // What becomes of a hot command's requests.
 enum class Outcome : uint8_t {
-  kAsked,  // Every request is.
+  kAsked,  // Every request counts here.
   kHit,
   kRenewed,  // A hit that also caused a backup_req.
   kError,
   kLost,  // An error that says that Redis didn't run it.
   kThrottled,
-  // It passed the cache by, for one of these reasons.
+  // These requests bypassed the cache, each for the reason that its name gives.
   kInTransaction,
   kWatched,
   kTracked,

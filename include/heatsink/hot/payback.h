@@ -20,7 +20,7 @@ inline float fill_cost(const Policy& policy, size_t key_count, float micros) {
              : 0;
 }
 
-// The same for one key of an MGET that goes to Redis in any case.
+// Like fill_cost(), for one key of an MGET that goes to Redis in any case.
 inline float fill_cost_of_part(const Policy& policy) {
   return (1 + (policy.coherent ? kFillMicrosPerKey : 0)) / kMicrosPerFurtherKey;
 }

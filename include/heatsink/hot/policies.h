@@ -10,7 +10,7 @@ namespace heatsink::hot {
 // Above any of these, a key, a command or a kind of command is hot.
 struct Thresholds {
   double qps = 0;
-  double micros_per_second = 0;  // Of its shard's time.
+  double micros_per_second = 0;  // A share of the shard's time.
   double bytes_per_second = 0;
 
   bool operator==(const Thresholds&) const = default;
@@ -26,7 +26,7 @@ struct Policy {
   Duration stale{};
   Thresholds thresholds = {};
   bool is_limited = false;
-  Duration pace{};  // Between requests that come at just its limit_qps.
+  Duration pace{};  // The time between requests that come at exactly its limit_qps.
 
   bool operator==(const Policy&) const = default;
   bool keeps_like(const Policy& other) const {
@@ -43,9 +43,10 @@ class Policies {
 
   // With no command, it is the policy of the key as a whole.
   Policy of(std::string_view key, int db, std::string_view command) const;
-  // Of several keys' policies, each setting is the one that caches least.
+  // The policy for a call. If its keys have different policies, each setting is the one that caches
+  // least.
   Policy of(const command::Call& call, int db) const;
-  // From 1, or 0 if no rule matches.
+  // The number, from 1, of the rule that matches. 0 if none does.
   size_t number_of_rule(std::string_view key, int db, std::string_view command) const {
     const config::Rule* rule = all_.first_match(key, db, command);
     return rule != nullptr ? rule - all_.rules().data() + 1 : 0;
@@ -72,7 +73,7 @@ class Policies {
   }
 
  private:
-  // The key's rule, unless none of `some` matches it.
+  // The rule that governs the key, or null at once if no rule in `some` matches it.
   const config::Rule* governing(const config::RuleSet& some, std::string_view key, int db,
                                 const command::Spec& spec) const {
     return some.first_match(key, db, spec.name) != nullptr ? all_.first_match(key, db, spec.name)

@@ -13,8 +13,8 @@ constexpr uint32_t kBytesPerMicro = 2000;
 struct RequestCost {
   bool is_costly() const { return micros >= kCostlyMicros || bytes >= kCostlyBytes; }
 
-  float micros = 0;  // Of Redis's time.
-  float bytes = 0;   // Of the request and its reply.
+  float micros = 0;  // Redis's time.
+  float bytes = 0;   // The request's size plus its reply's.
 };
 
 }  // namespace heatsink::hot

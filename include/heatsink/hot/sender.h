@@ -21,7 +21,7 @@ struct Sender {
 
   std::shared_ptr<const report::Party> party;
   std::shared_ptr<const std::string> name;
-  uint64_t name_id = 0;  // /hotkeys doesn't tell users apart.
+  uint64_t name_id = 0;  // Like `id` without the user, since /hotkeys doesn't tell users apart.
   uint64_t id = 0;
 };
 

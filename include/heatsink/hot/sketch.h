@@ -13,7 +13,7 @@ class Sketch {
   static constexpr uint32_t kMaxCount = UINT8_MAX;
 
   // Counts the item, and says whether it has come about `times` times since the last clear().
-  // That may be kMaxCount at most.
+  // `times` may be at most kMaxCount.
   bool add_and_test(uint64_t hash, uint32_t times) {
     Line& line = lines_[(hash >> 32) % kLines];
     uint8_t& left = line.left[(hash >> 48) % kWidth];
@@ -23,7 +23,7 @@ class Sketch {
     ++added_;
     if (left < times) [[likely]]
       return false;
-    // What other items add to a counter, on average, doesn't count.
+    // Discount what other items add to a counter on average.
     const uint64_t noise = added_ / (kLines * kWidth);
     return std::min(left, right) >= std::min<uint64_t>(times + noise, kMaxCount);
   }

@@ -41,7 +41,7 @@ class TopSenders {
     }
   }
 
-  // Of all senders, also those that have lost their places.
+  // The requests of all senders, including those that have lost their places.
   uint64_t total() const {
     uint64_t sum = 0;
     for (const Place& place : places_) sum += place.rank;

@@ -9,7 +9,7 @@
 
 namespace heatsink::lease {
 
-// This instance's part in that, at one server.
+// This instance's part in the protocol, at one server.
 class Circle final : private Presence::Listener {
  public:
   Circle(Host& host, backend::Inbox& inbox, Presence::NameInOwnSlot name_in_own_slot)
@@ -18,7 +18,8 @@ class Circle final : private Presence::Listener {
         others(host, presence) {}
 
   // Whether a reply for the key may be served during the term, unless Host::drop_replies() is
-  // called first. If all that was said up to `to_be_heard` is yet to be heard, it makes haste.
+  // called first. If messages sent before `to_be_heard` may still be on their way, this hastens the
+  // next heartbeat.
   bool covers(uint64_t key, Time to_be_heard) {
     presence.note_use();
     if (to_be_heard >= presence.heard_until()) presence.hurry();

@@ -20,10 +20,10 @@ struct Message {
   enum class Type : char {
     kJoin = 'J',     // The sender is new, and knows of no lease. So all leases end.
     kLease = 'L',    // The sender wants to cache these keys.
-    kRelease = 'R',  // It no longer caches these keys,
-    kQuit = 'Q',     // or any.
-    kWrite = 'W',    // The sender is about to write these keys,
-    kDone = 'D',     // and now those writes have been answered.
+    kRelease = 'R',  // The sender no longer caches these keys.
+    kQuit = 'Q',     // The sender no longer caches any key.
+    kWrite = 'W',    // The sender is about to write these keys.
+    kDone = 'D',     // The sender's writes of these keys have been answered.
     kEvict = 'E',    // The member that `number` names has been silent, so its leases end.
     // These two are sent to one member, and repeat the number of what they answer.
     kLeaseHeard = 'l',
@@ -39,7 +39,7 @@ struct Message {
   Member from = 0;
 };
 
-// It names at most kMostKeysInAMessage keys.
+// The message must name at most kMostKeysInAMessage keys.
 std::string encode(const Message& message);
 // Nothing if it is malformed or too large.
 std::optional<Message> decode(std::string_view bytes);

@@ -23,10 +23,12 @@ class OthersLeases {
   OthersLeases& operator=(const OthersLeases&) = delete;
   ~OthersLeases() { forget(); }
 
-  // Sends a notice of those keys that have a holder who has had none. Null stands for all keys.
+  // Sends a notice for those of the keys that have a holder who has not had one yet. Null stands
+  // for all keys.
   void give_notice(const KeyHashes* keys);
   bool is_settled(const KeyHashes* keys) const;
-  // Tells the holders of those keys that had a notice, and are no longer being written.
+  // Tells holders that the writes are done, for each of the keys that had a notice and is no longer
+  // being written.
   void conclude(const KeyHashes* keys);
 
   void on_message(const Message& message);
@@ -36,12 +38,13 @@ class OthersLeases {
  private:
   struct Key {
     std::vector<Member> holders;
-    uint64_t notice = 0;   // The one that all its holders are sent, or 0 if there is none.
+    uint64_t notice = 0;   // The notice that the key's holders are sent, or 0 if there is none.
     bool is_open = false;  // Some holder may be waiting to hear that the writes are done.
   };
   struct Holder {
     std::unordered_set<uint64_t> keys;
-    Time gone_at = Time::max();  // By then it must have heard that its leases have ended.
+    // By this time the member must have heard that its leases have ended.
+    Time gone_at = Time::max();
   };
   struct Notice {
     uint64_t number;
@@ -65,7 +68,7 @@ class OthersLeases {
   Keys keys_;
   std::unordered_map<Member, Holder> holders_;
   size_t leases_ = 0;
-  std::deque<Notice> notices_;  // From the oldest that isn't settled.
+  std::deque<Notice> notices_;  // In order, from the oldest notice that isn't settled.
   uint64_t notices_sent_ = 0;
 };
 

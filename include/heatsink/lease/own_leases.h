@@ -17,13 +17,14 @@ class OwnLeases {
 
   OwnLeases(Host& host, Presence& presence) : host_(host), presence_(presence) {}
 
-  // Whether the key may be cached, during the term. Asking is what takes a lease, and keeps it.
+  // Whether the key may be cached during the term. Calling this takes a lease on the key, or keeps
+  // it.
   bool covers(uint64_t key);
   void on_message(const Message& message);
   void on_heartbeat();
-  // Ends them all, and takes none for a while.
+  // Ends all leases, and takes no new one for the time `rest`.
   void quit(Duration rest);
-  // The same, when the others can't be told.
+  // Ends all leases without telling the other instances, for when they can't be reached.
   void forget();
 
  private:
@@ -36,7 +37,8 @@ class OwnLeases {
     Time asked_at;
     std::vector<Member> writers;
     Time written_since;  // Since when there have been `writers`.
-    // Each notice of a write moves this on. While it rests, this is when the rest ends.
+    // Each notice of a write moves this time forward. While the lease rests, this is when the rest
+    // ends.
     Time paid_until;
   };
   // One announcement is out at a time.
@@ -58,7 +60,7 @@ class OwnLeases {
   KeyHashes wanted_;
   std::optional<Announcement> announcement_;
   uint64_t announcements_ = 0;
-  bool has_announced_ = false;  // Since it last quit.
+  bool has_announced_ = false;  // It has announced a lease since it last quit.
   Time announce_at_;
   Time sweep_at_;
 };

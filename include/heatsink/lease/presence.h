@@ -23,20 +23,21 @@ namespace heatsink::lease {
 // What the parts of a Circle need from the instance that they are in.
 struct Host {
   TurnClock& clock;
-  KeyHasher hasher;  // All hashes here are its own. Only the encoded messages hold common ones.
+  // Every hash in a Circle comes from this hasher. Only encoded messages hold common hashes.
+  KeyHasher hasher;
   // Asks for a call of Circle::on_alarm() at that time or, if it has come, later in this turn.
   std::function<void(Time)> ring_at;
   // Ends the key's cached replies and disowns its fills. With no key, it does so for all.
   std::function<void(std::optional<uint64_t>)> drop_replies;
   // Whether a write to the key has been let go, or is waiting to be, and is yet to be answered.
   std::function<bool(uint64_t)> is_being_written;
-  // Another instance has begun, or has ceased, to have a lease on the key at one server.
+  // Tells that another instance has taken, or has given up, a lease on the key at one server.
   std::function<void(uint64_t, bool)> on_leased;
   std::function<void()>
       on_progress;  // Its standing may have changed, or a notice has been settled.
   std::function<void()> on_overflow;
-  // Between the heartbeats at a server that isn't in use, if the instances are few. With none, it
-  // sends none, and leaves the server alone until it is used.
+  // The time between heartbeats at a server that isn't in use, while the instances are few. Without
+  // a value, such a server gets no heartbeats until it is used.
   std::optional<Duration> idle_period = {};
   uint64_t arrivals = 0;
 };
@@ -45,10 +46,10 @@ class Presence final : private backend::Inbox::Guest {
  public:
   class Listener {
    public:
-    // It hears its own messages too.
+    // The instance's own messages come back here too.
     virtual void on_message(const Message& message) = 0;
     virtual void on_heartbeat() = 0;
-    // It has lost the connection, and may miss messages from now on.
+    // The connection is lost, so messages may be missed from now on.
     virtual void on_absent() = 0;
 
    protected:
@@ -72,9 +73,10 @@ class Presence final : private backend::Inbox::Guest {
 
   void hurry();
 
-  // When the latest heartbeat that has been answered was sent. All that was said before is heard.
+  // When the latest answered heartbeat was sent. Every message from before that time has been
+  // received.
   Time heard_until() const { return heard_until_; }
-  Duration round_trip() const { return round_trip_; }  // Smoothed, of its heartbeats.
+  Duration round_trip() const { return round_trip_; }  // The smoothed round trip of the heartbeats.
   Time term_end() const { return heard_until_ + kTerm; }
   // Whether no other instance can have standing, or can get it without being heard of first.
   bool is_alone() const { return heard_until_ >= alone_from_; }
@@ -97,7 +99,7 @@ class Presence final : private backend::Inbox::Guest {
   void lose_standing();
 
   Member id() const { return id_; }
-  // 0 until it has arrived.
+  // How many instances are at the server. 0 until this one has joined them.
   size_t instances() const { return heard_until_ >= settled_from_ ? present_ : 0; }
   // Why nothing can be cached, if that is for a lasting reason.
   std::string trouble() const;
@@ -132,12 +134,13 @@ class Presence final : private backend::Inbox::Guest {
   backend::Inbox& inbox_;
   NameInOwnSlot name_in_own_slot_;
   Listener& listener_;
-  // It is replaced when the connection ends, so that replies to the old one are ignored.
+  // Replaced when the connection ends, so that replies from the old connection are ignored.
   std::shared_ptr<bool> session_ = std::make_shared<bool>();
   Member id_ = 0;
   std::string channel_;          // Empty if it is on none.
-  std::string count_listening_;  // The request that counts those who are on it.
-  // Empty unless the server won't let it count the instances. It then neither caches nor waits.
+  std::string count_listening_;  // The request that counts the channel's subscribers.
+  // Why the server won't let heatsink count the instances, if it won't. heatsink then neither
+  // caches nor waits there.
   std::string refusal_;
   size_t present_ = 0;
   size_t listening_ = 0;
@@ -147,7 +150,7 @@ class Presence final : private backend::Inbox::Guest {
   bool is_used_ = false;     // Since the last heartbeat.
   bool is_asking_ = false;
   int silent_checks_ = 0;
-  Time due_;  // Of its next request or, while it is asking, of its next check for silence.
+  Time due_;  // When the next request is due or, while one is out, the next check for silence.
   Time beat_at_;
   Duration round_trip_{};
   Time busy_until_;
@@ -156,7 +159,7 @@ class Presence final : private backend::Inbox::Guest {
   Time standing_until_;
   Time alone_from_ = Time::max();
   Time choose_again_at_;
-  Time barred_until_;                 // The server has refused it the channel.
+  Time barred_until_;  // The server has refused the channel, and isn't asked again before this.
   std::optional<Time> absent_since_;  // Since when its attempts to arrive have failed, and why.
   std::string last_error_;
   std::optional<Time> unheard_since_;  // Since when some instance has not been on the channel.

@@ -8,12 +8,13 @@ namespace heatsink::lease {
 // An instance may act on what it has heard for this long after it sent a heartbeat that has been
 // answered. That time is its *term*.
 constexpr Millis kTerm{200};
-// So long after a server has passed a message on, each member has heard it or has no term. The
-// margin covers TurnClock::kMostLag, and clocks whose rates differ by 5%.
+// This long after a server has passed a message on, each member has either heard it or lost its
+// term. The margin covers TurnClock::kMostLag, and clocks whose rates differ by 5%.
 constexpr Millis kHeardByAll{225};
-// A holder waits so long for a writer that is silent, and then caches the key all the same.
+// A holder waits this long for a writer that is silent, and then caches the key all the same.
 constexpr Millis kPatience{2000};
-// An instance that has heard nothing for twice this long takes itself to have been stalled.
+// The longest time between heartbeats. An instance that has heard nothing for twice this long
+// assumes that it was stalled.
 constexpr Millis kLongestIdlePeriod = kPatience / 4;
 
 }  // namespace heatsink::lease

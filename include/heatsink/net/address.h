@@ -48,13 +48,13 @@ struct Address {
 
   bool empty() const { return text.empty(); }
   bool is_unix() const { return port == 0 && !empty(); }
-  // Whether no other host could reach a listener on it.
+  // Whether a listener on this address is out of reach of other hosts.
   bool is_local() const;
   // Nothing if the host is a name, which has to be looked up.
   std::optional<Endpoint> literal() const;
   // Blocks, so it is for start-up only. Throws Error.
   Endpoint resolve() const;
-  // However the two are spelled.
+  // Whether the two addresses mean the same, however they are spelled.
   bool is_same_place(const Address& other) const {
     return host == other.host && port == other.port;
   }

@@ -14,7 +14,8 @@ class Alarm {
  public:
   Alarm(Loop& loop, std::function<void()> callback);
 
-  // Unless it is set for earlier. If the time has come, it rings later in this turn of the loop.
+  // Sets the alarm, unless it is set for earlier already. If the time has come, it rings later in
+  // this turn of the loop.
   void ring_at(Time time);
 
  private:

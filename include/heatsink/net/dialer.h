@@ -16,7 +16,7 @@ struct Lookup;
 // Connects without blocking: looks the host up afresh, then tries each of its addresses.
 class Dialer {
  public:
-  // Given the socket, or an empty one and the reason. May be called from within dial().
+  // Gets the socket, or an empty one and the reason. It may be called from within dial().
   using Callback = std::function<void(Fd, const std::string& failure)>;
 
   Dialer(Loop& loop, Callback on_done);

@@ -14,7 +14,7 @@ constexpr Millis kAcceptPause{100};
 
 class Listener {
  public:
-  // Throws Error.
+  // Starts listening. Throws Error.
   Listener(Loop& loop, Address address, ListenOptions options, std::function<void(Fd)> on_accept);
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;

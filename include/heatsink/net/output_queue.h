@@ -33,7 +33,7 @@ class OutputQueue {
     size_ += bytes.size();
   }
   static constexpr size_t kSmallestShared = 2048;
-  // Large runs are referred to, not copied; they must not change afterwards.
+  // Large values are referred to, not copied, so they must not change afterwards.
   void append(const SharedBytes& bytes) {
     if (bytes.size() < kSmallestShared) {
       append(bytes.view());
@@ -45,10 +45,10 @@ class OutputQueue {
   void take_from(OutputQueue& other);
   void clear();
 
-  // The first run of bytes, if it isn't empty().
+  // The first contiguous piece. The queue must not be empty.
   std::string_view front() const { return {segments_.front().begin, segments_.front().end}; }
   void drop(size_t bytes);
-  // Empties it into one piece.
+  // Empties the queue, and returns its bytes in one piece.
   SharedBytes take_bytes();
 
   // One system call. Returns what send() does, and drops the bytes that went.

@@ -21,7 +21,7 @@ struct Lookup {
 
 class Resolver {
  public:
-  // The process has one. It is never destroyed, because its threads may be running at exit.
+  // The process's one resolver. It is never destroyed, because its threads may be running at exit.
   static Resolver& get() {
     static Resolver& the_resolver = *new Resolver;
     return the_resolver;

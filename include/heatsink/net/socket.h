@@ -21,7 +21,7 @@ struct ListenOptions {
   int permissions = 0;  // Of a Unix socket's file. With 0 they follow the umask.
 };
 
-// Throws Error.
+// Opens a listening socket. Throws Error.
 Fd listen_on(const Address& address, ListenOptions options);
 
 // Whether the other side has shut its end, whatever is still unread.

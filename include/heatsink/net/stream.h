@@ -42,7 +42,7 @@ class Stream final : public Flushable {
   bool has_tls() const { return tls_ != nullptr; }
   // Whether any output can have reached the peer.
   bool was_established() const { return !tls_ || tls_->was_established(); }
-  // Words for an error that the owner was given.
+  // Describes an error that the owner was given.
   std::string describe(int error) const;
 
   OutputQueue& output() {
@@ -52,7 +52,7 @@ class Stream final : public Flushable {
   size_t output_size() const { return output_.size(); }
   // Whether the peer has yet to make room for our output.
   bool blocked() const { return blocked_; }
-  // When it last made room.
+  // When the peer last made room for our output.
   Time last_unblocked() const { return last_unblocked_; }
   // Whether closing now would lose no output. Closing with input unread resets the connection, and
   // with it what the kernel has yet to send. If not, on_flushed() is called when that changes.
@@ -60,11 +60,12 @@ class Stream final : public Flushable {
 
   std::string_view input() const { return input_.view(); }
   size_t input_size() const { return input_.size(); }
-  // Of all that has reached this host and is unused. Under TLS it must read, to know.
+  // How many bytes have reached this host and are unused. Under TLS this has to read them, to know.
   size_t count_arrived_input();
   void read_now();
   void set_reading(bool wanted);
-  // These two offer the unused input to the owner again: at once, and soon.
+  // These two offer the unused input to the owner again. The first does so at once, and the second
+  // soon.
   void offer_buffered_input();
   void replay_input();
   // Makes these bytes the start of the unused input. Not to be called from on_input().
@@ -83,7 +84,8 @@ class Stream final : public Flushable {
   InputBuffer input_;
   OutputQueue output_;
   Event readable_;
-  // Most clients never need these two, and an idle one should be small.
+  // The next two are made on demand: most clients never need them, and an idle client should be
+  // small.
   std::unique_ptr<Event> writable_;
   std::unique_ptr<Event> replay_;
   Time last_unblocked_;

@@ -41,9 +41,9 @@ class TlsSession {
   ssize_t write(OutputQueue& output);
   void end_output();
 
-  // Whether read() has something to say that the socket won't announce.
+  // Whether read() has bytes or an error to return that the socket won't signal.
   bool has_more() const { return has_more_; }
-  // After EAGAIN: whether it is room to write that it waits for, and not the peer's bytes.
+  // After EAGAIN: whether TLS waits for room to write, rather than for the peer's bytes.
   bool awaits_room() const;
   bool was_established() const { return established_; }
   const std::string& failure() const { return failure_; }

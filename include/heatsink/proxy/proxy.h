@@ -45,8 +45,8 @@ class Proxy final : private routing::Topology::Observer {
   Proxy& operator=(const Proxy&) = delete;
   ~Proxy() override;
 
-  // Applies all of the source's settings or none, and logs which. It tells `done` why it refused
-  // them, or nothing. That may take a moment, during which it must not be called again.
+  // Applies all of the source's settings or none, and logs which. `done` gets the reason for a
+  // refusal, or an empty text. That may take a moment, during which this must not be called again.
   void reload(config::Source& source, const std::function<void(const std::string&)>& done);
   // Goes on serving for drain_ms, while /readyz says 503. It then answers the requests that have
   // arrived, and stops the loop. Each further call cuts one of those two steps short.
@@ -107,9 +107,9 @@ class Proxy final : private routing::Topology::Observer {
   Upkeep upkeep_;
   Prewarmer prewarmer_;
   std::list<net::Listener> listeners_;        // Gone once we are shutting down.
-  std::optional<routing::KeyCensus> census_;  // That of the last reload to need one.
+  std::optional<routing::KeyCensus> census_;  // The key census of the last reload that needed one.
   net::Event ticker_;
-  net::Event tell_of_moves_;  // Once for all the keys that move in one turn.
+  net::Event tell_of_moves_;  // Fires once for all the keys that move in one turn.
   net::Event drain_deadline_;
   net::Event shut_down_later_{loop_, [this] { shut_down(); }};
   bool is_stopping_ = false;

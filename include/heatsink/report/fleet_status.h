@@ -16,7 +16,7 @@ struct FleetMember {
   bool is_self = false;
   uint64_t qps = 0;
   Time last_heard;
-  // Nothing until it has said.
+  // The member's placement fingerprint, once it has sent one.
   std::optional<uint64_t> placement;
 };
 

@@ -47,7 +47,7 @@ enum class CacheState : uint8_t {
 
 struct Samples {
   uint64_t requests = 0;
-  int64_t timed = 0;  // Those whose replies have come.
+  int64_t timed = 0;  // How many of the sampled requests have had their replies.
   Duration total_latency{};
   Duration max_latency{};
   uint64_t request_bytes = 0;
@@ -81,12 +81,13 @@ struct HotRow {
   double error_rate = 0;  // Not counting the refusals under limit_qps.
   double throttled_rate = 0;
   Reason reason = Reason::kRate;
-  double micros_per_request = 0;  // Of Redis's time, with the hits and renewals counted in.
-  bool has_cooled = false;        // It says only that the command is to leave the list.
+  // Redis's time, averaged over all requests, with hits and renewals.
+  double micros_per_request = 0;
+  bool has_cooled = false;  // The row says only that the command is to leave the list.
 
   double qps() const { return static_cast<double>(requests) / share / to_seconds(observed); }
   double busy_percent() const { return qps() * micros_per_request / kMicrosPerPercent; }
-  // A burst that is shorter than about a second counts as that.
+  // The rate, with a burst of under about a second spread over a second.
   double sustained_qps() const { return qps() * std::min(1.0, to_seconds(observed) / 0.9); }
   double bytes_per_second() const {
     const auto mean = [](uint64_t sum, uint64_t count, uint64_t otherwise) {

@@ -14,8 +14,8 @@ enum class Reason : uint8_t { kRate, kTime, kBytes };
 struct Load {
   double requests = 0;
   double sent = 0;          // Those of them that reach Redis.
-  double asked_micros = 0;  // Redis's time, if all did.
-  double busy_micros = 0;   // Redis's time.
+  double asked_micros = 0;  // Redis's time, if all of them reached it.
+  double busy_micros = 0;   // Redis's time for those that do reach it.
   double bytes = 0;         // Of the requests and their replies.
   double stored = 0;        // Bytes of the writes that probably add to the shard's memory.
 
@@ -34,11 +34,11 @@ struct Load {
   double busy_percent() const { return busy_micros / kMicrosPerPercent; }
 };
 
-// How many of some requests met with each of these: as a sum, or in each second.
+// How many requests met each of these fates: as a sum, or in each second.
 struct Fates {
   double throttled = 0;
-  double errors = 0;  // Other than those refusals.
-  double lost = 0;    // Those of the errors that Redis didn't run.
+  double errors = 0;  // Not counting those refusals.
+  double lost = 0;    // The errors for requests that Redis didn't run.
   double costly = 0;  // Those that were sent by way of the slow lane.
   double at_replicas = 0;
 

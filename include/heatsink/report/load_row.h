@@ -28,12 +28,12 @@ struct LoadRow {
   std::shared_ptr<const Label> label;
   Reason reason = Reason::kRate;
   Load load;                   // In each second.
-  std::vector<Part> commands;  // Of a key.
+  std::vector<Part> commands;  // For a key: the commands that name it.
   Senders senders;
-  uint64_t samples = 0;           // That the senders' are part of.
+  uint64_t samples = 0;           // The total that the senders' counts are part of.
   std::optional<Time> hot_since;  // Empty if it is only warm.
   Fates fates;                    // In each second. A fleet doesn't pool them.
-  uint32_t members = 0;           // Of a fleet, if the load is their sum.
+  uint32_t members = 0;           // For a fleet's sum: how many members it covers.
 };
 
 }  // namespace heatsink::report

@@ -40,8 +40,8 @@ struct PartyRow {
   bool is_on_several_hosts = false;
   Load load;
   std::vector<OnShard> shards;       // The costliest first.
-  std::vector<Activity> activities;  // The same. A fleet doesn't pool them.
-  uint32_t members = 0;              // Of a fleet, if the load is their sum.
+  std::vector<Activity> activities;  // The costliest first. A fleet doesn't pool them.
+  uint32_t members = 0;              // For a fleet's sum: how many members it covers.
 };
 using PartyRows = std::vector<PartyRow>;
 

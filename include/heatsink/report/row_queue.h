@@ -12,12 +12,12 @@ class RowQueue {
   static constexpr size_t kCapacity = 2048;
 
   void push(HotRow row) { insert({row.qps(), ++pushed_, std::move(row)}); }
-  // Leaves `other` empty. All their rows must have been pushed into one queue.
+  // Moves the rows of `other` here. The rows of both must have been pushed into one queue at first.
   void merge_from(RowQueue& other);
   // In the order that they were pushed: of two rows for one command, the later stands.
   std::vector<HotRow> take_all();
 
-  // By this queue and by all that were merged into it.
+  // How many rows were lost, by this queue and by all that were merged into it.
   uint64_t dropped() const { return dropped_; }
 
  private:

@@ -11,7 +11,7 @@ namespace heatsink::report {
 // an escape is itself written \x5c. So two keys that aren't cut never look alike.
 std::string shown(std::string_view bytes, size_t max_bytes);
 
-// It has no command.
+// A label for a key, with no command.
 Label label_of_key(std::string_view key, int db, std::string backend);
 
 }  // namespace heatsink::report

@@ -109,7 +109,7 @@ struct QuotaStatus {
   uint64_t passed = 0;
   uint64_t waits = 0;
   uint64_t refused = 0;
-  uint64_t waiting = 0;                    // Connections.
+  uint64_t waiting = 0;                    // How many connections are waiting.
   std::shared_ptr<const Party> last_held;  // The sender that last had to wait, or was refused.
 };
 
@@ -125,9 +125,9 @@ struct BackendStatus {
   bool tracking = false;
   bool lacks_tracking = false;
   std::string tracking_error;
-  uint64_t instances = 0;  // Of heatsink, this one included. 0 if they can't be counted.
+  uint64_t instances = 0;  // heatsink's instances at this server, this one included. 0 if unknown.
   std::string lease_error;
-  std::string write_error;  // With which it is refusing writes. It opens with the error's code.
+  std::string write_error;  // The error with which it is refusing writes, code first.
   std::array<uint64_t, kWriteRefusals.size()> write_refusals{};
   std::optional<MemoryStatus> memory;
   uint64_t connections = 0;
@@ -166,7 +166,7 @@ struct Snapshot {
   std::string last_throttled;  // The command and first key of the latest refusal.
   bool is_located = false;     // The topology is known.
   bool is_shutting_down = false;
-  std::shared_ptr<const FleetStatus> fleet;  // Null outside one.
+  std::shared_ptr<const FleetStatus> fleet;  // Null if the instance is in no fleet.
 
   int64_t unix_ms_at(Time time) const {
     return taken_unix_ms + std::chrono::round<Millis>(time - taken).count();

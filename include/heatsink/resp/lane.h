@@ -35,7 +35,7 @@ class Lane {
   int db() const { return record_->terms.db; }
   Protocol protocol() const { return record_->terms.protocol; }
   bool is_resp3() const { return protocol() == Protocol::kResp3; }
-  // Null for heatsink's own user.
+  // The lane's user. Null for heatsink's own.
   const std::shared_ptr<const Login>& login() const { return record_->terms.login; }
   // A hash of its database and its login, which together say whose replies may be shared.
   uint64_t scope() const { return record_->scope; }

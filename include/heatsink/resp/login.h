@@ -21,7 +21,7 @@ struct Login {
 
   std::string user;
   std::string password;
-  uint64_t number;  // No two ever have the same.
+  uint64_t number;  // No two logins ever have the same number.
 };
 
 }  // namespace heatsink::resp

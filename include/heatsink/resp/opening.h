@@ -17,7 +17,8 @@ class Opening {
   static constexpr size_t kBytes = 16;
 
   Opening() = default;  // It matches nothing.
-  // It matches nothing unless the request has under ten words, and a name of up to eight bytes.
+  // The opening matches nothing unless the request has under ten words, and a name of up to eight
+  // bytes.
   explicit Opening(const Request& request) {
     const std::string_view name = request.args[0];
     if (name.data() != request.bytes.data() + sizeof lengths_ || name.empty() ||
@@ -28,11 +29,12 @@ class Opening {
     name_ = word_at(name.data()) & name_mask_;
   }
 
-  // There must be kBytes to read.
+  // At least kBytes must be readable at `bytes`.
   bool matches(const char* bytes) const {
     return word_at(bytes) == lengths_ && (word_at(bytes + sizeof lengths_) & name_mask_) == name_;
   }
-  // Of the lengths and the name's first two letters, which every command's name has.
+  // Hashes the lengths and the first two letters of the name. Every command's name has at least
+  // two.
   static uint64_t hash_of(const char* bytes) {
     return (word_at(bytes) + (word_at(bytes + sizeof lengths_) & 0xffff)) * 0x9e3779b97f4a7c15;
   }

@@ -36,7 +36,7 @@ class OwnedRequest {
       args_.emplace_back(bytes_.data() + (arg.data() - request.bytes.data()), arg.size());
   }
 
-  // It lasts while this stays where it is.
+  // The result is valid until this object moves or is destroyed.
   Request get() const { return {bytes_.view(), args_, &bytes_}; }
 
  private:

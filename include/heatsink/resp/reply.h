@@ -11,9 +11,9 @@ struct Reply {
   std::string_view bytes;
   // Set if the bytes are all of a SharedBytes, so that keeping them needs no copy.
   const SharedBytes* shared = nullptr;
-  // An error of our own making, in place of a reply that a backend didn't give.
+  // The reply is heatsink's own error, in place of one that a backend didn't give.
   bool unanswered = false;
-  // An error of our own making too, in place of a reply that was beyond a limit. The command has
+  // The reply is heatsink's own error, in place of one that was beyond a limit. The command has
   // run.
   bool withheld = false;
   // If it answers a transaction: the first error that MULTI or a queued command got.

@@ -24,7 +24,7 @@ class ReplyScanner {
     constexpr std::string_view kUsualStatus = "+OK\r\n";
     const char* next = end_of_bulk(read_short_line('$', input.begin(), input.end()), input.end());
     if (next == nullptr) next = read_short_line(':', input.begin(), input.end()).next;
-    // starts_with() would be a call here.
+    // Compared byte by byte, because starts_with() would not be inlined here.
     if (next == nullptr &&
         (input.size() < kUsualStatus.size() ||
          std::memcmp(input.data(), kUsualStatus.data(), kUsualStatus.size()) != 0))
@@ -53,7 +53,7 @@ inline std::string_view take_if_whole(std::string_view& input) {
   return value;
 }
 
-// The rest are for replies that a scanner has passed.
+// The functions below need a reply that a scanner has accepted.
 
 // Whether any value lies within more than `levels` aggregates.
 bool nests_deeper(std::string_view reply, size_t levels);

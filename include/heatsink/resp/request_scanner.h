@@ -22,7 +22,7 @@ struct ScanSpace {
   int64_t max_arguments = INT32_MAX;
   Request request;
   std::string error;
-  Limit exceeded = Limit::kNone;  // If the error is about one.
+  Limit exceeded = Limit::kNone;  // The limit that the request is beyond, if that is the error.
   std::array<std::string_view, 64> few_args;
   std::vector<std::string_view> args;
   std::string rewritten;
@@ -37,7 +37,7 @@ class RequestScanner {
   enum class Status : uint8_t { kComplete, kIncomplete, kMalformed };
   struct Result {
     Status status;
-    size_t size = 0;  // Of a complete request, in the input.
+    size_t size = 0;  // A complete request's size in the input.
   };
 
   // Looks for a request at the start of `input`, which isn't empty.
@@ -46,9 +46,9 @@ class RequestScanner {
   // - kIncomplete: call again with the same bytes and more.
   // - kMalformed: `space.error` has Redis's words for it.
   Result scan(std::string_view input, ScanSpace& space, bool authenticated = true);
-  // A short cut for the request behind the one in `space`, which `opening` is of. If the input
-  // starts with a whole one that opens alike and has short arguments, this puts it there and
-  // returns its size. Otherwise it returns 0, and `space.request` is of no further use.
+  // A short cut for the request behind the one in `space`, whose opening is `opening`. If the input
+  // starts with a whole request that opens alike and has short arguments, this puts it in `space`
+  // and returns its size. Otherwise it returns 0, and `space.request` is no longer valid.
   static size_t scan_alike(const Opening& opening, std::string_view input, ScanSpace& space);
 
  private:

@@ -8,14 +8,14 @@ namespace heatsink::resp {
 // first write during CLIENT PAUSE WRITE. So clients share three connections, and each carries only
 // requests that can bear what the others on it may cause. Each of those connections is a *track*.
 enum class Track : uint8_t {
-  kAside = 0,   // For heatsink's own questions on a user's behalf. As a need: any track will do.
+  kAside = 0,   // For heatsink's own questions on a user's behalf. As a request's need: any track.
   kReads = 1,   // Never paused. If it is closed, its requests are sent again.
   kWrites = 2,  // Its replies are small, so it is never closed for their size.
   kMixed = 3,   // Pipelines of both, and whatever writes and may have a large reply.
 };
 constexpr uint32_t kTracks = 4;
 
-// The track that can carry what either can.
+// A track that can carry the requests of both.
 constexpr Track operator|(Track one, Track other) {
   return static_cast<Track>(static_cast<uint8_t>(one) | static_cast<uint8_t>(other));
 }

@@ -11,7 +11,7 @@ namespace heatsink::service {
 void notify_ready(std::string_view status);
 // notify_ready() must follow, whether or not the reload succeeds.
 void notify_reloading();
-// systemd then waits at least so long before it kills the process.
+// systemd then waits at least `may_take` before it kills the process.
 void notify_stopping(Duration may_take);
 
 }  // namespace heatsink::service

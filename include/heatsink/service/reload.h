@@ -15,14 +15,14 @@
 
 namespace heatsink::service {
 
-// Calls `reload` for each SIGHUP, one at a time. That says in the end why the conf file was
+// Calls `reload` for each SIGHUP, one at a time. `reload` ends by reporting why the conf file was
 // refused, or nothing if it was accepted.
 class ReloadWatch {
  public:
   using Done = std::function<void(const std::string& refusal)>;
   using Reload = std::function<void(Done)>;
 
-  // It blocks the signal, so it must be made before any other thread is. Throws Error.
+  // This blocks the signal, so it must run before any other thread starts. Throws Error.
   ReloadWatch(net::Loop& loop, Reload reload);
 
  private:

@@ -59,7 +59,7 @@ struct Alert {
   std::string message;  // As things stand or, once it is resolved, as they were at their worst.
   int64_t raised_ms = 0;
   int64_t resolved_ms = 0;
-  double excess = 0;  // 1 is at the threshold that raises it.
+  double excess = 0;  // The measured value as a multiple of the alert's threshold.
   double worst_excess = 0;
   std::string worst_message = {};
 };
@@ -73,9 +73,9 @@ class Alerts {
   void update(const Board& board);
 
   const std::map<Id, Alert>& active() const { return active_; }
-  // The same, with an outage first and a command that the cache absorbs last.
+  // The active alerts, with an outage first and a command that the cache absorbs last.
   std::vector<const Alert*> worst_first() const;
-  // The conditions that would be alerts, if fewer of their kind were active.
+  // How many conditions would be alerts, if fewer of their kind were active.
   size_t left_out() const { return left_out_; }
   // The latest few, oldest first.
   const std::deque<Alert>& resolved() const { return resolved_; }
@@ -92,7 +92,7 @@ class Alerts {
   void find_hot_loads(const Board& board, Conditions& found);
   void find_surge(const Board& board, Conditions& found) const;
   void find_refusals(const Board& board, Conditions& found) const;
-  // For one more alert, beside the `count` of its kind.
+  // Whether there is room for one more alert, beside the `count` of its kind.
   bool has_room(size_t& count);
   // In faults.cc.
   static void find_backend_faults(const Board& board, Conditions& found);

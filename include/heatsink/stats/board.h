@@ -28,7 +28,7 @@ class Board {
   void drain(report::Exchange& exchange);
 
   const report::Snapshot& snapshot() const { return snapshot_; }
-  // The snapshot's, and this thread's own.
+  // The snapshot's overflows, plus this thread's own.
   report::Overflows overflows() const;
   void count_crowded_out_connection() { ++connections_crowded_out_; }
   // Hottest first.
@@ -36,7 +36,7 @@ class Board {
   size_t listed_count() const { return listed_.size(); }
   const Timeline& timeline() const { return timeline_; }
   const Episodes& past_episodes() const { return episodes_; }
-  // The same for hot keys and kinds, by the ids of the snapshot's rows.
+  // The current episodes of hot keys and kinds, by the ids of the snapshot's rows.
   const std::map<uint64_t, Episode>& load_episodes() const { return load_episodes_; }
   const Episodes& past_load_episodes() const { return past_load_episodes_; }
   const std::vector<double>& load_trend(uint64_t id) const { return load_trends_.at(id); }

@@ -16,7 +16,8 @@ class Connections {
   // The buffers for a new connection. `crowded` says whether another had to go.
   bufferevent* admit(event_base* base, bool& crowded);
   void forget_closed();
-  // Whether its PROXY header names another host. Anyone can send one, so it never earns trust.
+  // Whether the connection's PROXY header names another host. Anyone can send a header, so it can
+  // only lower trust.
   bool relays_another_host(const bufferevent* buffers) const;
 
  private:

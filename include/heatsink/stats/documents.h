@@ -13,10 +13,10 @@ Json::Value stats_document(const Board& board);
 Json::Value alerts_document(const Board& board);
 Json::Value timeline_document(const Board& board);
 
-// Empty if it is ready for traffic.
+// Why the instance isn't ready for traffic, or empty if it is.
 std::string_view why_not_ready(const report::Snapshot& now);
 
-// What every document starts as.
+// The fields that every document starts with.
 Json::Value dated_document(const Board& board);
 inline Json::Int64 whole(double number) { return std::llround(number); }
 inline Json::Int64 microseconds(Duration duration) {

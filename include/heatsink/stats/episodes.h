@@ -12,13 +12,13 @@ struct Episode {
   Time hot_since;
   std::shared_ptr<const report::Label> label;
   int64_t start_ms = 0;
-  int64_t end_ms = 0;  // So far, if it isn't over.
+  int64_t end_ms = 0;  // The latest moment so far, if the episode isn't over.
   double peak_qps = 0;
   double peak_busy_percent = 0;
   report::Reason reason = report::Reason::kRate;
   report::Senders senders_at_peak;
   uint64_t samples_at_peak = 0;
-  std::vector<std::string> commands_at_peak;  // Of a key.
+  std::vector<std::string> commands_at_peak;  // For a key: the commands that named it at its peak.
 };
 
 // The episodes that are over, in the order that they ended. When it is full, the slightest of the

@@ -19,7 +19,7 @@ class MemoryTrend {
 
   void add(const report::MemoryStatus& memory) {
     if (!readings_.empty() && readings_.back().at == memory.read_at) return;
-    // Another policy counts other keys, so that is no growth.
+    // Another eviction policy counts other keys as lasting, so a change of policy is not growth.
     if (std::exchange(policy_, memory.policy) != memory.policy) readings_.clear();
     readings_.push_back({memory.read_at, static_cast<double>(memory.lasting)});
     most_ = static_cast<double>(memory.most);
@@ -41,7 +41,8 @@ class MemoryTrend {
   };
 
   static constexpr std::array kSpans{Seconds(3), Seconds(30), Seconds(300)};
-  static constexpr double kLooksAhead = 60;  // Times the span.
+  // It looks at most this many times as far ahead as it has looked back.
+  static constexpr double kLooksAhead = 60;
 
   // Each third of the span must show growth, so that one large write or buffer is no trend.
   std::optional<Forecast> over(Seconds span) const {

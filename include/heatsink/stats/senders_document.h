@@ -6,7 +6,7 @@
 
 namespace heatsink::stats {
 
-// docs/http.md describes every field. To be `of_fleet`, the snapshot must have one.
+// docs/http.md describes every field. With `of_fleet`, the snapshot must have a fleet.
 Json::Value senders_document(const Board& board, size_t limit, bool of_fleet);
 
 }  // namespace heatsink::stats

@@ -29,7 +29,7 @@ class StatsThread {
   net::Loop loop_;
   Connections connections_;
   std::unique_ptr<evhttp, void (*)(evhttp*)> http_;
-  std::jthread thread_;  // Last, so that it ends before the rest is destroyed.
+  std::jthread thread_;  // Declared last, so that the thread ends before the rest is destroyed.
 };
 
 }  // namespace heatsink::stats

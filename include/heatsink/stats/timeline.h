@@ -18,7 +18,7 @@ class Timeline {
     double throttled_qps;
   };
 
-  // Returns whether it made a point.
+  // Returns whether the snapshot added a point.
   bool add(const report::Snapshot& snapshot) {
     if (due_ != Time() && snapshot.taken < due_) return false;
     const double seconds = to_seconds(snapshot.taken - last_taken_);

@@ -280,7 +280,7 @@ void Connection::check_silence() {
   const auto time_left = [this] {
     return std::max(last_heard_, stream_.last_unblocked()) + peer_.timeout() - now();
   };
-  // If it was we who stood still, the reply may be waiting already.
+  // If it was this process that stood still, the reply may be waiting in the socket already.
   if (!waiting_.empty() && time_left() <= Duration::zero() && state_ >= State::kHandshaking) {
     stream_.read_now();
   }

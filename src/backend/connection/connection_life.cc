@@ -169,7 +169,7 @@ void Connection::redial() {
   connect_soon_.trigger();
 }
 
-// The server has closed it with reads in flight. They go again on a new socket.
+// The server has closed the connection with reads in flight. They are sent again on a new socket.
 void Connection::rewind() {
   redial();
   discarding_ = false;

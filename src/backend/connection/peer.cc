@@ -44,7 +44,8 @@ void Peer::on_failure(Role role, const Failure& failure) {
       failure.kind == Failure::Kind::kLoginRefused) {
     return;
   }
-  // So is one that is full, or has a new password, and still serves the connections that it has.
+  // A server that is full, or has a new password, is up too: it still serves the connections that
+  // it has.
   if (role == Role::kHealth && !failure.server_error.empty() && open_connections_ > open_inboxes_ &&
       status_.state == report::BackendState::kUp)
     return;

@@ -109,7 +109,8 @@ bool ChangeFeed::has_lasting_fields(std::string_view key, int db) {
     return known == Time::max();
   lasting_.note(id, now + kRetryAfterRefusal);
   track_on_inbox(db);
-  // It is noted between the two replies, and so is gone if an invalidation comes between them.
+  // The key is noted between the two replies, so an invalidation that comes between them removes
+  // the note.
   const Time mark = now + kRetryAfterRefusal + Duration(1);
   ask(resp::command({"OBJECT", "ENCODING", key}),
       [this, id, mark, attempt = attempt_](const resp::Reply& reply) {
@@ -164,7 +165,7 @@ void ChangeFeed::on_group_left(std::string_view channel) {
   const auto known =
       std::ranges::find_if(channels_, [&](const auto& each) { return each.second == channel; });
   if (known == channels_.end()) return;
-  // Redis no longer tracks them here, even if the slot comes back.
+  // Redis no longer tracks the slot's keys here, even if the slot comes back.
   forget(std::nullopt);
   peer_.observer().on_group_left(channels_.extract(known).key());
 }

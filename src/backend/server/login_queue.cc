@@ -23,7 +23,7 @@ void LoginQueue::add(std::string request, uint32_t replies_to_skip, Completion d
 void LoginQueue::send_next() {
   is_sending_ = !order_.empty() || may_be_a_users_;
   if (!is_sending_) return;
-  // A keep-alive is out, and this is how to hear that it is back.
+  // A keep-alive is in flight. A request behind it tells us when it has been answered.
   if (connection_.in_flight() > 0)
     return send_then_go_on(resp::command({"PING"}), 0, ignore_reply());
 
@@ -47,7 +47,7 @@ void LoginQueue::send_then_go_on(std::string_view request, uint32_t replies_to_s
       std::move(done).answer(reply);
       return send_next();
     }
-    // Otherwise each would wait for the one before it to time out.
+    // Fail all that wait: otherwise each would wait for the one before it to time out.
     order_.clear();
     Attempts failed = std::exchange(waiting_, {});
     is_sending_ = may_be_a_users_ = false;

@@ -85,7 +85,8 @@ Connection& Server::make_shared(const resp::Lane& lane) {
   return added;
 }
 
-// Redis may fill up or withdraw a password at any time, and it then serves only what is open.
+// Redis may reach maxclients or withdraw a password at any time, and then serves only the
+// connections that are open.
 void Server::open_all_tracks(const resp::Lane& lane) {
   using enum resp::Track;
   for (const resp::Track track : {kReads, kWrites, kMixed}) {

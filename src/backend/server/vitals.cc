@@ -65,7 +65,8 @@ void Vitals::read_memory(std::string_view info) {
   if (memory.policy.starts_with("volatile"))
     memory.lasting = static_cast<uint64_t>(estimate_lasting(static_cast<double>(counted)));
 
-  // A refused write's own buffers count too, so what is left may be a little under the limit.
+  // A refused write's own buffers count towards the limit, so INFO may show a little less than the
+  // limit.
   const bool is_full = memory.most > 0 && counted >= memory.most - memory.most / 100;
   if (is_refusing_with("OOM") && is_full && !evicts_any_key && memory.evictions_per_second == 0)
     write_error_stands_until_ = now() + kRefusalStands;

@@ -70,7 +70,8 @@ Forecast CostBook::foresee(const Job& job, uint64_t kind, Time now) {
   forecast.bytes = (own.bytes.is_known() ? own : of_kind).bytes.mean();
   forecast.is_costly_on_its_key = own.is_costly();
   float turn = std::min(own.is_suspect() ? own.micros.suspected() : 0, kLongestSuspectedMicros);
-  // Otherwise a pool's whole pipelines would be queued at Redis before the timing came back.
+  // Take a long turn, or a pool's whole pipelines would be queued at Redis before the timing came
+  // back.
   if (own.is_on_trial) turn = std::max(turn, kTrialMicros);
   forecast.is_unmeasured =
       own.is_unmeasured() || (!own.bytes.is_known() && of_kind.is_unmeasured());
@@ -105,7 +106,7 @@ bool CostBook::is_worth_timing(const Entry& own, const Entry& kind, bool is_on_b
   if (kind.familiarity < 1) return false;
   const Entry& source = own.micros.is_known() || own.is_suspect() ? own : kind;
   const Duration since = now - source.timed;
-  // Beside these, the cost of timing is slight.
+  // Such requests cost so much that timing them adds little.
   if (source.is_suspect() || source.micros.mean() >= kCostlyMicros)
     return since >= kCostlyTimingPeriod || source.is_suspect();
   const bool is_first_look = own.is_crowded && own.was_slow && !own.is_on_trial;
@@ -123,7 +124,7 @@ bool CostBook::is_worth_timing(const Entry& own, const Entry& kind, bool is_on_b
 
 void CostBook::learn_size(Entry& entry, float bytes, bool is_of_key) {
   if (!is_of_key && entry.bytes.mean() >= kCostlyBytes) weigh_doubt(entry, bytes >= kCostlyBytes);
-  // A size is exact, so a key's is believed at once.
+  // A reply's size is exact, so a key's is believed at once.
   const bool is_news =
       !entry.bytes.is_known() || entry.was_lost || (is_of_key && bytes > 4 * entry.bytes.mean());
   is_news ? entry.bytes.believe(bytes) : entry.bytes.add(bytes, kNoiseBytes);
@@ -150,7 +151,7 @@ void CostBook::on_reply(const Forecast& forecast, const Finding& finding) {
       entry->stood_out =
           finding.stood_out ? std::min<uint8_t>(entry->stood_out + 1, kKindStandsOut) : 0;
     }
-    // It can't have taken Redis longer than its round trip, so it has become cheaper.
+    // The request can't have taken Redis longer than its round trip, so it has become cheaper.
     if (const auto most = static_cast<float>(1e6 * to_seconds(finding.round_trip));
         entry == own && !finding.unanswered && 4 * most < own->micros.mean())
       own->micros = {};
@@ -171,7 +172,7 @@ void CostBook::on_timed(const Forecast& forecast, float micros) {
       weigh_doubt(*kind, micros >= kCostlyMicros);
     if (entry == kind && own != nullptr && micros >= kCostlyMicros)
       kind->was_timed_large = own->bytes.mean() >= kCostlyBytes;
-    // On a key that is new, what its kind is known to cost is no leap.
+    // A new key that costs what its kind is known to cost is believed at once.
     if (entry == own && !own->micros.is_known() && micros <= 2 * forecast.micros) {
       own->micros.believe(micros);
     } else {

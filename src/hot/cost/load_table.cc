@@ -77,7 +77,8 @@ LoadTable::RecordIds LoadTable::add(const Job& job, uint64_t kind, const Load& l
   RecordIds counted;
   size_t keys_seen = 0;
   for (const command::Call& call : job.calls) {
-    // A command that could be split costs each key its share. Any other may cost any key its whole.
+    // A command that could be split costs each key its share. For any other, each key is charged
+    // the whole cost.
     Load each = load;
     if (call.spec().splits() && call.key_count() > 1) {
       each = load * (1.0 / static_cast<double>(call.key_count()));
@@ -153,7 +154,8 @@ std::optional<Reason> LoadTable::why_is_hot(std::string_view key, int db) const 
                                                             : std::nullopt;
 }
 
-// A burst must bring half a second's worth before it counts, and chance is given no credit.
+// A burst must bring half a second's worth of load before it counts, and sampling error is taken
+// off first.
 void LoadTable::judge(Record& record, Time now) {
   const double doubt =
       record.hot_since ? 0 : 1.5 * std::sqrt(record.variance) / std::max(record.sum.requests, 1.0);
@@ -167,8 +169,8 @@ void LoadTable::judge(Record& record, Time now) {
   if (record.heat < kCoolsAt) record.hot_since.reset();
 }
 
-// Until the key turned hot its requests were also put down to their kinds, which would now turn hot
-// too.
+// Until the key turned hot, its requests were also counted under their kinds. Forget those, or they
+// would turn hot too.
 void LoadTable::forget_kinds_behind(const Record& key) {
   for (auto& [id, kind] : records_) {
     const bool is_new_kind =

@@ -15,7 +15,7 @@ using report::Load;
 constexpr double kFadeSeconds = 0.7;  // In which sums fade by a factor of e.
 // A party's first requests are spread over this long, or they would make a wild rate.
 constexpr double kShortestSeconds = 0.4;
-constexpr double kForgottenAt = 0.05;  // Requests.
+constexpr double kForgottenAt = 0.05;  // A party is forgotten below this many requests.
 
 // In microseconds of Redis's time, roughly.
 double weight_of(const Load& load) {
@@ -45,8 +45,8 @@ PartyTable::Record& PartyTable::find_or_add(uint64_t id, Time now) {
   return record = {.seconds = -to_seconds(now - last_tick_)};  // The next tick adds a whole slice.
 }
 
-// Only Redis could say. A write is taken to add its bytes if it appends, or if its key or its
-// hash's field has not been seen written before.
+// Only Redis could know this. A write is assumed to add its bytes if it appends, or if its key or
+// its hash's field has not been seen written before.
 bool PartyTable::adds_to_memory(const command::Call& call) {
   const command::Spec& spec = call.spec();
   if (spec.effect != command::Effect::kWrite) return false;

@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kLongestPrefix = 96;
 constexpr int kMostWords = 3;
-// About 32 different words set so many of 64 bits.
+// About 32 different words set this many of the 64 bits.
 constexpr int kBitsOfManyWords = 26;
 
 bool is_separator(char c) { return c == ':' || c == '/' || c == '|' || c == '#'; }
@@ -60,7 +60,8 @@ std::string_view PrefixFinder::prefix_of(std::string_view key) {
 bool PrefixFinder::is_one_of_many(std::string_view prefix, std::string_view word) {
   const uint64_t id = hash_bytes(prefix, 0);
   Followers& known = followers_[id % followers_.size()];
-  // A newcomer wears the old entry down, so that a rare prefix can't make a busy one splinter.
+  // Another prefix in the same entry only wears it down, so that a rare prefix can't make a busy
+  // one splinter.
   if (known.prefix != id && (known.words &= known.words - 1) != 0) return false;
   known = {id, known.words | uint64_t{1} << hash_bytes(word, 0) % 64};
   return std::popcount(known.words) >= kBitsOfManyWords;

@@ -4,7 +4,8 @@ namespace heatsink::hot {
 namespace {
 
 constexpr uint32_t kLongestMeanGap = 256;
-// In a slice. The strata of one sort that are in use share these samples, within the two limits.
+// Samples in a slice for all senders' strata, and as many for all keys'. The strata in use share
+// them, within the two limits.
 constexpr uint32_t kSamplesOfASort = 192;
 constexpr uint32_t kFewestSamples = 2;
 constexpr uint32_t kMostSamples = 32;

@@ -96,7 +96,7 @@ void Client::set_name(std::string_view name) {
   if (name != names().client) edit_names().client = name;
 }
 
-// A name that many connections have is a whole service's.
+// A name that many connections have belongs to a whole service, not to one worker.
 uint64_t Client::worker() {
   constexpr uint32_t kMostConnectionsOfAWorker = 4;
   const std::string& name = names().client;
@@ -190,7 +190,8 @@ void Client::evict() {
   deep_reads_ = 0;
   const bool has_backlog = replies_.unread_bytes() >= ReplyQueue::kMaxUnreadBytes;
   give_up_last(replies_.size());
-  if (has_backlog) stream_.output().clear();  // Otherwise it may yet be told why.
+  // With no backlog, the client may yet be told why it is closed.
+  if (has_backlog) stream_.output().clear();
 }
 
 void Client::on_servers_changed(routing::Topology::Change change) {

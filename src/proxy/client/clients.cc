@@ -15,9 +15,10 @@ namespace {
 
 using report::Overflow;
 
-// Telling a client why takes a turn or, with TLS, a handshake. Any more are closed unanswered.
+// Telling a client why it is refused takes a turn or, with TLS, a handshake. Beyond this many,
+// clients are closed unanswered.
 constexpr int64_t kMostBeingRefused = 512;
-// A client that holds less is not the cause, whatever all of them hold.
+// A client that holds less than this is never closed for what all clients hold together.
 constexpr size_t kNotableBytes = size_t{256} << 10;
 
 size_t bytes_held_by(Client* client) {

@@ -21,8 +21,8 @@ namespace {
 
 constexpr size_t kReadAheadBytes = size_t{64} << 10;
 constexpr size_t kMostKeptDeepReads = 32;
-// A write behind a read whose miss may be held waits for that read's reply. A pipeline pays for so
-// many such round trips, and after that its misses are not held.
+// A write behind a read whose miss may be held waits for that read's reply. A pipeline pays for at
+// most this many such round trips, and after that its misses are not held.
 constexpr uint8_t kMostPausesForMisses = 2;
 constexpr size_t kMostLookedThrough = 256;
 constexpr Micros kWithinAPipeline{500};
@@ -125,7 +125,8 @@ void Client::look_through(std::string_view input, auto visit) {
   lane_.set_track(need == resp::Track::kAside ? resp::Track::kReads : need);
 }
 
-// A write waits for other instances. The writes behind it would otherwise each wait in turn.
+// A write waits for other instances. This announces the writes behind it too, which would otherwise
+// each wait in turn.
 void Client::announce_ahead(Request& write) {
   if (write.extras->claim_ahead || stream_.input().empty() || write.call().blocks()) return;
   hot::WrittenKeys keys;
@@ -149,7 +150,7 @@ bool Client::can_take_request() {
   return parked_ == 0 && replies_.has_room();
 }
 
-// With nothing in flight, it lets go of the connections that it no longer needs.
+// With nothing in flight, the client lets go of the connections that it no longer needs.
 [[gnu::noinline]] void Client::settle() {
   parked_ &= ~kReplies;
   features_.end_those_over();
@@ -159,7 +160,7 @@ bool Client::can_take_request() {
   links_ = nullptr;
 }
 
-// It has a spec if the request is for the data path, and nothing can object to it.
+// The result has a spec if the request is for the data path, and nothing can object to it.
 inline const command::PlainFinder::Found& Client::find_plain(const resp::Request& request) const {
   static constexpr command::PlainFinder::Found kNotPlain;
   if (!authenticated_ || features_.any(Feature::kSeesEveryCommand)) return kNotPlain;
@@ -228,7 +229,7 @@ inline bool Client::take(const resp::Request& request, std::string_view& behind)
     ++services_.counters.requests;
     commands_.run(*this, request);
   }
-  // Its command isn't over until the request has been sent, so that is offered once more.
+  // The command isn't over until its request has been sent, so the request is offered once more.
   if (waiting() != nullptr) defer([](Client& /*client*/, const resp::Request& /*request*/) {});
   if (deferred_) return false;
   if (std::exchange(holds_after_command_, false)) hold();
@@ -270,7 +271,8 @@ inline bool Client::take(const resp::Request& request, std::string_view& behind)
     services_.data.serve(*this, call);
 }
 
-// Under WATCH, the write that it waited for would only fail its transaction.
+// Never under WATCH, where the write that the read waited for would only fail the client's
+// transaction.
 bool Client::can_read_again(const Request& read) const {
   return takes_input() && !is_leaving() && !has_left() && !replies_.first().is_muted() &&
          links_ == nullptr && replies_.count_from(read) <= deep_reads_;
@@ -299,7 +301,8 @@ void Client::take_back_deep_reads_if_behind() {
     take_back(std::exchange(deep_reads_, 0));
 }
 
-// Gives up the last replies that it awaits, and puts their requests back at the start of its input.
+// Gives up the last replies that the client awaits, and puts their requests back at the start of
+// its input.
 void Client::take_back(size_t count) {
   std::string requests;
   give_up_last(count, &requests);
@@ -334,12 +337,12 @@ void Client::on_input_end(int error) {
       << "client " << address() << ": " << stream_.describe(error);
   input_ended_ = true;
   gone_ = gone_ || error != 0;
-  // Now, so that Redis hears of it before this turn's requests.
+  // Tell them now, so that Redis hears of it before this turn's requests.
   features_.tell(&Feature::on_client_leaving);
   stream_.schedule_flush();
 }
 
-// For the request that a stage is keeping.
+// Looks after the client's request that a stage is keeping.
 void Client::attend_to(Request& request) {
   // What a blocking command popped for a client that has left would be lost.
   const bool would_lose = has_hung_up() && request.call().blocks();

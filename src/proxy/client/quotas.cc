@@ -8,12 +8,13 @@
 namespace heatsink::proxy {
 namespace {
 
-// So much of an unused rate is saved up, to make good a late timer or a client's round trip.
+// This much of an unused rate is saved up, to make up for a late timer or a client's round trip.
 constexpr Millis kMostSavedUp{50};
 // What a client sent before it hung up is still run. But a sender that times out and connects again
 // must not fill maxclients that way.
 constexpr size_t kMostLeaversWaiting = 1024;
-constexpr Micros kSweepPerWaiter{50};  // Between looks for them, so that those take little time.
+// The pause between looks for leavers, for each waiter, so that looking takes little time.
+constexpr Micros kSweepPerWaiter{50};
 
 bool selects(const config::Quota& quota, const Client& client) {
   return (!quota.client || glob_matches(*quota.client, client.names().client)) &&

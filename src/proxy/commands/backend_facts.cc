@@ -54,8 +54,8 @@ void BackendFacts::check_database(Client& client, const resp::Request& select,
                                   Client::AfterAnswer then) {
   const int64_t db = parse_integer(select.args[1]).value_or(-1);
   if (db >= 0 && db <= highest_known_db_) return then(client, select, {resp::kOk});
-  // A refusal leaves the commands behind it to run in the old database, so a backend that is down
-  // or busy is no reason for one. Each connection checks its own SELECT before it sends anything.
+  // If SELECT is refused, the commands behind it run in the old database. So a backend that is down
+  // or busy is no reason to refuse. Each connection checks its own SELECT before it sends anything.
   routing::ask_any(topology_, {std::string(select.bytes)},
                    [this, db, done = client.defer_until_answered(std::move(then))](
                        const resp::Reply& reply) mutable {

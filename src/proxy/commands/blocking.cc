@@ -23,7 +23,7 @@ class Blocking final : public Feature {
   explicit Blocking(Client& client)
       : Feature(kBlocks), client_(client), links_(client.use_private_links()) {}
 
-  // CLIENT UNBLOCK, for whichever of its connections are waiting.
+  // Sends CLIENT UNBLOCK for whichever of the client's connections are waiting.
   void unblock(std::string_view reason, backend::Completion done) {
     const auto is_waiting = [](const backend::Loan& loan) {
       return loan->in_flight() > 0 && loan->id_on_server() != 0;
@@ -32,7 +32,7 @@ class Blocking final : public Feature {
     routing::Gather replies(std::move(done), routing::highest_integers);
     for (backend::Loan& loan : links_.loans()) {
       if (!is_waiting(loan)) continue;
-      loan.spoil();  // If it were lent again first, this would unblock another client.
+      loan.spoil();  // If the connection were lent again first, this would unblock another client.
       loan.server()
           .control()
           .send(replies.part())
@@ -49,13 +49,13 @@ class Blocking final : public Feature {
       client_.has_hung_up() ? links_.hang_up() : links_.wind_down(kLongestStallAtShutdown);
   }
 
-  // It may be waiting at a shard that no longer has the key, and that won't say so.
+  // The client may be waiting at a shard that no longer has the key, and that won't say so.
   void on_servers_changed(routing::Topology::Change change) override {
     if (change == routing::Topology::Change::kKeysMoved) links_.wind_down();
   }
 
-  // We ended the wait. As with Redis, the client gets no reply, and the rest of its pipeline never
-  // runs.
+  // heatsink has ended the wait. As with Redis, the client gets no reply, and the rest of its
+  // pipeline never runs.
   void on_link_lost(bool had_requests) override {
     if (!had_requests || !client_.is_leaving() || is_over()) return;
     client_.replies().mute_first();
@@ -74,7 +74,7 @@ PrivateLinks& begin_blocking(Client& client) {
 }
 
 void serve_blocking(Client& client, const command::Call& call) {
-  // What it popped would be lost.
+  // A client that has left would lose whatever its command popped.
   if (call.blocks() && (client.is_gone() || client.has_left_while_paced())) return client.quit();
   begin_blocking(client);
   client.serve_data(call);

@@ -42,7 +42,8 @@ class NoTouch final : public Feature {
   NoTouch() : Feature(kKeepsPrivateLinks) {}
 
   static void set(backend::Connection& link, bool is_on) {
-    constexpr uint64_t kUse = UINT64_MAX;  // Apart from the numbers of scripts and of tracking.
+    // Distinct from the numbers that scripts and tracking use.
+    constexpr uint64_t kUse = UINT64_MAX;
     if (is_on && !link.is_first_use(kUse)) return;
     if (!is_on) link.forget_use(kUse);
     link.send(backend::ignore_reply())

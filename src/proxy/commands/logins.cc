@@ -21,7 +21,7 @@ constexpr size_t kLongestCredential = 16384;
 constexpr Seconds kClosedHolds{1};
 constexpr std::string_view kWrongPassword =
     "-WRONGPASS invalid username-password pair or user is disabled.\r\n";
-// It names no backend, since the client hasn't logged in.
+// This error names no backend, since the client hasn't logged in.
 constexpr std::string_view kCannotGreet =
     "-ERR every backend is unavailable, so heatsink cannot tell whether you must log in\r\n";
 constexpr std::string_view kProtected =
@@ -50,7 +50,7 @@ void Logins::greet(Client& client) {
   ask_about_default_user();
 }
 
-// A wrong password would put an entry in Redis's ACL LOG, and this doesn't.
+// Asks in a way that needs no password: a wrong one would put an entry in Redis's ACL LOG.
 void Logins::ask_about_default_user() {
   if (awaiting_greeting_.empty() || !topology_.is_located() || std::exchange(is_asking_, true))
     return;

@@ -62,8 +62,8 @@ const std::unordered_map<std::string_view, Words>& trials() {
   return all;
 }
 
-// Redis gives these only to a user whom its ACL has let through: they come from the server's state,
-// or from the command itself.
+// Redis gives these errors only to a user whom its ACL has let through: they come from the server's
+// state, or from the command itself.
 bool proves_the_right(std::string_view error) {
   constexpr std::array kProofs{"-BUSY ",
                                "-LOADING ",
@@ -88,16 +88,16 @@ std::string refusal_in(const resp::Reply& reply, std::string_view command) {
       reply.queuing_error != nullptr ? reply.queuing_error->view() : reply.bytes;
   if (first.starts_with(kExecRefused))
     return command == "multi" ? "" : concat({"-", first.substr(kExecRefused.size())});
-  // These show nothing, and an error would change what the client's next commands mean. Nothing of
-  // a transaction runs until EXEC's own trial has passed.
+  // These commands show no data, and an error would change what the client's next commands mean.
+  // Nothing of a transaction runs until EXEC's own trial has passed.
   if (reply.unanswered && (command == "multi" || command == "discard" || command == "client|reply"))
     return "";
   if (!resp::is_error(first) || (!reply.unanswered && proves_the_right(first))) return "";
   if (reply.unanswered || first.starts_with("-NOPERM") || first.starts_with("-NOAUTH") ||
       first.starts_with("-WRONGPASS"))
     return std::string(first);
-  // Today's libraries all send it, Redis 7.0 has no such right, and it only labels their
-  // connection.
+  // Today's libraries all send this command, Redis 7.0 has no right for it, and it only labels
+  // their connection.
   if (command == "client|setinfo" && to_lower(first).starts_with("-err unknown subcommand"))
     return "";
   const std::string_view line = resp::first_line(first);

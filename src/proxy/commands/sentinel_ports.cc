@@ -11,8 +11,8 @@
 namespace heatsink::proxy {
 namespace {
 
-// That of the sentinel whose replies are imitated. A backend's own is no business of a client that
-// hasn't logged in.
+// The version of the sentinel whose replies are imitated. A backend's own version is no business of
+// a client that hasn't logged in.
 constexpr std::string_view kSentinelVersion = "7.0.0";
 constexpr size_t kMostEventNames = 64;
 

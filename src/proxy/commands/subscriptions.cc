@@ -63,7 +63,8 @@ bool Subscriptions::Link::intercept(std::string_view message) {
   const std::string_view kind = elements.empty() ? "" : resp::text_in(resp::take_value(elements));
   if (!kind.empty() && !kind.ends_with("subscribe")) {
     if (!owner_.is_for_client(*this, kind, elements)) return true;
-    // What follows this shard's confirmation must follow ours, which waits for the other shards.
+    // Messages behind this shard's confirmation must come after the client's confirmation, which
+    // waits for the other shards.
     const bool past_change = owner_.change_ && confirmations_due_.empty();
     owner_.deliver(message, past_change ? Client::Order::kAfterReplies : Client::Order::kNow);
     return true;
@@ -81,7 +82,7 @@ bool Subscriptions::Link::intercept(std::string_view message) {
       owner_.home_ = this;
     if (--confirmations_due_.front() > 0) return true;
   } else if (confirmations_due_.size() > (owner_.change_ ? 1 : 0)) {
-    owner_.close_client();  // It refused what the client was told it has.
+    owner_.close_client();  // The shard refused a subscription that the client was told it has.
   }
   confirmations_due_.pop_front();
   took_last_change = message.front() == '>' && confirmations_due_.empty();
@@ -117,7 +118,7 @@ Subscriptions::~Subscriptions() {
   for (Link& link : links_) link.loan.give_back();
 }
 
-// The shards may hold subscriptions that the client doesn't know of.
+// For when the shards may hold subscriptions that the client doesn't know of.
 void Subscriptions::close_client() {
   for (Link& link : links_) link.loan.spoil();
   client_.kill();
@@ -193,7 +194,7 @@ void Subscriptions::change(const command::Call& call) {
   }
 }
 
-// Each shard confirms with counts that are its own business, so the client gets ours.
+// Each shard's confirmation has that shard's counts, so the client gets heatsink's own.
 SharedBytes Subscriptions::finish_change(const resp::Reply& reply) {
   const Change change = *std::exchange(change_, std::nullopt);
   if (!resp::is_error(reply.bytes)) {

@@ -7,7 +7,8 @@ constexpr size_t kSeats = 64;
 
 }  // namespace
 
-// A client's leave to use private connections for this, until it has all its replies.
+// A client's permission to use private connections for these commands, until it has all its
+// replies.
 class ThreadedCommands::Seat final : public Feature {
  public:
   Seat(ThreadedCommands& all, Client& client) : Feature(0), all_(all), client_(client) {

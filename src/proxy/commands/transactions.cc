@@ -118,7 +118,7 @@ void Transactions::exec(Client& client, const command::Call& call) {
   if (client.features().find<Transaction>() == nullptr)
     return client.answer("-ERR EXEC without MULTI\r\n");
   if (config_.backend_user.empty()) return run(client, call.request());
-  // If an ACL refused MULTI alone, the commands behind it would run loose.
+  // If an ACL refused MULTI alone, the commands behind it would run outside the transaction.
   facts_.with(BackendFacts::kEmptyExec, client, call.request(),
               [this](Client& asker, const resp::Request& again, const resp::Reply& trial) {
                 if (!resp::is_error(trial.bytes)) return run(asker, again);

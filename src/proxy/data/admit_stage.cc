@@ -7,16 +7,17 @@ namespace {
 
 using Admission = Window::Admission;
 
-// A connection that has owed a reply for so long would only make a request wait there.
+// A connection that has owed a reply for this long would only make another request wait there.
 constexpr Millis kBlockedAfter{10};
-// The health check's last three round trips are from a time without a queue.
+// After this many health checks without a queue, the last three round trips are free of one.
 constexpr int kChecksToRenewRoundTrip = 4;
 
 bool is_slow(const Request& request) {
   return request.bundle() != nullptr || SlowLog::may_be_slow(request.call());
 }
 
-// A user and a client name, or a host. What heatsink sends for several clients has none.
+// A sender is a user and a client name, or a host. What heatsink sends for several clients has no
+// sender.
 uint64_t sender_of(const Request& request) {
   if (request.caller == nullptr) return 0;
   return request.caller->has_hung_up() ? FairQueue::kLeavers : request.caller->sender().id;
@@ -56,7 +57,7 @@ AdmitStage::~AdmitStage() {
 }
 
 routing::ShardId AdmitStage::choose_server(Request& request) {
-  // What the cache or other clients will have too is read from the primary.
+  // A reply that the cache or other clients will get too is read from the primary.
   if (replicas_.is_in_use() && request.caller != nullptr &&
       request.decision.action == hot::Decision::Action::kForward &&
       !(request.extras && request.extras->needs_primary)) {
@@ -75,7 +76,7 @@ bool AdmitStage::is_exempt(const Request& request) const {
   return !requests_.config.slow_lane || request.call().may_take_any_time();
 }
 
-// Each of heatsink's own commands stands for a client.
+// Each command that heatsink sends by itself counts as one client.
 uint64_t AdmitStage::client_of(const Request& request) const {
   return request.access.client_id != 0 ? request.access.client_id
                                        : requests_.cache.identify(request.access);
@@ -155,7 +156,7 @@ bool AdmitStage::would_queue(const Request& request) {
   Window& window = scheduler_.window_of(server);
   const Demand demand = demand_of(request, window);
   Admission admission = window.admit(demand);
-  // A cheap fill spares Redis more than it costs.
+  // A cheap fill never waits, since it spares Redis more than it costs.
   const bool may_wait =
       request.access.may_wait &&
       (request.decision.action != hot::Decision::Action::kFill || request.is_costly());
@@ -165,7 +166,7 @@ bool AdmitStage::would_queue(const Request& request) {
     return true;
   }
   ++requests_.counters.slow_lane_waits;
-  // Another instance may take a lease on its key while it waits.
+  // Claim its keys, since another instance may take a lease on one while the request waits.
   requests_.claim_keys(request);
   auto turn = std::make_unique<Turn>(requests_, request, server);
   window.enqueue(*turn, demand);
@@ -194,7 +195,7 @@ void AdmitStage::send_due() {
 void AdmitStage::give_turn(Request& request) {
   Caller* caller = request.caller;
   request.go_on();
-  // Servers may have come and gone, and more may be known of what it costs.
+  // While it waited, servers may have come and gone, and more may be known of what it costs.
   if (!replicas_.is_in_use()) request.extras->replica.reset();
   const routing::ShardId server = choose_server(request);
   if (request.seen() != nullptr) requests_.meter.refresh(*request.seen(), request.job());

@@ -13,7 +13,7 @@ struct AwaitingHolders final : Request::Place {
 
 }  // namespace
 
-// Returns whether it is clear to go there.
+// Finds the places that the write goes to, and returns whether it may go there at once.
 bool AnnounceStage::find_places(Request& request) {
   const routing::Topology& topology = requests_.backends.topology;
   if (request.is_simple_write()) {

@@ -29,7 +29,7 @@ bool CacheStage::pass(Request& request) {
     requests_.cache.appraise(access, seen->forecast, seen->key_is_hot);
   }
   access.may_go_key_by_key = access.call.key_count() > 1 && may_go_key_by_key(access);
-  // Behind its client's shared read, a cold one must wait. It is counted when it comes again.
+  // A cold read must wait behind its client's shared read. It is counted when it comes again.
   hot::HotCache& cache = requests_.cache;
   if (access.via == hot::Via::kSharedRead && access.oldest_unanswered != hot::kNoTicket &&
       !cache.is_hot(cache.identify(access)))
@@ -98,7 +98,7 @@ bool CacheStage::carry_out(Request& request, Caller& caller) {
     requests_.throttle(request, request.call());
     return false;
   }
-  // It may have to be sent by itself after all, and nothing must overtake it.
+  // A rider may have to be sent by itself after all, and nothing must overtake it then.
   if (decision.action == Action::kJoin && decision.command->policy.coherent) caller.hold();
   if (decision.reply == nullptr) return true;
   finish_hit(request);

@@ -127,7 +127,7 @@ PoolVector<uint32_t> CacheStage::choose_keys_apart(Request& request,
   for (size_t i = 0; i < call.key_count(); ++i) {
     if (part_of_key[i] == hot_keys.size()) cold.push_back(call.key(i));
   }
-  // The whole doesn't end while this lasts.
+  // The whole MGET doesn't end while this object lasts.
   routing::Gather parts = routing::gather_values(backend::Completion(whole), std::move(part_of_key),
                                                  requests_.config.max_built_reply_bytes());
   Request::Extras& extras = whole.more();
@@ -146,7 +146,8 @@ PoolVector<uint32_t> CacheStage::choose_keys_apart(Request& request,
   }
   extras.hits = extras.mget_key_hits == call.key_count() ? 1 : 0;
   if (cold.size() == 1) return;
-  // It is the last part, so it may wait, and its client with it. It is what takes the time.
+  // The cold keys are the last part, so they may wait, and the client with them. They are also what
+  // takes Redis's time.
   as_part(requests_.cache, whole.access, cold, [&](const hot::Access& rest) {
     Request& part = requests_.start_part(rest);
     part.stand_in_for(whole);

@@ -8,7 +8,8 @@ namespace heatsink::proxy {
 namespace {
 
 constexpr size_t kMostKeysInAnMget = 1024;
-// After an error or a large reply, MGETs go by themselves for a while, as the slow lane needs them.
+// After an error or a large reply, MGETs are sent one by one for a while, so that the slow lane can
+// judge each.
 constexpr size_t kLargeMergedReply = size_t{1} << 20;
 constexpr Seconds kMergePause{10};
 
@@ -28,12 +29,12 @@ uint64_t series_id(uint64_t subject, const resp::Lane& lane) {
   return false;
 }
 
-// Only with its reply does a fill say whether its keys had expired before this read came.
+// Only a fill's reply shows whether its keys had expired before this read came.
 void CombineStage::ride_on_fill(Request& request) {
   const std::shared_ptr<Fill> fill =
       static_cast<Fill*>(request.decision.flight)->shared_from_this();
   request.keep_call();
-  request.caller = nullptr;  // It may leave before the fill lands.
+  request.caller = nullptr;  // The client may leave before the fill lands.
   request.extras->spared = 1;
   fill->riders.push(
       [this, &request, fill, asked = requests_.clock.now()](const resp::Reply& reply) {
@@ -76,7 +77,8 @@ bool CombineStage::may_follow(Request& request) {
   // If no request has come between, the read can still take the place that its ticket says.
   if (series == nullptr || request.access.ticket != reads.last + 1) return false;
   if (const std::shared_ptr<Mget> mget = std::move(series->last_mget)) {
-    // It could not be sent again in its order if the round failed.
+    // Send this MGET by itself: its client has more requests behind it, and if the round failed, a
+    // retry would run after them.
     --series->gathered_count;
     mget->request->access.may_wait = false;  // The request in hand would overtake it.
     send_alone(*std::exchange(mget->request, nullptr));
@@ -176,7 +178,7 @@ bool CombineStage::share(Request& request) {
 CombineStage::Series& CombineStage::join(uint64_t id, Series* series, Request& request,
                                          bool merges) {
   request.caller->trail.loose_reads = {id, request.access.ticket};
-  request.caller = nullptr;  // It may leave before the round is over.
+  request.caller = nullptr;  // The client may leave before the round is over.
   if (series != nullptr) return *series;
   Series& started = all_.try_emplace(id, id, request.access, merges).first->second;
   make_due(started);
@@ -195,7 +197,8 @@ void CombineStage::make_due(Series& series) {
   ring_at_(due_at(series));
 }
 
-// The series of one key share its pace, or each of its hot commands would have the whole limit.
+// All series of one key share its pace, or each of the key's hot commands would have the whole
+// limit.
 Time CombineStage::due_at(const Series& series) const {
   const bool is_paced = series.pace > Duration::zero() && series.gathered_count > 0;
   return std::max(series.rests_until,

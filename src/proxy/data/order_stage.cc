@@ -21,7 +21,8 @@ bool OrderStage::take_track(Request& request) {
     caller.trail.looks_ahead = Trail::kLooksAhead;
     return false;
   }
-  // One that has waited is in a pipeline that mixes, and the rest of that needn't wait again.
+  // A request that has waited is in a pipeline that mixes reads and writes. On the mixed track, the
+  // rest of that needn't wait again.
   const bool has_waited = &request.access.lane != &caller.lane();
   caller.set_track(has_waited ? resp::Track::kMixed : need);
   if (has_waited) request.set_track(resp::Track::kMixed);

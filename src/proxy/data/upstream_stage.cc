@@ -48,7 +48,8 @@ void UpstreamStage::tell_cache(Request& request, routing::Detour detour) {
 [[gnu::noinline]] void UpstreamStage::send_unusual(Request& request) {
   request.enter(Stage::kUpstream);
   request.more();
-  const std::shared_ptr<Request::Extras> extras = request.extras;  // It may end within a send.
+  // The request may end within a send.
+  const std::shared_ptr<Request::Extras> extras = request.extras;
   Backends& backends = requests_.backends;
   const resp::Lane& lane = request.access.lane;
   routing::Detour detour{request.links()};

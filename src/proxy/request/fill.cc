@@ -14,7 +14,8 @@ constexpr int64_t kLongestLifetimeMs = int64_t{7} * 24 * 3600 * 1000;
 }  // namespace
 
 void Fill::launch(const hot::Decision& decision, const hot::Access& access, Backends& backends) {
-  // It notes the time, which a lifetime counts from, and a user's lifetimes are known at once.
+  // Launch first: that notes the time which a lifetime counts from, and on a user's lane the
+  // lifetimes may come back at once.
   cache_.launch(decision, access, *this, clock_.now());
   if (!decision.command->policy.coherent) return;
   // It is the PTTL that Redis tracks, and it goes ahead of the command. So either the lifetime
@@ -31,14 +32,15 @@ void Fill::launch(const hot::Decision& decision, const hot::Access& access, Back
 
 void Fill::on_lifetime(const resp::Reply& reply) {
   --lifetimes_due_;
-  // Counted from when it was asked. If Redis won't say, the key may be ending now.
+  // The lifetime counts from when it was asked for. If Redis won't give it, the key may be expiring
+  // now.
   const int64_t left_ms = reply.bytes.front() == ':' ? resp::number_in(reply.bytes) : 0;
   if (left_ms >= 0)
     keys_expire = std::min(keys_expire, sent + Millis(std::min(left_ms, kLongestLifetimeMs)));
 }
 
 SharedBytes Fill::land(const resp::Reply& reply) {
-  // It may have run on another server than a PTTL, or on another connection.
+  // The read may have run on another server than a PTTL, or on another connection.
   if (lifetimes_due_ > 0) {
     untracked = true;
     keys_expire = sent;

@@ -65,14 +65,15 @@ Leases::Leases(hot::HotCache& cache, Backends& backends, TurnClock& clock,
                 },
             .on_overflow = [this] { ++counters_.overflows[report::Overflow::kLeases]; }} {}
 
-// Only replies are left by now, and their clients have gone.
+// Only held replies are left by now, and their clients have gone.
 Leases::~Leases() {
   seats_.clear();
   while (!waits_.empty()) waits_.extract(waits_.begin()).mapped().then();
 }
 
 void Leases::follow_servers(bool eager) {
-  // With many shards, terms at idle ones would cost too much. A write then takes a heartbeat along.
+  // With many shards, keeping a term at idle ones would cost too much. A write then takes a
+  // heartbeat along.
   const Duration period = std::clamp<Duration>(Millis(10) * topology_.shards().size(),
                                                lease::kTerm * 3 / 4, lease::kLongestIdlePeriod);
   host_.idle_period = eager ? std::optional(period) : std::nullopt;
@@ -106,8 +107,8 @@ hot::Term Leases::term_for(const hot::HotCommand& command, Time to_be_heard) {
   for (size_t i = 0; i < command.keys.size(); ++i) {
     const routing::ShardId shard = backends_.shard_of(command.keys[i], command.db);
     lease::Circle* circle = circle_at(shard);
-    // It goes on to the other keys, so that all their leases are asked for at once.
-    // A miss under eventual consistency needs only the lease.
+    // The loop visits every key even after one fails, so that all their leases are asked for at
+    // once. A cached miss under eventual consistency needs the lease, but no tracking.
     const bool needs_tracking = command.policy.coherent;
     const bool is_covered = circle != nullptr &&
                             (!needs_tracking || backends_.reports_changes(shard)) &&
@@ -157,7 +158,8 @@ bool Leases::has_standing(routing::Place place) {
 void Leases::review() {
   const Time now = host_.clock.now();
   if (!leased_.empty() || now < review_at_) return;
-  review_at_ = now + Millis(1);  // It takes time for each shard.
+  // A review takes time for each shard, so it isn't repeated at once.
+  review_at_ = now + Millis(1);
   all_clear_until_ = Time::max();
   for (const Seat& seat : seats_)
     all_clear_until_ = std::min(all_clear_until_, seat.circle->presence.standing_until());

@@ -69,7 +69,7 @@ void Requests::note_throttled(const command::Call& call) {
   finish(request, {kThrottled});
 }
 
-// An MGET's keys are no longer known.
+// A split MGET's keys are no longer known here, so its misses aren't counted.
 [[gnu::noinline]] void Requests::note_if_miss(const Request& request, const resp::Reply& reply) {
   if (request.spec.only_reads() && request.spec.keys.kind == command::KeySpec::Kind::kRange &&
       (!request.spec.splits() || reply.bytes[0] == ':') && request.client_is_there() &&
@@ -92,7 +92,7 @@ void Requests::note_throttled(const command::Call& call) {
   cache.end_write(extras->written);
   if (extras->seen && extras->seen->is_sent) meter.on_reply(*extras->seen, received);
 
-  // What several will have is copied once.
+  // A reply that several requests will get is copied once.
   SharedBytes bytes = extras->fill || !extras->riders.empty() ? received.keep() : SharedBytes();
   resp::Reply reply = bytes ? resp::Reply{bytes.view(), &bytes, received.unanswered} : received;
   if (SharedBytes stale = extras->fill ? extras->fill->land(reply) : SharedBytes())
@@ -142,7 +142,7 @@ void Requests::acknowledge(Request& request, const resp::Reply& reply,
     extras.places = {request.place};
   }
   if (!claim) claim = std::make_unique<Leases::Claim>(leases, extras.written, extras.places);
-  // Another error may come from a script that has written.
+  // Any other error may come from a script that has written something.
   const bool has_failed = request.stage() != Stage::kUpstream ||
                           (resp::is_error(received.bytes) && is_outage(received));
   if (has_failed || leases.may_take(Leases::Step::kAcknowledge, *claim)) {

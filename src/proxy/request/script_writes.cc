@@ -21,7 +21,7 @@ void ScriptWrites::restrict(hot::Access& access, const Backends& backends) {
   for (Script& script : scripts_) {
     if (!reads_from(script.shard, access, backends)) continue;
     if (!script.answered && script.ticket < access.oldest_unanswered) {
-      // It may have run on another connection, later than requests with higher tickets.
+      // The script may have run on another connection, later than requests with higher tickets.
       script = {script.shard, access.ticket, true};
     }
     access.not_before = std::max(access.not_before, script.ticket);

@@ -28,7 +28,7 @@ bool may_go_to_several_shards(const command::Call& call) {
   return route != kByKeys && route != kEval && route != kEvalSha;
 }
 
-// Of an MGET's keys, the one with the largest value. Of any other call's, the first.
+// The key to show: for an MGET, the one with the largest value, and for any other call, the first.
 size_t telling_key(const command::Call& call, const resp::Reply& reply) {
   if (call.spec().name != "mget" || !reply.bytes.starts_with('*')) return 0;
   std::pair<size_t, size_t> largest;
@@ -92,7 +92,7 @@ SlowRequest SlowLog::describe(const Request& request, const resp::Reply& reply) 
   return entry;
 }
 
-// Follows describe().
+// Call it right after describe().
 std::vector<uint64_t> SlowLog::marks_of(const Request& request) const {
   const command::Call scanned(request.spec, space_.request);
   return Stall::marks_of(request.bundle() != nullptr ? request.calls() : std::span(&scanned, 1));
@@ -157,7 +157,7 @@ void SlowLog::end_stall() {
 void SlowLog::add_slow(std::vector<SlowRequest> entries) {
   for (SlowRequest& entry : entries) {
     entry.id = hash_bytes(entry.client.name, entry.id);
-    // Otherwise one storm would push out all else.
+    // Repeats share one entry. Otherwise one storm would push out all else.
     if (const auto earlier = std::ranges::find(slow_, entry.id, &SlowRequest::id);
         earlier != slow_.end()) {
       entry.count += earlier->count;
@@ -175,7 +175,7 @@ void SlowLog::add_large(SlowRequest entry) {
     place = large_.size() < kMostLarge
                 ? large_.emplace(place)
                 : std::ranges::min_element(large_, {}, &SlowRequest::reply_bytes);
-  // A storm of them must not cost a new list each.
+  // A storm of large replies must not cost a new list for each.
   const bool is_due_again = place->id == entry.id && entry.at - place->at >= Seconds(1);
   if (entry.reply_bytes < place->reply_bytes + (is_due_again ? 0 : 1)) return;
   *place = std::move(entry);

@@ -42,7 +42,7 @@ std::vector<uint64_t> Stall::marks_of(std::span<const command::Call> calls) {
   return marks;
 }
 
-// What was sent after the cause has waited less long than it.
+// A request that was sent after the cause has waited less long than the cause.
 Stall::Suspect* Stall::add(Suspect suspect) {
   ++size_;
   expected_ += suspect.expected;

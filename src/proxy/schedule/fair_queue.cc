@@ -3,12 +3,12 @@
 namespace heatsink::proxy {
 namespace {
 
-// Clients that have hung up pay this many times over. They may still be reading, so they must not
-// starve.
+// Clients that have hung up are charged this many times their cost. They may still be reading, so
+// they must not starve.
 constexpr int kLeaversSurcharge = 8;
 constexpr int kFreePartOfMultiplexed = 20;
-// How far a sender's light runs may be ahead of the turns. A run needs many times its own cost of
-// that to be left, so the larger ones always leave room for the smallest.
+// How far a sender's light runs may get ahead of the turns. A run goes only if many times its own
+// cost of that lead is left, so the larger runs always leave room for the smallest.
 constexpr Millis kMostLightLead{4};
 constexpr int kLeadNeededPerCost = 24;
 

@@ -15,8 +15,8 @@ constexpr Seconds kTinyRememberedFor{10};
 constexpr Micros kCostly{static_cast<int>(hot::kCostlyMicros)};
 constexpr size_t kMostBytesInFlight = size_t{4} << 20;
 constexpr Micros kRunLength{250};
-// A light run needs several times its own cost of their window to be free, so the larger ones
-// always leave room for the smallest.
+// A light run goes only if several times its own cost is free in the light runs' window, so the
+// larger ones always leave room for the smallest.
 constexpr Micros kLongestLightRun{125};
 constexpr int kLightHeadroom = 4;
 
@@ -71,12 +71,13 @@ Duration Window::length(bool is_wide) const {
                   least_wait_before_ / kLeastShare);
 }
 
-// When a run that opens with such a request may be sent. The latest time of all means that a reply
+// When a run that opens with a request of this cost may be sent. Time::max() means that a reply
 // must come first. Runs are spaced by what they cost: if a whole window arrived together, Redis
 // would answer it together, and then stand idle for a round trip.
 Time Window::room_at(Duration cost) const {
   // A client may be unable to send the rest of its pipeline until it has some replies. It would
-  // wait out a whole long request each time, so that one gives it a moment to ask for its turn.
+  // then wait out a whole long request each time, so a long request pauses a moment to let it ask
+  // for its turn.
   if (cost >= std::max<Duration>(kLongRun, kWorthAPause * (round_trip_ + kSequelDelay))) {
     if (runs_with_sequels_ > 0) return Time::max();
     if (sequel_due_ > clock_.now()) return sequel_due_;
@@ -133,7 +134,7 @@ void Window::enqueue(FairQueue::Waiter& waiter, const Demand& demand) {
 FairQueue::Waiter* Window::next() {
   if (queue_.empty()) return nullptr;
   write_off_overdue();
-  // A loop that is too busy to keep its appointments must send more at each.
+  // A loop that is too busy to give turns on time must send more in each.
   if (turn_due_ <= clock_.now()) {
     const Duration late = clock_.now() - std::exchange(turn_due_, Time::max());
     lateness_ += (std::min(late, length(false)) - lateness_) / 4;
@@ -226,7 +227,7 @@ void Window::end(Run& run) {
   release(run);
   const Duration elapsed = clock_.now() - run.sent_;
   if (run.is_lost_) {
-    // Otherwise each would wait for the one before it to time out.
+    // Let all go: otherwise each would wait for the one before it to time out.
     if (elapsed >= timeout_ / 2) let_all_through();
   } else {
     note_lateness(run, elapsed);

@@ -85,8 +85,8 @@ void ClusterTopology::move_slot(Slot slot, const Shard& shard) {
   observer_.on_keys_moved(index_of(slot));
 }
 
-// A node that hands over in good order answers MOVED. One that is frozen would hold its slots up,
-// and leave its subscribers silent.
+// A node that hands over in good order answers MOVED. A frozen one would hold up its slots'
+// requests, and leave its subscribers silent.
 void ClusterTopology::cut_off_failed_nodes() {
   const std::vector<net::Address> known = std::exchange(failed_nodes_, {});
   for (const ClusterView::Node& node : watch_.view().nodes) {

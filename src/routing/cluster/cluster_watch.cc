@@ -22,7 +22,8 @@ namespace {
 
 constexpr Millis kClusterTick{50};
 constexpr Millis kQuestionPeriod{500};
-// Epochs only grow, unless the cluster was built anew. It was, if no node says otherwise for long.
+// Epochs only grow, unless the cluster was built anew. After this many older views in a row, that
+// is assumed.
 constexpr size_t kOlderViewsToBelieve = 10;
 
 }  // namespace

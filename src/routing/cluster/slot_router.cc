@@ -48,16 +48,18 @@ void SlotRouter::send(Parcel parcel, const resp::Lane& lane, Links* links,
 }
 
 struct SlotRouter::Hop final : backend::Completion::Target {
+  // NOLINTBEGIN(modernize-pass-by-value): moving a Lane copies it.
   Hop(SlotRouter& its_router, Slot its_slot, const command::Call& call, std::string_view kept,
-      resp::Lane its_lane, backend::Completion&& then)
+      const resp::Lane& its_lane, backend::Completion&& then)
       : router(its_router),
         slot(its_slot),
         writes(call.spec().changes_keys()),
         bytes(kept),
         key{static_cast<uint32_t>(call.key(0).data() - call.request().bytes.data()),
             static_cast<uint32_t>(call.key(0).size())},
-        lane(std::move(its_lane)),
+        lane(its_lane),
         done(std::move(then)) {}
+  // NOLINTEND(modernize-pass-by-value)
 
   [[gnu::flatten]] void complete(const resp::Reply& reply) override {
     const std::unique_ptr<Hop> self(this);
@@ -235,7 +237,7 @@ SlotRouter::Retry SlotRouter::heed(Trip& trip, std::string_view error) {
   std::string_view words = resp::first_line(error);
   const std::string_view kind = take_until(words, " ");
   trip.asked_shard = nullptr;
-  // It may have to wait for the whole slot to move, and others need not wait with it.
+  // The request may have to wait for the whole slot to move, and others need not wait with it.
   if (kind == "TRYAGAIN")
     return trip.parcel.keys.size() > 1 && !trip.parcel.is_impatient ? Retry::kAside : Retry::kNever;
   if (parse_integer(take_until(words, " ")) != static_cast<int64_t>(trip.slot()))

@@ -30,7 +30,8 @@ std::optional<uint64_t> parse_cursor(std::string_view text) {
   return error == std::errc() && stop == text.end() ? std::optional(cursor) : std::nullopt;
 }
 
-// A cluster's cursors carry a mark of its masters, so that one from before a change is recognised.
+// The state of a SCAN. A cluster's cursors carry a mark of its masters, so that one from before a
+// change is recognised.
 struct Walk {
   explicit Walk(const Topology& topology)
       : shard_count(topology.shards().size()), marks(topology.traits().redirects ? 4096 : 1) {

@@ -109,7 +109,7 @@ SharedBytes exists_on_all(Replies replies) {
   std::string merged(replies.front());
   for (const std::string_view reply : replies) {
     if (reply.size() != merged.size()) return {};
-    // They differ only in digits that are 0 or 1.
+    // The replies differ only in digits that are 0 or 1.
     for (size_t i = 0; i < reply.size(); ++i) merged[i] = std::min(merged[i], reply[i]);
   }
   return SharedBytes::copy_of(merged);

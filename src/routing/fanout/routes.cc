@@ -24,7 +24,7 @@ Place place_of_message(const Path& path, const command::Call& call) {
   const Slot* slot = std::get_if<Slot>(&place);
   if (slot == nullptr) return path.any_place(std::get<ShardId>(place));
   if (call.spec().name == "spublish") return place;
-  // Not the slot's owner: that can change between two messages.
+  // Don't use the slot's owner: that can change between two messages.
   const std::span<const Shard> shards = path.topology.shards();
   return path.any_place(shards[static_cast<size_t>(*slot) % shards.size()].id());
 }

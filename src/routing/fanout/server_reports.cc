@@ -108,7 +108,7 @@ void report_on_shards(const Path& path, const command::Call& call, backend::Comp
     if (replies.size() > 1 && name == "latency|latest") return latest_events(replies);
     return joined_reports(replies, protocol);
   };
-  // An agent is most needed while a shard is down.
+  // Tolerate a shard that is down: monitoring agents are needed most just then.
   const bool resets = call.spec().name.ends_with("|reset");
   broadcast(path, call, std::move(done), merge,
             resets ? Tolerate::kNothing : Tolerate::kShardsDown);

@@ -48,7 +48,7 @@ struct Piece {
   Place place;
   size_t key_count = 0;
   size_t key_bytes = 0;  // Of its keys and their values, as they are encoded.
-  // Where its request is being put together.
+  // Where the piece's request is being put together.
   char* start = nullptr;
   char* end = nullptr;
   std::string_view* next_arg = nullptr;

@@ -12,8 +12,9 @@ namespace heatsink::routing {
 namespace {
 
 constexpr Seconds kSilentFor{1};
-// This outlasts a failover under Sentinel's defaults. It is bounded because a primary that heatsink
-// can't reach may still be taking others' writes.
+// How long a replica is used after its primary is lost. This outlasts a failover under Sentinel's
+// defaults. It is bounded because a primary that heatsink can't reach may still be taking others'
+// writes.
 constexpr Seconds kOutlivesPrimaryBy{60};
 
 }  // namespace
@@ -29,13 +30,14 @@ void ask_replication(backend::Server& server,
   server.control().send(on_info).append("*2\r\n$4\r\nINFO\r\n$11\r\nreplication\r\n");
 }
 
-// The questions keep its control connection open, so a crash shows there at once.
+// The regular questions keep the control connection open, so a crash shows there at once.
 bool WatchedPrimary::is_lost() const {
   return has_failed || !server->control().is_open() ||
          (asking_since && server->loop().now() - *asking_since > kSilentFor);
 }
 
-// Whatever goes wrong with it, the primary answers instead, so no one else needs to hear of that.
+// Whatever goes wrong with a replica, the primary answers instead, so no observer needs to hear of
+// it.
 Replica::Replica(net::Loop& loop, backend::Target target, ShardId id,
                  std::shared_ptr<const WatchedPrimary> primary)
     : id_(id),
@@ -65,7 +67,7 @@ void Replica::check() {
 Replica::State Replica::judge(Time now) const {
   const ReplicationLog& log = primary_->log;
   if (!said_) return State::kDown;
-  // It rightly has no link, or is promoted, if its primary has not been heard of since.
+  // A replica rightly has no link, or is promoted, if its primary has not been heard of since.
   const bool is_orphan = !said_->is_linked_replica && log.last_answered() <= unlinked_since_;
   const bool has_history =
       said_->history == log.history() || (is_orphan && said_->earlier_history == log.history());
@@ -96,7 +98,7 @@ void Replica::begin_read() {
 void Replica::end_read(const resp::Reply& reply, bool fails_over) {
   --in_flight_;
   failed_over_ += fails_over ? 1 : 0;
-  // Until the next check has been answered.
+  // The replica isn't used until its next check has been answered.
   if (server_.is_down() || reply.bytes.starts_with("-LOADING") ||
       reply.bytes.starts_with("-MASTERDOWN")) {
     said_.reset();

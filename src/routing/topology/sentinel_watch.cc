@@ -34,7 +34,7 @@ SentinelWatch::Sentinel::Sentinel(SentinelWatch& owner, const backend::Target& t
 
 void SentinelWatch::Sentinel::ask() {
   if (!std::exchange(subscribed, true)) {
-    // The first comes from the sentinel in charge, well before the second.
+    // The first event comes from the sentinel in charge, well before the second.
     for (const char* event : {"+promoted-slave", "+switch-master"}) {
       server.control(resp::Protocol::kResp3)
           .send(backend::ignore_reply())
@@ -150,7 +150,7 @@ void SentinelWatch::decide(bool without_the_silent) {
   if (changed || replicas_changed) on_news_(changed);
 }
 
-// Those that any sentinel names, since each is checked before it is used.
+// The replicas that any sentinel names, since each is checked before it is used.
 std::vector<net::Address> SentinelWatch::replicas_of(const std::string& name,
                                                      const net::Address& master) const {
   std::vector<net::Address> all;

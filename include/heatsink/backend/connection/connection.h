@@ -52,13 +52,13 @@ class Connection final : private net::Stream::Owner {
   // The last request runs users' code, so its reply can't be trusted to be well formed. See Fences.
   void fence(InnerFences inner = {});
 
-  // For things that must be set up once on each connection. Returns true the first time that it is
-  // asked about this number since it opened, and again after forget_use().
+  // For things that must be set up once on each connection. Returns true only for the first call
+  // with this number since the connection opened, or since forget_use().
   bool is_first_use(uint64_t number);
   void forget_use(uint64_t number) { prepared_.erase(number); }
 
   void set_listener(Listener* listener) { listener_ = listener; }
-  // Later requests wait until the change has succeeded.
+  // Moves the connection to another lane. Later requests wait until the change has succeeded.
   void change_lane(const resp::Lane& lane);
 
   // Sends a PING if the connection has been idle since before `last_active`, and for long enough
@@ -67,22 +67,23 @@ class Connection final : private net::Stream::Owner {
   // For a spare connection that Redis may be closing as idle just now. Later requests wait until it
   // has answered a PING, or has been opened again.
   void recheck_if_idle();
-  // Connects, though no request is waiting for that. If it fails, that says nothing of the server.
+  // Connects though no request is waiting. A failure to connect is not held against the server.
   void open_ahead() {
     opens_ahead_ = true;
     connect_soon();
   }
-  // Asks which process the server is, if that was too busy to say during the handshake.
+  // Asks for the server's run_id, if the server was too busy to give it during the handshake.
   void identify_if_due();
   // Starts to connect, if requests are waiting for that.
   void connect_soon() { connect_soon_.trigger(); }
 
-  // It will never open: every request fails with this reason.
+  // Keeps the connection from ever opening: every request fails with this reason.
   void refuse(std::string reason);
   // Closes our side, as a client that leaves does: Redis runs what it was sent, answers what it can
   // at once, and drops what would block.
   void hang_up();
-  // CLIENT UNBLOCK may hit it from now on. If that ends a command, the connection fails.
+  // Warns that CLIENT UNBLOCK may be aimed at this connection. If that ends a command, the
+  // connection fails.
   void expect_unblocking() { expects_unblocking_ = true; }
   // Closes it, and answers all that is in flight with an error.
   void fail(const Failure& failure);
@@ -92,24 +93,24 @@ class Connection final : private net::Stream::Owner {
   Listener* listener() const { return listener_; }
   // What CLIENT ID says on a private connection; 0 if that isn't known.
   int64_t id_on_server() const { return handshake_.client_id(); }
-  // Empty if the server wouldn't say.
+  // The server's run_id, or empty if the server wouldn't give it.
   const std::string& run_id() const { return run_id_; }
   bool awaits_identity() const { return identity_due_; }
   bool is_open() const { return state_ == State::kReady; }
   bool is_reusable() const {
     return !hanging_up_ && !expects_unblocking_ && waiting_.empty() && state_ != State::kClosed;
   }
-  // Whether it holds nothing worth keeping, not even a back-off.
+  // Whether the connection can be destroyed: it holds nothing worth keeping, not even a back-off.
   bool is_spent() const;
   bool is_refused() const { return retry_at_ == Time::max(); }
-  // When it was last needed, other than to keep it alive; the latest time of all while it owes a
-  // reply.
+  // When the connection was last used, not counting keep-alives. Time::max() while it owes a reply.
   Time idle_since() const { return in_flight_ > 0 ? Time::max() : last_needed_; }
   size_t in_flight() const { return in_flight_; }
-  // Since when it has owed a reply and said nothing; the latest time of all if it owes none.
+  // Since when the server has owed a reply and sent nothing. Time::max() if no reply is owed.
   Time silent_since() const { return is_open() && in_flight_ > 0 ? last_heard_ : Time::max(); }
   uint64_t requests() const { return ended_ + in_flight_; }
-  // How often it has been cut and has sent its requests again. What was set up on it was lost.
+  // How often the connection has been cut and has sent its requests again. Each cut loses whatever
+  // was set up on it.
   uint64_t rewinds() const { return rewinds_; }
 
  private:
@@ -125,7 +126,7 @@ class Connection final : private net::Stream::Owner {
   bool only_tests() const { return role_ == Role::kProbe || role_ == Role::kHealth; }
   bool is_closed() const { return state_ == State::kClosed && waiting_.empty() && !opens_ahead_; }
 
-  // Its traffic, in connection.cc.
+  // Sending and receiving, in connection.cc.
   void start_waiting();
   size_t on_input(std::string_view bytes) override;
   size_t read_fenced(std::string_view input);
@@ -144,7 +145,7 @@ class Connection final : private net::Stream::Owner {
   void rewind();
   void check_silence();
 
-  // Its opening and ending, in connection_life.cc.
+  // Opening and closing, in connection_life.cc.
   void connect();
   void on_dialed(net::Fd fd, const std::string& failure);
   void go_on_with_handshake();
@@ -184,10 +185,10 @@ class Connection final : private net::Stream::Owner {
   Handshake handshake_;
   size_t ahead_of_handshake_ = 0;  // Requests that were in flight when the lane changed.
   net::OutputQueue held_;          // Later ones wait here until the handshake has succeeded.
-  // With one, all requests gather in `held_`, and pass through it at the end of a turn.
+  // If there is a journal, all requests gather in `held_`, and are recorded at the end of a turn.
   std::unique_ptr<Journal> journal_;
   uint32_t journal_end_ = 0;
-  net::OutputQueue* output_ = &held_;  // Or the stream's.
+  net::OutputQueue* output_ = &held_;  // Points to `held_`, or to the stream's output.
   Peer::Tie tie_;
   std::string run_id_;
   bool identity_due_ = false;

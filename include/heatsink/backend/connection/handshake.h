@@ -34,7 +34,7 @@ class Handshake {
     kPing
   };
 
-  // These four add commands, for send_due() to write. The first may find that none is needed.
+  // These four queue commands, which send_due() then writes. open() may find that none is needed.
   void open(const Target& target, const resp::Lane& lane, bool ask_client_id);
   void change_lane(const resp::Lane& from, const resp::Lane& lane);
   void try_echo() { add(Step::kEcho, {"ECHO", ""}); }

@@ -19,7 +19,7 @@ class Journal {
   uint32_t end() const { return end_; }
   // Moves the requests from `unsent` to `out`, and keeps a copy.
   void record(net::OutputQueue& unsent, net::OutputQueue& out);
-  // In all of these, `waiting` has the connection's unanswered requests, sent or not.
+  // In the calls below, `waiting` holds the connection's unanswered requests, sent or not.
   void forget_answered(const CompletionQueue& waiting);
 
   void clear() {
@@ -29,7 +29,8 @@ class Journal {
     is_replaying_ = false;
   }
 
-  // Starts the replay, or narrows it. Returns whether the first request is the culprit.
+  // Starts a replay after Redis has cut the connection, or makes the replay's batches smaller.
+  // Returns true if the first request must have caused the cut.
   bool on_cut(const CompletionQueue& waiting);
   bool is_replaying() const { return is_replaying_; }
   // Sends the next batch, once the last has been answered.

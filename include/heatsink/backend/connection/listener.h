@@ -10,7 +10,8 @@ namespace heatsink::backend {
 // Hears what a connection has to say beside its replies. It must not end its loan during a call.
 class Listener {
  public:
-  // Sees each message first. Returns true if the message is not the reply to the oldest request.
+  // Is shown each message before the connection handles it. Returns true to take a message that is
+  // not the reply to the oldest request.
   virtual bool intercept(std::string_view message) = 0;
   // The connection has ended, and with it all that was set up on it. If it had requests in flight,
   // those fail next.

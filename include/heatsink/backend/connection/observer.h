@@ -14,7 +14,7 @@ class Observer {
  public:
   virtual ~Observer() = default;
 
-  // With no key, any may have changed.
+  // The key has changed. With no key, any key may have.
   virtual void on_changed(std::optional<std::string_view> /*key*/) {}
   // The keys of a group that ChangeFeed::follow_group() was told of have left their server.
   virtual void on_group_left(size_t /*group*/) {}
@@ -28,13 +28,13 @@ class Observer {
     return false;
   }
   virtual void on_recovered() {}
-  // So many reads were answered while a connection for writes was stuck, as under CLIENT PAUSE
-  // WRITE.
+  // This many reads were answered while a connection for writes was stuck, as it is under CLIENT
+  // PAUSE WRITE.
   virtual void on_reads_passed_writes(uint64_t /*count*/) {}
   virtual void on_overflow(report::Overflow /*which*/) {}
 };
 
-// For servers that hold no users' data.
+// An observer that ignores everything, for servers that hold no users' data.
 inline Observer& no_observer() {
   static Observer deaf;
   return deaf;

@@ -30,7 +30,7 @@ enum class Role : uint8_t {
   kHealth,
 };
 
-// What all the connections to one server know about it together: its terms, its health, and which
+// What the connections to one server know about it together: its settings, its health, and which
 // process it is. Server adds the connections themselves.
 class Peer {
  public:
@@ -56,15 +56,16 @@ class Peer {
   // Whether its address has come to lead to another process, as after a failover behind a DNS name
   // or a virtual IP. Its open connections are then to the wrong one, and it must be replaced.
   bool has_moved() const { return moved_; }
-  // For heatsink's own user. It is PING until a handshake has shown that ECHO is allowed.
+  // The command that heatsink's own user fences with: PING, until a handshake has shown that ECHO
+  // is allowed.
   EchoBy echo_by() const { return allows_echo_ == true ? EchoBy::kEcho : EchoBy::kPing; }
 
-  // The shortest that any of its connections has had. Zero until there has been one.
+  // The shortest round trip on any connection to the server. Zero until one has been measured.
   Duration round_trip() const {
     return round_trip_ == Duration::max() ? Duration::zero() : round_trip_;
   }
 
-  // The rest is for its connections to call.
+  // The rest is called by the server's connections.
   report::BackendStatus& status() { return status_; }
   bool must_try_echo() const { return target_.holds_data && !allows_echo_; }
   void set_allows_echo(bool allows) { allows_echo_ = allows; }
@@ -97,8 +98,8 @@ class Peer {
     return nullptr;
   }
 
-  // A connection holds one of these from when it has asked for the run_id until it closes. So two
-  // that are in their handshakes together can't settle on different processes.
+  // A connection holds a Tie from when it has asked for the run_id until it closes. That keeps two
+  // connections that are in their handshakes together from settling on different processes.
   using Tie = std::shared_ptr<const bool>;
   Tie tie() const { return ties_; }
   // Returns false if the other connections are to another process.
@@ -117,14 +118,14 @@ class Peer {
   net::Loop& loop_;
   Target target_;
   Observer& observer_;
-  report::BackendStatus status_;  // Less what the connections count for themselves.
+  report::BackendStatus status_;  // Without the figures that each connection counts for itself.
   int open_connections_ = 0;
   bool in_touch_ = false;  // It has answered, and some connection has been open ever since.
   Duration round_trip_ = Duration::max();
   std::string run_id_;
   Tie ties_ = std::make_shared<bool>();
-  int strays_ =
-      0;  // Connections that have reached another process, since one last reached run_id_.
+  // Connections that have reached another process, since one last reached run_id_.
+  int strays_ = 0;
 
  private:
   int open_inboxes_ = 0;

@@ -10,9 +10,10 @@
 
 namespace heatsink::backend {
 
-// Whom to connect to, as whom, and on what terms.
+// Which server to connect to, as which user, and with what settings.
 struct Target {
-  // With the credentials and terms of the backends. An empty name stands for the address.
+  // Takes the backends' credentials and timeouts from `config`. An empty name stands for the
+  // address.
   Target(const config::Config& config, const std::string& called, net::Address at)
       : name(called.empty() ? at.text : called),
         address(std::move(at)),
@@ -30,7 +31,7 @@ struct Target {
         max_reply_bytes(config.client_output_buffer_limit),
         max_reply_nesting(config.max_reply_nesting) {}
 
-  // Whether a connection to this one, if there can be any, is as good as one to the other.
+  // Whether an open connection to this target could serve the other target too.
   bool is_like(const Target& other) const {
     return name == other.name && user == other.user && !tls == !other.tls &&
            (address.empty() || (address == other.address && tls_name == other.tls_name));
@@ -39,10 +40,11 @@ struct Target {
   std::string_view kind = "backend";  // For the log.
   std::string name;
   net::Address address;
-  std::string obstacle;  // If there is one, every request fails with it.
+  // Why the server can't be used, if it can't. Every request fails with this.
+  std::string obstacle;
   bool must_be_master = false;
   bool needs_readonly = false;  // It is a cluster's replica, which otherwise redirects every read.
-  bool holds_data = false;      // Then all connections to it must be to one process.
+  bool holds_data = false;      // If so, all connections to the server must reach one process.
   bool tracks_changes = false;  // Whether its ChangeFeed is to run.
   bool is_vacant = false;       // It owns no keys: a cluster's master that has just joined.
   std::string user;

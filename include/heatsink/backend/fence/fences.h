@@ -51,7 +51,8 @@ class Fences {
   bool has_backstop() const { return search_.backstop.has_value(); }
   size_t size() const { return fences_.size(); }
   void clear();
-  // These two are for a connection that sends its requests again, or all of them but the first.
+  // Forget what has been read, for a connection that sends its requests again: all of them, or all
+  // but the first.
   void rewind() {
     search_ = {};
     checked_before_ = 0;

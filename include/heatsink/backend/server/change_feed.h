@@ -35,8 +35,8 @@ class ChangeFeed final : public Inbox, private Listener {
   void close() override { inbox_.fail(Failure::closed_here("heatsink is opening it afresh")); }
   std::string description() const override { return peer_.description(); }
 
-  // These two return whether the key is tracked. If it isn't, its reply may not be stored.
-  // Has Redis track the keys that the next command on `shared` reads.
+  // track_next() and track_ahead() return whether the key is tracked. If it isn't, its reply may
+  // not be cached. This one has Redis track the keys that the next command on `shared` reads.
   bool track_next(Connection& shared);
   // For a read by a user, who may lack the right to CLIENT and PTTL. The feed's own connection asks
   // for the key's PTTL, and so has it tracked. Nothing orders that with the read, so the key counts
@@ -60,7 +60,7 @@ class ChangeFeed final : public Inbox, private Listener {
 
   bool is_enabled() const { return enabled_; }
   bool is_on() const { return state_ == State::kOn; }
-  // Empty unless the server refuses.
+  // Why the server refuses to report changes. Empty if it doesn't refuse.
   const std::string& refusal() const { return refusal_; }
   Connection& connection() { return inbox_; }
 
@@ -80,12 +80,12 @@ class ChangeFeed final : public Inbox, private Listener {
   Connection inbox_;
   bool enabled_;
   State state_ = State::kOff;
-  uint64_t attempt_ = 0;  // Numbers the times that it was started.
+  uint64_t attempt_ = 0;  // Counts how often the feed has been started.
   std::string redirect_request_;
   int checks_due_ = 0;  // While it is connecting.
   std::string refusal_;
   TrackedKeys tracked_;
-  // The latest time of all for a key whose fields last, and otherwise when to ask again.
+  // Time::max() for a key whose fields have no TTLs. For any other key, when to ask again.
   TrackedKeys lasting_;
   bool fields_can_expire_ = true;
   std::map<size_t, std::string> channels_;  // Of the groups that it follows.

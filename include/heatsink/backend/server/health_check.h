@@ -21,12 +21,12 @@ class HealthCheck {
 
   // Not to be called from a reply. The server `is_in_use` while a shared connection is open.
   void tick(bool is_in_use);
-  // The settings may have changed, so the next check logs in anew.
+  // Makes the next check log in anew, because the settings may have changed.
   void doubt_login() { reopen_at_ = {}; }
-  // Corrects the state with what only the checks know.
+  // Adds to `status` what only the health checks know.
   void describe(report::BackendStatus& status) const;
   Connection& connection() { return connection_; }
-  // The quickest of the last few round trips. Zero until there have been that many.
+  // The shortest of the last few round trips. Zero until enough have been measured.
   Duration network_time() const { return std::ranges::min(round_trips_); }
 
  private:

@@ -25,7 +25,7 @@ class Inbox {
     ~Guest() = default;
   };
 
-  // It connects if need be. `done` is not answered during the call.
+  // Sends a request, and connects first if need be. `done` is not answered during the call.
   virtual void ask(std::string_view request, Completion done) = 0;
   virtual void close() = 0;
   virtual std::string description() const = 0;  // Of the server, for the log.

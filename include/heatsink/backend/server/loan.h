@@ -29,7 +29,8 @@ class Loan {
 
   // The connection has state that another client must not meet, so it won't be lent again.
   void spoil() { spoiled_ = true; }
-  // For a connection that the client has left as it found it, unless it is spoiled.
+  // Returns the connection for another client to use, unless it is spoiled. The client must have
+  // left it as it found it.
   void give_back() {
     connection_->set_listener(nullptr);
     server_->take_back(*std::exchange(connection_, nullptr), !spoiled_);

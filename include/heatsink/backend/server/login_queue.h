@@ -34,8 +34,9 @@ class LoginQueue {
   Attempts waiting_;
   std::deque<Attempts::iterator> order_;
   bool is_sending_ = false;
-  bool may_be_a_users_ = false;  // The connection.
-  Connection connection_;        // Last, since its completions use the rest.
+  bool may_be_a_users_ = false;  // Whether the connection may be logged in as a user.
+  // Declared last: its destructor answers completions, which use the other members.
+  Connection connection_;
 };
 
 }  // namespace heatsink::backend

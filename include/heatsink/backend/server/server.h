@@ -40,11 +40,12 @@ class Server final : public Peer {
     Connection* known = find_shared(lane);
     return known != nullptr ? *known : add_shared(lane);
   }
-  // For questions of our own. No one may count on which database it has selected.
+  // A connection for heatsink's own questions. No caller may count on which database it has
+  // selected.
   Connection& control(resp::Protocol protocol = resp::Protocol::kResp2) {
     return controls_[static_cast<size_t>(protocol)];
   }
-  // The same, for questions that are not worth a new connection. It may be closed.
+  // Like control(), for questions that are not worth a new connection. This one may be closed.
   Connection& aside() { return health_.connection(); }
   LoginQueue& logins() { return logins_; }
   std::shared_ptr<const resp::Login> stand_in_for(
@@ -52,7 +53,7 @@ class Server final : public Peer {
   ChangeFeed& changes() { return changes_; }
   Vitals::Eviction evicts_by() const { return vitals_.eviction(); }
   bool has_shared_connection() const { return std::ranges::any_of(shared_, &Connection::is_open); }
-  // Since when the lane's connection has owed a reply and said nothing, or the latest time of all.
+  // Since when the server has owed a reply on this lane and sent nothing, or Time::max().
   Time silent_since(const resp::Lane& lane) const {
     const Connection* known = find_shared(lane);
     return known != nullptr ? known->silent_since() : Time::max();
@@ -69,9 +70,9 @@ class Server final : public Peer {
   void sweep(bool anything_is_cached, Time last_client_input);
   // Ends what a private connection is doing, for a client that is still there to get the reply.
   void wind_down(Connection& lent, Duration longest_stall = {});
-  // It takes no new requests, so its private connections are ended.
+  // The server takes no new requests, so this ends its private connections.
   void retire();
-  // Nothing more is sent to it, and what it owes fails.
+  // Sends nothing more to the server, and fails all that is in flight.
   void cut_off(const std::string& reason);
 
   bool is_idle();
@@ -90,7 +91,7 @@ class Server final : public Peer {
   Connection* find_shared(const resp::Lane& lane) const {
     return lane.number() < by_lane_.size() ? by_lane_[lane.number()] : nullptr;
   }
-  // Of a user's connections on all the tracks of this lane. Empty if it has none.
+  // When a user's connections, on any track of this lane, were last used. Empty if there are none.
   std::optional<Time> idle_since(const resp::Lane& lane) const;
   Connection& add_shared(const resp::Lane& lane);
   Connection& make_shared(const resp::Lane& lane);
@@ -115,13 +116,14 @@ class Server final : public Peer {
   void on_login_refused(const std::shared_ptr<const resp::Login>& login, Role role) override;
 
   Time next_probe_;
-  std::vector<resp::Lane> new_lanes_;  // heatsink's own, whose other tracks are yet to be opened.
+  // Lanes of heatsink's own user whose other tracks are yet to be opened.
+  std::vector<resp::Lane> new_lanes_;
   Time last_sweep_;
   uint64_t reads_at_last_sweep_ = 0;
-  // Those that have had a connection closed by the server.
+  // The logins that have had a connection closed by the server.
   std::set<std::weak_ptr<const resp::Login>, std::owner_less<>> cut_logins_;
   std::vector<std::unique_ptr<Connection>> shared_;
-  std::vector<Connection*> by_lane_;  // The same, by their lanes' numbers.
+  std::vector<Connection*> by_lane_;  // The shared connections, indexed by their lanes' numbers.
   std::unordered_map<const Connection*, std::unique_ptr<Connection>, std::hash<const Connection*>,
                      std::equal_to<>,
                      PoolAllocator<std::pair<const Connection* const, std::unique_ptr<Connection>>>>

@@ -16,8 +16,8 @@ class Unblocker {
  public:
   explicit Unblocker(Connection& control);
 
-  // Unless it is here already. It leaves by itself once it owes no reply. A server that isn't
-  // answering gets `longest_stall`, if that is more than usual.
+  // Adds a connection, unless it is here already. It leaves by itself once it owes no reply. A
+  // server that isn't answering is waited for up to `longest_stall`, if that is longer than usual.
   void add(Connection& link, Duration longest_stall);
   void remove(Connection& link) { links_.erase(&link); }
 

@@ -15,9 +15,10 @@ class Vitals {
 
   explicit Vitals(Connection& connection) : connection_(connection) {}
 
-  // Asks the server, unless it has lately. One that `is_busy` is asked more often.
+  // Asks the server for INFO, unless it was asked lately. A server that `is_busy` is asked more
+  // often.
   void refresh(bool is_busy);
-  // For each error that the server gives.
+  // Call it with each error that the server gives.
   void on_error(std::string_view error);
 
   Eviction eviction() const;

@@ -21,7 +21,7 @@ namespace heatsink::hot {
 // What one request is expected to cost.
 struct Forecast : RequestCost {
   Micros turn{};               // How much of the slow lane it takes. Zero if it is cheap.
-  bool is_unmeasured = false;  // One like it is in flight, and none has been answered.
+  bool is_unmeasured = false;  // A request like it is in flight, and none has been answered yet.
   bool is_costly_on_its_key = false;
 
   uint64_t own_id = 0;
@@ -35,8 +35,8 @@ struct Finding {
   bool unanswered = false;
   bool was_timed = false;
   Duration round_trip{};
-  Duration delay{};        // That, less its shard's shortest.
-  bool stood_out = false;  // It was far longer than its shard's usual.
+  Duration delay{};        // Its round trip, less the shortest that its shard has had.
+  bool stood_out = false;  // The delay was far longer than is usual on its shard.
 };
 
 class CostBook {
@@ -75,21 +75,24 @@ class CostBook {
     Time timed;
     Estimate micros;
     Estimate bytes;
-    float familiarity = 0;  // It is worth timing from 1 on.
+    float familiarity = 0;  // Grows as the key recurs. From 1 on, the key is worth timing.
     uint16_t place = 0;     // In the watch list.
     bool watched = false;
-    bool is_out = false;    // It has been sent, and no reply has come since.
-    bool was_lost = false;  // The last went unanswered, perhaps because replies were too large.
-    bool was_slow = false;  // The last came back late enough to have been costly.
-    // Several were in flight before the first reply, as at the start of a storm. It stays so until
-    // a reply is quick or has been timed.
+    bool is_out = false;  // A request has been sent, and no reply has come since.
+    // The last request went unanswered, perhaps because replies were too large.
+    bool was_lost = false;
+    // The last reply came late enough that the request may have been costly.
+    bool was_slow = false;
+    // Several requests were in flight before the first reply came, as at the start of a storm. This
+    // stays set until a reply is quick or a request has been timed.
     bool is_crowded = false;
-    bool is_on_trial = false;      // It is crowded, and its first timing is in flight.
-    uint8_t stood_out = 0;         // How many times in a row.
-    bool was_timed_large = false;  // Of a kind: the last that proved costly had a large reply.
-    // Of a kind: how many more requests must prove costly, since one proved cheap, before the next
-    // on a new key is taken to be. Otherwise one storm of large GETs would put all GETs in the slow
-    // lane.
+    bool is_on_trial = false;  // It is crowded, and its first timing is in flight.
+    uint8_t stood_out = 0;     // How many replies in a row were far slower than usual.
+    // For a kind: the last request that proved costly had a large reply.
+    bool was_timed_large = false;
+    // For a kind: one cheap request makes us doubt that the kind is costly. This counts the costly
+    // ones still needed before a new key is assumed costly again. Without it, one storm of large
+    // GETs would put all GETs in the slow lane.
     uint8_t doubts = 0;
   };
 

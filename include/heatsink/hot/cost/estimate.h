@@ -9,7 +9,7 @@ namespace heatsink::hot {
 // leap up or down is believed only when two samples in a row show it, and then at once.
 class Estimate {
  public:
-  // Samples up to `noise` above four times the mean are no leap.
+  // A sample is a leap up only if it exceeds four times the mean by more than `noise`.
   void add(float sample, float noise) {
     const bool was_above = std::exchange(is_above_, sample > 4 * mean() + noise);
     const bool was_below = std::exchange(is_below_, 4 * sample + noise < mean());

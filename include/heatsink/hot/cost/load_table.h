@@ -37,7 +37,7 @@ class LoadTable {
   using RecordIds = PoolVector<uint64_t>;
   using NameShard = std::function<std::string(const Job& job, std::optional<std::string_view> key)>;
 
-  // It has the sampler follow the busiest keys. Its tick() is to come after the sampler's.
+  // The table has `sampler` follow the busiest keys. Call the table's tick() after the sampler's.
   LoadTable(const Policies& policies, Sampler& sampler, NameShard name_shard)
       : policies_(policies), sampler_(sampler), name_shard_(std::move(name_shard)) {}
 
@@ -52,9 +52,10 @@ class LoadTable {
   // Call it once a slice.
   void tick(Time now);
 
-  // The hot ones, the furthest above their thresholds first. For a fleet, the warm ones too.
+  // The hot keys and kinds, those furthest above their thresholds first. A fleet asks for the warm
+  // ones too.
   std::vector<report::LoadRow> rows(bool with_warm = false) const;
-  // The hot ones beyond kMostRows.
+  // How many hot keys and kinds rows() leaves out, because they are beyond kMostRows.
   size_t rows_left_out() const;
   // What the other members of a fleet see counts towards the thresholds here.
   void set_load_elsewhere(const std::function<report::Load(uint64_t id)>& load_of);
@@ -64,7 +65,7 @@ class LoadTable {
   struct Counter {
     uint64_t id = 0;
     Time since;
-    float heat = 0;  // 1 would be a second's worth at a threshold.
+    float heat = 0;  // Reaches 1 with a second's worth of load at a threshold.
     uint32_t samples = 0;
   };
   struct Part {
@@ -80,12 +81,12 @@ class LoadTable {
     Time last_added;
     report::Load sum;
     report::Fates fates;
-    double variance = 0;  // Of sum.requests, for being sampled.
-    double seconds = 0;   // That the sums cover.
+    double variance = 0;  // The sampling variance of sum.requests.
+    double seconds = 0;   // How much time the sums cover.
     std::array<Part, 8> parts;
     TopSenders senders;
     report::Load elsewhere;
-    double heat = 0;  // 1 is at a threshold.
+    double heat = 0;  // The load as a multiple of the nearest threshold.
     report::Reason reason = report::Reason::kRate;
     std::optional<Time> hot_since;
     Time located;                 // When its label's shard was last checked.

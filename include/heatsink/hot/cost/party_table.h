@@ -17,7 +17,7 @@ namespace heatsink::hot {
 // one that has asked for little.
 class PartyTable {
  public:
-  static constexpr size_t kMostRows = 100;  // Of senders, and of prefixes.
+  static constexpr size_t kMostRows = 100;  // This many senders, and this many prefixes.
 
   // Where a sample was counted.
   struct Entry {
@@ -31,7 +31,8 @@ class PartyTable {
 
   // `load` is what this sample stands for.
   Entry add(const Job& job, const Sender& sender, report::Load load, Time now);
-  // For what is learned of a sample later, or for another shard that it goes to.
+  // Adds load to a sample that has been counted: what is learned of it later, or its part on
+  // another shard.
   void adjust(const Entry& entry, const report::Load& of_job);
   double busy_percent_of_sender(const Entry& entry);
 
@@ -56,8 +57,8 @@ class PartyTable {
     std::shared_ptr<const report::Party> party;
     bool is_on_several_hosts = false;
     report::Load sum;
-    double variance = 0;  // Of sum.requests, for being sampled.
-    double seconds = 0;   // That the sums covered at the last tick.
+    double variance = 0;  // The sampling variance of sum.requests.
+    double seconds = 0;   // How much time the sums covered at the last tick.
     std::vector<std::pair<uint32_t, report::Load>> shards;
     std::array<Activity, 4> activities;
   };

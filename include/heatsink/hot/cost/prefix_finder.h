@@ -13,7 +13,7 @@ namespace heatsink::hot {
 // have been seen, as in "user:alice:cart".
 class PrefixFinder {
  public:
-  // Empty if the key has none.
+  // The key's prefix, or empty if it has none.
   std::string_view prefix_of(std::string_view key);
 
  private:

@@ -37,7 +37,7 @@ class Sampler {
   void next_slice();
 
  private:
-  static constexpr size_t kOfEachSort = 128;  // Senders' come first, and then keys'.
+  static constexpr size_t kOfEachSort = 128;  // The senders' strata come first, and then the keys'.
 
   struct Stratum {
     uint32_t left = 1;
@@ -52,7 +52,8 @@ class Sampler {
 
   std::array<uint8_t, 4096> by_key_{};
   std::array<Stratum, 2 * kOfEachSort> strata_{};
-  std::array<uint32_t, 2> samples_each_{32, 32};  // In a slice, for a sender and for a key.
+  // Samples to take in a slice: for a sender, and for a key.
+  std::array<uint32_t, 2> samples_each_{32, 32};
   uint64_t random_;
 };
 

@@ -25,7 +25,7 @@ class BalancerDoor {
       : loop_(loop), config_(config), counters_(counters) {}
 
   void receive(net::Fd fd, Admit admit);
-  // Closes those that have taken longer than timeout_ms.
+  // Closes the connections whose header has taken longer than timeout_ms.
   void tick();
   void close_all() { arrivals_.clear(); }
 

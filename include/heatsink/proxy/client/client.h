@@ -64,7 +64,7 @@ struct ClientServices {
   command::PlainFinder plain_finder{catalog};
   std::unique_ptr<Quotas> quotas = {};
   std::unique_ptr<Rebuilds> rebuilds = {};  // Null until a rule has had a miss_wait_ms.
-  bool screens_requests = false;            // For either of those two.
+  bool screens_requests = false;            // Whether quotas or rebuilds must see each request.
   // How many clients have each name, by its hash.
   std::array<uint32_t, 4096> namesakes = {};
   // The latest senders, by their ids, so that the connections of a pool share one.
@@ -96,7 +96,7 @@ class Client final : private net::Stream::Owner, public Caller {
     return backend::Completion(
         replies_.add(*new PendingReply(take_ticket()), request.bytes.size()));
   }
-  // See EditedReply.
+  // The client gets what `edit` makes of the reply. See EditedReply.
   template <std::invocable<const resp::Reply&> Edit>
   backend::Completion await(Edit edit) {
     return backend::Completion(replies_.add(*new EditedReply(take_ticket(), std::move(edit)), 0));
@@ -109,9 +109,9 @@ class Client final : private net::Stream::Owner, public Caller {
 
   // Call it for each request before it is run. See Quotas::Seat::admit().
   Quotas::Verdict ask_quotas(const command::Call& call, const std::set<int>& selected = {});
-  // It is taken for a new sender, and its request in hand is judged afresh.
+  // Makes the client count as a new sender. The request in hand is judged afresh.
   void forget_sender();
-  // For a read whose reply Rebuilds holds. It runs again with all the requests behind it.
+  // Whether a read whose reply Rebuilds holds can be run again, with all the requests behind it.
   bool can_read_again(const Request& read) const;
   void read_again(const Request& read);
   // A number that the connections of one worker share, as far as their names show that.
@@ -132,7 +132,7 @@ class Client final : private net::Stream::Owner, public Caller {
   enum class Order : uint8_t { kNow, kAfterReplies };
   void push(std::string_view message, Order order);
 
-  // What its commands have set up. reset() puts all of it back as it was.
+  // What the client's commands have set up. reset() puts all of it back as it was.
   Features& features() { return features_; }
   const Features& features() const { return features_; }
   const ClientNames& names() const;
@@ -145,33 +145,33 @@ class Client final : private net::Stream::Owner, public Caller {
   }
   // Nothing may be in flight on shared connections.
   void change_lane(const resp::Lane& lane);
-  // Its commands take connections of its own, until it has been held and no feature keeps those.
-  // Nothing may be in flight, unless it has them already.
+  // From now on the client's commands take private connections, until it has been held and no
+  // feature needs those. Nothing may be in flight, unless the client has them already.
   PrivateLinks& use_private_links();
   void reset();
 
   // Takes no further request, and closes once all are answered.
   void quit() { input_allowed_ = 0; }
-  // The same, after the requests that have reached this host.
+  // Like quit(), but first takes the requests that have reached this host.
   void drain();
   // Closes at the end of this turn, whatever is owed.
   void kill();
-  // The same, and its replies' memory is freed at once.
+  // Like kill(), and frees the memory of the client's replies at once.
   void evict();
   void on_servers_changed(routing::Topology::Change change);
 
   // Whether replies can no longer reach it. What it sent before it went is still carried out.
   bool is_gone() const { return gone_; }
   bool has_hung_up() const override { return input_ended_ || gone_; }
-  // The same, even if that lies behind input that has yet to be read.
+  // Whether the client has closed its socket, even if unread input lies before that.
   bool has_left() const;
   bool has_left_while_paced() const { return seat_ && seat_->is_abandoned(); }
-  // Whether it will send no more, so that nothing should block on its behalf.
+  // Whether the client will send no more, so that nothing should block on its behalf.
   bool is_leaving() const { return has_hung_up() || services_.draining; }
   bool takes_input() const { return input_allowed_ > 0; }
   bool is_killed() const { return killed_; }
   bool is_blocked() const { return features_.any(Feature::kBlocks); }
-  // Whether each of its replies goes out as soon as it comes.
+  // Whether all replies come from one server, so that each can go out as soon as it arrives.
   bool has_one_source() const { return services_.topology.is_one_server() || is_blocked(); }
 
   const net::Stream& stream() const { return stream_; }
@@ -236,8 +236,8 @@ class Client final : private net::Stream::Owner, public Caller {
   const command::Spec* last_command_ = nullptr;
   Time connected_;
   Time last_input_;
-  // Bytes in which a request may still begin. It can grow: an inline request that is taken back
-  // returns in its longer, encoded form.
+  // How many more bytes of input a request may begin in. It can grow: an inline request that is
+  // taken back returns in its longer, encoded form.
   int64_t input_allowed_ = INT64_MAX / 2;
   size_t unread_pushes_ = 0;  // In bytes, at most.
   // No reply's size is known beforehand, so a deep pipeline of reads can bring in far more than its
@@ -245,13 +245,13 @@ class Client final : private net::Stream::Owner, public Caller {
   // still owed are given up, and the reads run again when there is room. The same goes for a read
   // whose miss may be held, and the reads behind it.
   size_t deep_reads_ = 0;
-  uint8_t kept_deep_reads_ = 0;  // Those that have had something else sent behind them.
-  uint32_t input_left_ = 0;      // By the last on_input(), up to its largest value.
+  uint8_t kept_deep_reads_ = 0;  // An upper bound, in bytes.
+  uint32_t input_left_ = 0;      // Bytes that the last on_input() left unused, capped.
   bool holds_after_command_ = false;
   bool authenticated_ = false;
   bool stalled_ = false;  // Input is waiting for its turn.
   bool is_taking_input_ = false;
-  bool was_pushed_back_ = false;  // Reading has paused since it last had all its replies.
+  bool was_pushed_back_ = false;  // Reading has paused since the client last had all its replies.
   bool input_ended_ = false;
   bool gone_ = false;
   bool killed_ = false;

@@ -30,7 +30,8 @@ class Clients {
   // Each client closes once the requests that have arrived are answered. The loop ends with the
   // last.
   void drain();
-  // No client finds another as it goes.
+  // Destroys all clients. The table is emptied first, so that none finds another while it is being
+  // destroyed.
   void close_all() { std::exchange(by_id_, {}); }
 
   // Null if there is no such client, or it is being closed.
@@ -53,8 +54,8 @@ class Clients {
 
   ClientServices services_;
   std::map<uint64_t, std::unique_ptr<Client>> by_id_;
-  std::vector<uint64_t> being_refused_;  // They came beyond maxclients.
-  uint64_t evicted_ = 0;                 // The last that was closed for its memory.
+  std::vector<uint64_t> being_refused_;  // Clients that connected beyond maxclients.
+  uint64_t evicted_ = 0;                 // The last client that was closed for its memory.
 };
 
 }  // namespace heatsink::proxy

@@ -27,7 +27,8 @@ class Feature : public Pooled {
   Feature& operator=(const Feature&) = delete;
   virtual ~Feature() = default;
 
-  // Asked after each command that it sees, and when the last reply that held the client is in.
+  // Asked after each command that the feature sees, and when the last reply that held the client is
+  // in.
   virtual bool is_over() const { return false; }
   virtual size_t bytes_held() const { return 0; }
 
@@ -63,7 +64,7 @@ class Features {
     }
     return nullptr;
   }
-  // Makes it from the arguments, unless the client has one.
+  // Makes the feature from the arguments, unless the client has one of this class.
   template <typename Kind, typename... Args>
   Kind& start(Args&&... args) {
     if (Kind* known = find<Kind>()) return *known;
@@ -72,7 +73,7 @@ class Features {
     traits_ |= feature.traits_;
     return static_cast<Kind&>(feature);
   }
-  // Removes it. Null if there is none.
+  // Removes the feature and returns it, or returns null if the client has none.
   template <typename Kind>
   std::unique_ptr<Kind> take() {
     std::unique_ptr<Kind> taken;
@@ -97,7 +98,7 @@ class Features {
   }
 
  private:
-  // Its address stands for the class, and is quicker to compare than a typeid.
+  // This variable's address stands for the class, and is quicker to compare than a typeid.
   template <typename Kind>
   static inline char kind_mark = 0;
 

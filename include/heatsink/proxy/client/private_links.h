@@ -26,20 +26,21 @@ class PrivateLinks final : public routing::Links, private backend::Listener {
   backend::Connection& connection(const routing::Shard& shard) override;
   void before_request(backend::Connection& connection) override;
   bool may_follow_redirect() override;
-  // For requests that the client's user may lack the right to.
+  // A connection that is logged in as heatsink, for requests that the client's user may lack the
+  // right to.
   backend::Connection& connection_as_heatsink(const routing::Shard& shard);
 
-  // These two need nothing to be in flight.
+  // Nothing may be in flight when either of these two is called.
   void change_lane(const resp::Lane& lane);
   void give_back();
 
-  // The first is for a client that has gone. The second loses no reply.
+  // Both end the connections. hang_up() is for a client that has gone; the other loses no reply.
   void hang_up();
   void wind_down(Duration longest_stall = {});
-  // None of them will serve another client.
+  // Keeps these connections from being lent to another client.
   void spoil();
   std::span<backend::Loan> loans() { return loans_; }
-  // Whether each is to a server that is still in use.
+  // Whether every connection is to a server that is still in use.
   bool are_current(const routing::Topology& topology) const;
 
  private:

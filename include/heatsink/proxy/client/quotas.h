@@ -52,7 +52,7 @@ class Quotas {
     Quotas& quotas_;
     Client& client_;
     std::vector<Gate*> gates_;  // Those that select this client, the strictest first.
-    size_t passed_ = 0;         // By the call in hand.
+    size_t passed_ = 0;         // How many of the gates the call in hand has passed.
     std::optional<std::list<Seat*>::iterator> place_;
     bool is_abandoned_ = false;
   };
@@ -61,7 +61,7 @@ class Quotas {
          report::ProxyCounters& counters);
 
   bool has(const std::vector<config::Quota>& quotas) const;
-  // No request waits any more. Bans still hold.
+  // From now on no request waits for a quota. Bans still hold.
   void stop_pacing();
   // Call it once a slice.
   void close_excess_leavers(int64_t maxclients);

@@ -41,7 +41,7 @@ class BackendFacts {
  private:
   const routing::Topology& topology_;
   std::array<std::string, kFactCount> replies_;
-  std::array<std::string, kFactCount> forgotten_;  // They stand in while no backend answers.
+  std::array<std::string, kFactCount> forgotten_;  // The old facts, used while no backend answers.
   int64_t highest_known_db_ = 0;
 };
 

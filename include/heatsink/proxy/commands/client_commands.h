@@ -17,7 +17,8 @@ void client_setinfo(Client& client, const command::Call& call, resp::Writer& out
 void client_reply(Client& client, const command::Call& call);
 // Nothing may be in flight.
 void client_no_touch(Client& client, const command::Call& call, resp::Writer& out);
-// An ON or OFF about its connection to Redis, which is accepted and has no effect.
+// A subcommand that switches a property of the connection to Redis ON or OFF. It is accepted, and
+// has no effect.
 void client_hint(Client& client, const command::Call& call, resp::Writer& out);
 
 // Returns an error reply, or nothing.

@@ -25,7 +25,7 @@ void refuse_http(Client& client, const command::Call& call);
 void ping(const routing::Topology& topology, Client& client, const command::Call& call);
 void write_pong(Client& client, const command::Call& call, resp::Writer& out);
 void echo(Client& client, const command::Call& call, resp::Writer& out);
-// For CLUSTER and ASKING; the second is for READONLY and READWRITE.
+// deny_cluster() answers CLUSTER and ASKING. The other answers READONLY and READWRITE.
 void deny_cluster(Client& client, const command::Call& call, resp::Writer& out);
 void set_read_mode(const BackendFacts& facts, Client& client, const command::Call& call,
                    resp::Writer& out);

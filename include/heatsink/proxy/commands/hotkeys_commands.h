@@ -17,8 +17,9 @@ void hotkeys_get(hot::HotCache& cache, net::Loop& loop, Client& client, const co
 void hotkeys_evict(hot::HotCache& cache, std::optional<fleet::Member>& fleet, Client& client,
                    const command::Call& call, resp::Writer& out);
 
-// Redis 8.6 has a HOTKEYS of its own, and a client that has started that means Redis's by HOTKEYS
-// GET. Call this with each subcommand of HOTKEYS that could reach Redis. It returns the one meant.
+// Returns which HOTKEYS the client means. Redis 8.6 has one of its own, and a client that has
+// started that one means Redis's by HOTKEYS GET. Call this with each subcommand of HOTKEYS that
+// could reach Redis.
 const command::Spec& choose_hotkeys(Client& client, const command::Spec& spec);
 
 }  // namespace heatsink::proxy

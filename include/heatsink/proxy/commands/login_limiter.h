@@ -19,7 +19,7 @@ class LoginLimiter {
     const Time due = paid_off - kAllowance;
     if (due <= now) return now;
     if (due > now + kLongestWait) return std::nullopt;
-    paid_off += kCost;  // In advance, so that those who wait come one at a time.
+    paid_off += kCost;  // Charged in advance, so that waiting logins come one at a time.
     return due;
   }
   // `has_waited` if admit() gave it a later time.
@@ -31,7 +31,7 @@ class LoginLimiter {
   }
 
  private:
-  static constexpr size_t kSources = 16384;  // Those that share a place share its limit.
+  static constexpr size_t kSources = 16384;  // Sources that hash to one entry share its limit.
   static constexpr Millis kCost{100};
   static constexpr Seconds kAllowance{1};
   static constexpr Seconds kLongestWait{5};

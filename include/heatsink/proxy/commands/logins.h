@@ -32,14 +32,14 @@ class Logins {
   Logins(net::Loop& loop, const config::Config& config, const routing::Topology& topology,
          routing::Inquiries& inquiries, const Clients& clients, report::ProxyCounters& counters);
 
-  // For a client that is new or has been reset. It is the backend's default user, if that one
-  // needs no password.
+  // For a client that is new or has been reset. The client becomes the backend's default user, if
+  // that user needs no password.
   void greet(Client& client);
   // Nothing may be in flight for the client. Calls `then` with OK once it is logged in, or with an
   // error. Without a user, it is AUTH's short form.
   void log_in(Client& client, const resp::Request& request, std::optional<std::string_view> user,
               std::string_view password, Client::AfterAnswer then);
-  // Its clients will be closed, as Redis closes those of a user that is deleted.
+  // Has the login's clients closed, as Redis closes those of a user that is deleted.
   void on_ended(const std::shared_ptr<const resp::Login>& login) { ended_.insert(login); }
   void tick();
 

@@ -30,9 +30,11 @@ struct OwnCommand {
   // reply at once, and lets the command stand in a transaction; outside one, `run` comes first.
   Run run = {};
   Write write = {};
-  // If it holds, the command runs only once the client's earlier requests have been answered.
+  // If this is true of the call, the command runs only once the client's earlier requests have been
+  // answered.
   Condition drains_before = {};
-  // If it holds before the command runs, the client's next request waits for the command's reply.
+  // If this is true before the command runs, the client's next request waits for the command's
+  // reply.
   Condition holds_after = {};
   // A backend is asked for this before the command runs or is queued.
   std::optional<BackendFacts::Fact> needs = {};
@@ -42,7 +44,7 @@ struct OwnCommand {
 
 inline bool always(const Client& /*client*/, const command::Call& /*call*/) { return true; }
 
-// A command that is the only request that its client has in flight.
+// Makes a command that runs with no other request of its client in flight.
 inline OwnCommand alone(OwnCommand::Run run, uint8_t flags = 0) {
   return {.run = std::move(run), .drains_before = always, .holds_after = always, .flags = flags};
 }

@@ -32,7 +32,7 @@ struct CommandServices {
   Rights& rights;
 };
 
-// By the name in the command's spec.
+// Keyed by the name in the command's spec.
 using OwnCommands = std::unordered_map<std::string_view, OwnCommand>;
 
 OwnCommands make_own_commands(const CommandServices& services);

@@ -23,7 +23,8 @@ class Rights {
   Rights(net::Loop& loop, const config::Config& config, routing::Inquiries& inquiries)
       : loop_(loop), config_(config), inquiries_(inquiries) {}
 
-  // Whether anyone has decided what right this one of heatsink's own commands needs.
+  // Whether this command, which heatsink answers itself, has an entry that says what right it
+  // needs.
   static bool knows(std::string_view command);
   bool needs_trial(const Client& client, const command::Spec& spec, command::Args args) const;
   // Defers the client's request, and calls `then` with OK or with Redis's refusal. If a SELECT

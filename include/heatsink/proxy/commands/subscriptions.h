@@ -42,9 +42,10 @@ class Subscriptions final : public Feature {
   size_t count(Kind kind) const { return names_[kind].size(); }
   bool empty() const { return count(kChannel) + count(kPattern) + count(kShardChannel) == 0; }
 
-  // The client has nothing else in flight.
+  // Subscribes or unsubscribes. The client must have nothing else in flight.
   void change(const command::Call& call);
-  // `done` is answered when no shard counts this subscriber any more. Destroy it at once.
+  // `done` is answered when no shard counts this subscriber any more. The caller destroys this
+  // object at once.
   void leave(backend::Completion done);
 
  private:
@@ -83,7 +84,7 @@ class Subscriptions final : public Feature {
   }
 
   Link& link_to(const routing::Shard& shard);
-  // Catches up with shards that are new, or weren't listening.
+  // Sends the subscriptions to shards that are new, or weren't listening.
   void repair();
   SharedBytes finish_change(const resp::Reply& reply);
   // False for a relayed copy of a message, and for a notification about heatsink's own key.
@@ -97,7 +98,7 @@ class Subscriptions final : public Feature {
   std::array<std::set<std::string>, 3> names_;
   std::optional<Change> change_;  // While the shards have yet to confirm it.
   std::list<Link> links_;
-  const Link* home_ = nullptr;  // The one that relayed messages are taken from.
+  const Link* home_ = nullptr;  // The link that relayed messages are taken from.
   net::Event retry_;
 };
 

@@ -43,10 +43,10 @@ class Tracking final : public Feature, private backend::Listener {
   // Redis redirects only to its own clients, so each shard gets a connection that stands in for the
   // target: an inbox.
   void open_inboxes(const routing::Topology& topology, backend::Completion done);
-  // 0 if it isn't open.
+  // The client id of the shard's inbox, or 0 if that isn't open.
   int64_t inbox_id(const routing::Shard& shard) const;
   void on_enabled(const Options& options);
-  // Empty until every shard has accepted them.
+  // The tracking options. Empty until every shard has accepted them.
   const std::optional<Options>& options() const { return options_; }
   bool redirect_is_broken() const { return redirect_broken_; }
 

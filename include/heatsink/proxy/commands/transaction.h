@@ -29,7 +29,8 @@ struct Transaction final : Feature {
   bool doomed = false;  // One of its commands was refused.
   bool needs_private_links = false;
   bool publishes = false;
-  bool changes_client = false;  // That takes effect with the reply, so later requests must wait.
+  // One of them changes the client when its reply comes, so later requests must wait.
+  bool changes_client = false;
 };
 
 }  // namespace heatsink::proxy

@@ -33,8 +33,8 @@ class AdmitStage {
   }
 
   bool pass(Request& request);
-  // The same, for a request in its client's input that has no extras, and names one key on that
-  // shard. If this returns false, nothing has been done.
+  // A short cut for pass(), for a request that is still in its client's input, has no extras, and
+  // names one key on that shard. If this returns false, nothing has been done.
   bool pass_usual(Request& request, const command::Call& call, bool is_slow,
                   routing::ShardId shard) {
     const size_t bytes = call.request().bytes.size();
@@ -48,12 +48,12 @@ class AdmitStage {
     request.run = run;
     return true;
   }
-  // Call it once a request that has passed has been sent.
+  // Call it after sending a request that has passed this stage.
   void on_sent() {
     if (std::exchange(has_lone_run_, false)) open_runs_.close_all();
   }
 
-  // For a costly request.
+  // Whether this costly request would have to wait in the slow lane.
   bool would_queue(const Request& request);
   void send_due();
   // Call it once a slice. Returns the shards and replicas that there are.

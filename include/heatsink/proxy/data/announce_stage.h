@@ -16,8 +16,8 @@ class AnnounceStage {
     request.enter(Stage::kAnnounce);
     return (!request.spec.changes_keys() && request.bundle() == nullptr) || pass_write(request);
   }
-  // The same, for a write of one key and no other, at that place. If this returns false, call
-  // pass().
+  // A short cut for pass(), for a write of exactly one key at that place. If this returns false,
+  // call pass().
   bool pass_usual(Request& request, routing::Place place) {
     return requests_.leases.is_clear(request.place = place, request.access.key_hash);
   }

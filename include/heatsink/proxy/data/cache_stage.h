@@ -15,7 +15,7 @@ class CacheStage {
  public:
   // What the later stages would do with a request.
   struct Ahead {
-    std::function<bool(const Request&)> would_queue;  // Asked only if it is costly.
+    std::function<bool(const Request&)> would_queue;  // Asked only about a costly request.
     std::function<bool(const Request&)> may_share;    // Asked only after kShare.
   };
 
@@ -25,7 +25,7 @@ class CacheStage {
   hot::Decision look_up(const hot::Access& access) {
     return requests_.cache.look_up(access, requests_.clock.now());
   }
-  // Follows kHit, for a call that needed no Request.
+  // Gives a hit to the client, for a call that needed no Request.
   void answer(Caller& caller, const hot::Access& access, const hot::Decision& decision) {
     ++requests_.counters.hits;
     if (decision.sampled) [[unlikely]]
@@ -37,7 +37,8 @@ class CacheStage {
   }
 
   bool pass(Request& request);
-  // The same, for a request that is plain, isn't observed, and has its decision from look_up().
+  // A short cut for pass(), for a request that is plain, isn't observed, and has its decision from
+  // look_up().
   bool follow_decision(Request& request);
 
  private:

@@ -28,8 +28,8 @@ class CombineStage {
   }
   void send_due();
 
-  // These two are for a request whose client has a read in a series. The first says whether it may
-  // go on: as more of that read, or because that read has now been sent.
+  // These two are for a request whose client has a shared read waiting. may_follow() says whether
+  // the request may go on: because it is more of that read, or because that read has now been sent.
   bool may_follow(Request& request);
   bool may_share(const Request& request);
 
@@ -44,14 +44,14 @@ class CombineStage {
         : id(its_id), first(access.call, access.lane), merges(is_for_mgets) {}
     uint64_t id;
     Request::KeptCall first;         // The read that began it.
-    bool merges;                     // Each round is one MGET of its riders' keys,
-    std::shared_ptr<KeyUnion> keys;  // which are these.
+    bool merges;                     // If so, each round is one MGET of its riders' keys.
+    std::shared_ptr<KeyUnion> keys;  // The keys of the next such round.
     std::shared_ptr<Mget> last_mget;
     uint64_t hot_command = 0;
     backend::CompletionQueue gathered;
     uint32_t gathered_count = 0;
     bool is_observed = false;
-    Request* round = nullptr;  // The one that is out. Without one, the series is in `due_`.
+    Request* round = nullptr;  // The round in flight. With none, the series is in `due_`.
     Time rests_until;
     Duration pace{};  // The least time between the rounds of its key.
     uint64_t key_hash = 0;
@@ -81,7 +81,8 @@ class CombineStage {
   Series* last_found_ = nullptr;
   std::vector<Time> next_paced_{4096};  // By key: when its next paced round may be sent.
   Time merge_again_at_;
-  // If one client's keys are in a slot that is migrating, the others must not wait with it.
+  // The spec of a merged MGET. It takes TRYAGAIN as its reply: if one client's keys are in a slot
+  // that is migrating, the other clients must not wait with it.
   std::optional<command::Spec> merged_mget_;
 };
 

@@ -69,19 +69,19 @@ class DataPath {
         return serve_unusual(caller, access, false);
     }
   }
-  // The client's next reply will be the call's.
+  // Serves one call. The client's next reply will be the call's.
   void serve(Caller& caller, const command::Call& call) {
     serve(caller, call, [] { return false; });
   }
-  // The same for a transaction, whose calls hold so many `bytes`.
+  // Serves a transaction, whose calls add up to `bytes`.
   void serve(Caller& caller, const command::Call& exec, std::unique_ptr<Bundle> bundle,
              size_t bytes);
-  // The same for a call whose Request needs extras, which `prepare` fills in.
+  // Serves a call whose Request needs extras, which `prepare` fills in.
   void serve_with_extras(Caller& caller, const command::Call& call,
                          const std::function<void(Request&)>& prepare);
   // Sends a cheap read of heatsink's own to the key's primary, past the cache and the slow lane.
   void ask(const command::Call& call, const resp::Lane& lane, backend::Completion done);
-  // For a request that is_due().
+  // Carries on with a waiting request whose is_due() has become true.
   void resume(Request& request);
   // Keeps the call's reply cached though no client asks for it. Call it several times in expire_ms.
   void prewarm(const command::Call& call, const resp::Lane& lane);
@@ -90,7 +90,7 @@ class DataPath {
   void on_break();
   bool has_broken_since(hot::Ticket ticket) const { return ticket <= last_break_; }
 
-  // For reports, upkeep and invalidations.
+  // These parts are exposed for reports, upkeep and invalidations.
   Requests& requests() { return requests_; }
   hot::HotCache& cache() { return requests_.cache; }
   Leases& leases() { return requests_.leases; }
@@ -100,7 +100,7 @@ class DataPath {
  private:
   // What all the requests of a streak have in common.
   struct Traits {
-    bool goes_straight;  // If it is cold, the stages behind the cache have next to nothing to do.
+    bool goes_straight;  // A cold request needs next to nothing from the stages behind the cache.
     bool may_repeat;
     bool track_varies;
     bool writes;
@@ -117,7 +117,8 @@ class DataPath {
             call.request().bytes.size() < command::kMaxCachedBytes,
         call.has_options_that_pick_track(), spec.changes_keys(), SlowLog::may_be_slow(call)};
   }
-  // Returns false if the request has had to take the long way after all.
+  // Sends a cold request by the stages' short cuts. Returns false if it had to go through them in
+  // full after all.
   bool send_straight(Caller& caller, const hot::Access& access, std::string_view key, Traits traits,
                      Destination& to) {
     Request& request = requests_.start(caller, access, access.call.request().bytes.size(), false);
@@ -130,7 +131,8 @@ class DataPath {
     upstream_.send_straight(request, access, traits.writes, traits.is_slow, to);
     return true;
   }
-  void serve_several_keys(Caller& caller, const command::Call& call);  // Or none.
+  // For a call with several keys, or none.
+  void serve_several_keys(Caller& caller, const command::Call& call);
   void serve_unusual(Caller& caller, const hot::Access& access, bool is_observed);
   void go_on_from_look_up(Caller& caller, const hot::Access& access, hot::Decision decision);
   void run(Stage from, Request& request);

@@ -17,13 +17,13 @@ class KeyUnion {
  public:
   using Positions = PoolVector<uint32_t>;
 
-  // Returns where the call's values will be. Only `hot_keys`, which are positions in the call and
-  // in order, are worth a search among those that are here already.
+  // Adds the call's keys, and returns where its values will be in the reply. Only `hot_keys`, which
+  // are ascending positions in the call, are searched for among the keys that are here already.
   Positions add(const command::Call& call, std::span<const uint32_t> hot_keys);
   size_t size() const { return keys_.size(); }
   resp::OwnedRequest request() const;
 
-  // One MGET's reply, given that to request(), which must be the same at each call.
+  // Picks one MGET's reply out of the reply to request(). Every call must pass the same reply.
   SharedBytes pick(const resp::Reply& reply, const Positions& positions, size_t max_bytes);
 
  private:

@@ -24,11 +24,11 @@ class ReplicaChoice {
   void configure(const config::Config& config);
   bool is_in_use() const { return is_in_use_; }
   // The replica with least to do, or nothing if the request is for the primary. `last_write` is the
-  // ticket of the client's latest. An earlier choice is `preferred`.
+  // ticket of the client's latest write. The replica `preferred` is the client's earlier choice.
   std::optional<routing::ShardId> choose(const hot::Access& access, hot::Ticket last_write,
                                          std::optional<routing::ShardId> preferred);
 
-  // Whether the read is for replicas, and one of its shards has only those left.
+  // Whether the read may go to replicas, and one of its shards has lost its primary.
   bool stands_in_for_primary(const hot::Access& access) const;
 
  private:

@@ -30,8 +30,8 @@ class UpstreamStage {
         !request.extras && request.decision.action != hot::Decision::Action::kFill;
     is_usual ? send_usual(request) : send_unusual(request);
   }
-  // These two are for a request that is neither late, nor observed, nor a flight, and runs no
-  // script. It names one key, and takes a shared connection.
+  // These two are a short cut for a request that names one key and takes a shared connection. It
+  // must not be late, observed or a flight, and must run no script.
   void find_destination(std::string_view key, const resp::Lane& lane, Destination& to) const {
     const routing::Topology& topology = requests_.backends.topology;
     to.is_for_all_keys = topology.is_one_server();
@@ -80,7 +80,7 @@ class UpstreamStage {
   void tell_cache(Request& request, routing::Detour detour);
 
   Requests& requests_;
-  // Then the usual request is spared a virtual call.
+  // With real servers, the usual request is spared a virtual call.
   const bool has_real_servers_ = typeid(requests_.backends) == typeid(Backends);
 };
 

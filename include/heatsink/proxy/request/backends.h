@@ -6,7 +6,7 @@
 
 namespace heatsink::proxy {
 
-// Redis, as the stages need it. The topology says where keys are. All that needs a real server is
+// Redis, as the stages need it. The topology says where keys are. Whatever needs a real server is
 // virtual, so that the simulation can put a fake in its place.
 class Backends {
  public:
@@ -70,7 +70,7 @@ class Backends {
     }
     return false;
   }
-  // Empty if the shard has gone.
+  // The shard's name, or empty if the shard has gone.
   std::string name_of(routing::ShardId shard) const {
     return topology.find_shard(shard) != nullptr ? primary(shard).target().name : "";
   }

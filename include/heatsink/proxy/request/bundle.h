@@ -8,10 +8,12 @@ namespace heatsink::proxy {
 struct Bundle : Pooled {
   virtual ~Bundle() = default;
 
-  // The reply to give if it can no longer run, or else nothing. Ask before shard().
+  // The error to give if the transaction can no longer run, or else nothing. Call it before
+  // shard().
   virtual std::string_view refusal() const = 0;
   virtual routing::ShardId shard() const = 0;
-  // Puts the calls in `batch`, which is then sent at once. Or else it returns the reply to give.
+  // Puts the calls in `batch`, which the caller then sends at once. If it can't, it returns the
+  // reply to give.
   virtual std::string_view pack(Backends& backends) = 0;
   // Makes the client's reply, if the client is still there.
   virtual SharedBytes conclude(const resp::Reply& outcome) = 0;

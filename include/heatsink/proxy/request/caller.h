@@ -13,18 +13,21 @@ namespace heatsink::proxy {
 
 class Request;
 
-// What a client's earlier requests mean for its next. Stages leave it, and OrderStage reads it.
+// What a client's earlier requests mean for its next one. The stages write it, and OrderStage reads
+// it.
 struct Trail {
   // The first of the writes that a WAIT must cover, and whether the next write takes its place.
   hot::Ticket first_write = hot::kNoTicket;
   bool restarts_writes = true;
-  // So many more of its pipelines are looked through, to see if they mix reads and writes.
+  // After a pipeline that mixes reads and writes, this many more are looked through for the same
+  // mix.
   static constexpr uint8_t kLooksAhead = 16;
   uint8_t looks_ahead = kLooksAhead;
-  // Not 0 if it has lately sent a request without waiting for the replies to its earlier ones.
+  // Not 0 if the client has lately sent a request without waiting for its earlier replies.
   uint8_t multiplexes = 0;
   hot::Ticket last_write = 0;
-  // Its latest run of reads that a later request could overtake: in one series, or at replicas.
+  // The client's latest reads that a later request could overtake: those in one series, or at
+  // replicas.
   struct {
     uint64_t series = 0;
     hot::Ticket last = 0;
@@ -42,7 +45,7 @@ class Caller {
     kReplies = 1,   // The replies to all its requests. It wakes itself.
     kTopology = 2,  // The first word from the cluster or the sentinels.
     kStage = 4,     // A stage is keeping its last request.
-    kGreeting = 8,  // Word of whether it needs a password.
+    kGreeting = 8,  // The backend's word on whether the client needs a password.
     kThread = 16,   // A connection for a command that may use a module's thread.
     kQuota = 32,    // Its turn under a quota.
   };
@@ -55,7 +58,8 @@ class Caller {
 
   uint64_t id() const { return id_; }
   const resp::Lane& lane() const { return lane_; }
-  // Whether the call can follow those in flight. If none is, it changes tracks.
+  // Whether the call can follow the client's requests in flight, on their track. If none is in
+  // flight, the client moves to the call's track.
   bool take_track(const command::Call& call) {
     const resp::Track usual = call.spec().track;
     if (usual == resp::Track::kReads && carries(lane_.track(), usual)) [[likely]]
@@ -76,21 +80,22 @@ class Caller {
   // The request that a stage is keeping, if there is one.
   Request* waiting() const { return waiting_; }
 
-  // It has shut its side of the connection, or is gone.
+  // Whether the client has shut its side of the connection, or is gone.
   virtual bool has_hung_up() const = 0;
   size_t unused_input() const { return stream_.input_size(); }
-  // Its turn has come, so the requests behind the one that waited go on now.
+  // The client's turn has come, so the requests behind the one that waited go on now.
   virtual void take_more_input() = 0;
 
-  // Whom /hotkeys and the scheduler put its requests down to.
+  // The sender that /hotkeys and the scheduler count the client's requests under.
   virtual const hot::Sender& sender() = 0;
   // Whether it is CLIENT TRACKING that keeps it on private connections.
   virtual bool tracks_keys() const = 0;
-  // A large reply has joined those that it has yet to read. It may give up any that it awaits.
+  // A large reply has joined those that the client has yet to read. The client may give up replies
+  // that it still awaits.
   virtual void on_replies_piling_up() = 0;
 
   Trail trail;
-  uint8_t stratum = hot::Sampler::kUnknownSender;  // That its requests are sampled in.
+  uint8_t stratum = hot::Sampler::kUnknownSender;  // The stratum that its requests are sampled in.
 
  protected:
   Caller(uint64_t id, net::Loop& loop, net::Stream::Owner& owner, report::ProxyCounters& counters)

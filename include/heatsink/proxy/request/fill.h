@@ -13,12 +13,12 @@ class Fill final : public hot::Flight, public std::enable_shared_from_this<Fill>
   Fill(hot::HotCache& cache, TurnClock& clock, backend::CompletionQueue& its_riders)
       : riders(its_riders), cache_(cache), clock_(clock) {}
 
-  // Follows a decision that calls for a fill or a renewal. Send the request at once.
+  // Call it after a decision that asks for a fill or a renewal, and send the request at once.
   void launch(const hot::Decision& decision, const hot::Access& access, Backends& backends);
   // If it returns a stale reply, the request and its riders are to have that.
   SharedBytes land(const resp::Reply& reply);
 
-  backend::CompletionQueue& riders;  // The request's.
+  backend::CompletionQueue& riders;  // The riders of the request that this fill belongs to.
 
  private:
   void on_lifetime(const resp::Reply& reply);

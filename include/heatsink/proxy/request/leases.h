@@ -41,8 +41,9 @@ class Leases {
   Leases& operator=(const Leases&) = delete;
   ~Leases();
 
-  // Call it whenever the servers or the settings have changed. Until then it acts as if alone.
-  // It is `eager` if it may connect to servers that no client has needed yet.
+  // Call it whenever the servers or the settings have changed. Until the first call, the instance
+  // acts as if it were alone. With `eager`, it may connect to servers that no client has needed
+  // yet.
   void follow_servers(bool eager);
   void on_keys_moved(size_t slot);
   // Gives up its leases, so that no other instance waits for this one after it has gone.
@@ -92,14 +93,14 @@ class Leases {
   report::ProxyCounters& counters_;
   std::function<void(Time)> ring_at_;
   lease::Host host_;
-  Counts leased_;  // By others, at so many servers.
+  Counts leased_;  // For each key, at how many servers another instance leases it.
   Counts claimed_;
   uint32_t claims_to_all_ = 0;
   std::vector<Seat> seats_;  // In the order of the shards.
   std::map<uint64_t, Wait> waits_;
   uint64_t waits_begun_ = 0;
   Time alarm_at_ = Time::max();
-  // Until then it has standing everywhere, and no other instance has a lease.
+  // Until this time the instance has standing at every server, and no other instance has a lease.
   Time all_clear_until_;
   Time review_at_;
   std::vector<Time> moved_at_;  // By slot.

@@ -31,25 +31,25 @@ struct Observation {
   bool is_costly() const { return forecast.turn > Micros::zero(); }
 
   uint64_t kind;
-  uint32_t stands_for;  // How many requests.
+  uint32_t stands_for;  // How many requests this sample stands for.
   hot::Forecast forecast;
   routing::ShardId shard;                         // Or the replica that it goes to.
-  std::optional<report::Reason> key_is_hot = {};  // Why its first key is.
-  hot::LoadTable::RecordIds records = {};         // That it was counted in.
+  std::optional<report::Reason> key_is_hot = {};  // Why its first key is hot, if it is.
+  hot::LoadTable::RecordIds records = {};         // The records that it was counted in.
   bool is_counted = false;
   hot::PartyTable::Entry parties = {};
-  float micros_charged = 0;  // To those, for each request.
+  float micros_charged = 0;  // The time charged to those records, for each request.
   bool is_charged = false;
   Time since;  // When it was observed or, once it is sent, when that was.
 
-  // The rest is set as it is sent.
+  // The rest is set when the request is sent.
   bool is_sent = false;
   bool is_timed = false;
   bool is_on_one_shard = false;
   size_t request_bytes = 0;
   uint64_t scope = 0;
   hot::Ticket ticket = 0;
-  std::array<int64_t, 3> times = {};  // Redis's, in microseconds.
+  std::array<int64_t, 3> times = {};  // Redis's clock, in microseconds.
   size_t times_heard = 0;
   bool ran_between = false;  // Its reply came between those of the last two TIMEs.
 };
@@ -73,14 +73,14 @@ class Meter {
   void refresh(Observation& seen, const hot::Job& job) {
     seen.forecast = book_.foresee(job, seen.kind, clock_.now());
   }
-  // The request has been taken. It is `sent` if it causes a request to Redis.
+  // Counts an observed request in the load. It is `sent` if it causes a request to Redis.
   void count(Observation& seen, const hot::Job& job, bool sent, Caller& caller);
-  // It has been counted, and its client gets so many bytes.
+  // Adds the size of its reply to a request that has been counted.
   void count_reply(const Observation& seen, size_t bytes) {
     parties_.adjust(seen.parties,
                     report::Load{.bytes = static_cast<double>(bytes)} * seen.stands_for);
   }
-  // It has been counted, and takes none of its primary's time after all.
+  // Takes back the time charged to a counted request that doesn't reach its primary after all.
   void refund(Observation& seen);
 
   // These three measure a request.
@@ -92,7 +92,8 @@ class Meter {
   }
   void on_reply(Observation& seen, const resp::Reply& reply);
 
-  // Whether Redis may be asked for the time on this lane, and what its reply on such a lane says.
+  // Whether Redis may be sent TIME on this lane. The next function notes what Redis's reply shows
+  // about that.
   bool may_time(const resp::Lane& lane) const {
     return !time_refused_until_.contains(lane.scope());
   }

@@ -28,24 +28,24 @@ class PendingReply : public backend::Completion::Target {
 
   bool client_is_there() const { return queue_ != nullptr; }
   bool is_muted() const { return muted_; }
-  // That of its request, when that was taken in.
+  // The ticket that its request had when it was taken in.
   hot::Ticket ticket() const { return ticket_; }
   RequestBytes bytes;  // Empty unless the request may be sent or named again.
 
  protected:
   void set_ticket(hot::Ticket ticket) { ticket_ = ticket; }
-  // Its reply will be waited for, but not passed on.
+  // The reply will be waited for, but not passed on.
   void mute() { muted_ = true; }
 
  private:
   friend class ReplyQueue;
 
   uint32_t request_size_ = 0;
-  uint16_t counter_ = 0;  // Of its command.
+  uint16_t counter_ = 0;  // The counter of its command.
   bool muted_ = false;
   ReplyQueue* queue_ = nullptr;
   PendingReply* next_pending_ = nullptr;
-  SharedBytes early_reply_;  // It came before those ahead of it.
+  SharedBytes early_reply_;  // Holds a reply that came before those ahead of it.
   hot::Ticket ticket_;
 };
 
@@ -78,15 +78,16 @@ class ReplyQueue {
   ReplyQueue& operator=(const ReplyQueue&) = delete;
   ~ReplyQueue() { abandon_last(count_); }
 
-  // Counts a call of the command, whose errors the next replies are. Null is an unknown command.
+  // Counts a call of the command, and puts any errors among the next replies down to it. Null is an
+  // unknown command.
   void count_call(const command::Spec* spec) {
     counter_ = spec != nullptr ? spec->counter : 0;
     ++counters_.calls_of[counter_];
   }
-  // The next replies are to no command.
+  // The next replies belong to no command.
   void forget_call() { counter_ = 0; }
 
-  // The next reply is known already.
+  // Gives the next reply, which is known already.
   void answer(const resp::Reply& reply) {
     if (!muted_) push(reply);
   }
@@ -118,13 +119,13 @@ class ReplyQueue {
   }
   const PendingReply& first() const { return pending_.front(); }
 
-  // For the requests that follow.
+  // Mutes the replies to the requests that follow, or ends that.
   void set_muted(bool muted) { muted_ = muted; }
   void mute_first() { pending_.front().mute(); }
 
   bool empty() const { return pending_.empty(); }
   size_t size() const { return count_; }
-  // The places from this one to the last.
+  // How many places there are from this one to the last.
   size_t count_from(const PendingReply& place) const {
     size_t count = 0;
     for (const PendingReply* each = &place; each != nullptr; each = each->next_pending_) ++count;
@@ -138,12 +139,12 @@ class ReplyQueue {
   hot::Ticket oldest_unanswered() const {
     return empty() ? hot::kNoTicket : pending_.front().ticket_;
   }
-  // Of the replies that the client has yet to read.
+  // The size of the replies that the client has yet to read.
   size_t unread_bytes() const { return stream_.output_size() + held_bytes_; }
   bool has_room() const {
     return count_ < window_ && request_size_ < kMaxRequestBytes && unread_bytes() < kMaxUnreadBytes;
   }
-  // The same for one more short request, which is not to make the queue deep.
+  // Whether there is room for one more short request without making the queue deep.
   bool has_room_in_streak() const { return !is_deep() && unread_bytes() < kMaxUnreadBytes; }
 
  private:
@@ -184,7 +185,8 @@ class ReplyQueue {
   Caller& owner_;
   net::Stream& stream_;
   report::ProxyCounters& counters_;
-  Fifo<PendingReply, &PendingReply::next_pending_> pending_;  // The first never has its reply yet.
+  // The first entry is always still without its reply.
+  Fifo<PendingReply, &PendingReply::next_pending_> pending_;
   uint32_t count_ = 0;
   uint32_t window_ = kNarrowWindow;
   size_t request_size_ = 0;

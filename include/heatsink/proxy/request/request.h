@@ -43,11 +43,11 @@ class Request final : public PendingReply {
     resp::Lane lane;
   };
 
-  // Is shown a read's reply before its client is. If it returns true it has kept the request, which
-  // has ended in every other way, and owes it a call of PendingReply::complete().
+  // Sees a read's reply before the client does. If it returns true it has kept the request, which
+  // has ended in every other way, and must call PendingReply::complete() later.
   using Inspector = std::function<bool(Request&, const resp::Reply&)>;
 
-  // What the usual request does without.
+  // The fields that the usual request doesn't need.
   struct Extras {
     std::shared_ptr<KeptCall> kept;
     std::unique_ptr<Place> place;
@@ -55,22 +55,24 @@ class Request final : public PendingReply {
     std::unique_ptr<Bundle> bundle;
     std::shared_ptr<Fill> fill;
     std::optional<routing::ShardId> replica;
-    hot::WrittenKeys written;  // These two, unless it is a simple write.
+    hot::WrittenKeys written;  // A simple write needs neither this nor the next.
     PoolVector<routing::Place> places;
     std::unique_ptr<Leases::Claim> claim;
-    std::unique_ptr<Leases::Claim> claim_ahead;  // Of the writes behind it in its pipeline.
+    // A claim on the keys of the writes behind it in its pipeline.
+    std::unique_ptr<Leases::Claim> claim_ahead;
     PoolVector<uint32_t> hot_keys;            // Their positions in an MGET that is to stay whole.
-    backend::CompletionQueue riders;          // They get its reply too.
+    backend::CompletionQueue riders;          // Requests that get this one's reply too.
     std::optional<backend::Completion> then;  // Gets the reply, if it has no place in a ReplyQueue.
 
     Inspector inspector;
     bool needs_primary = false;
-    // For the reports. All but the last two count only if the reply is no error.
+    // Counts for the reports. All but the last two apply only if the reply is no error.
     uint32_t hits = 0;
     uint32_t mget_key_hits = 0;
-    uint32_t spared = 0;                // Reads of its hot commands that caused no request.
-    uint32_t reads = 1;                 // That it answers.
-    PoolVector<uint64_t> hot_commands;  // Of an MGET's hot keys, or of each of a bundle's calls.
+    uint32_t spared = 0;  // Reads of its hot commands that caused no request.
+    uint32_t reads = 1;   // How many reads its reply answers.
+    // The ids of an MGET's hot keys, or of each of a bundle's calls.
+    PoolVector<uint64_t> hot_commands;
     uint64_t sampled_command = 0;
     Time sampled_at;
   };
@@ -99,21 +101,22 @@ class Request final : public PendingReply {
   }
   Stage stage() const { return stage_; }
   bool is_waiting() const { return extras && extras->place; }
-  // It was looked up in the cache before other requests that have since been sent.
+  // Whether other requests have been sent since this one was looked up in the cache.
   bool is_late() const { return is_late_; }
 
-  // The stage that it is in keeps it, until that calls go_on().
+  // Leaves the request with the stage that it is in, until that stage calls go_on().
   void wait(std::unique_ptr<Place> in_queue);
   void go_on();
-  // It is to enter `stage` once its client has all earlier replies. See DataPath::resume().
+  // The request will enter `stage` once its client has all earlier replies. See DataPath::resume().
   void wait_for_replies(Stage stage);
   bool is_due() const;
   // Copies the call, so that it can be sent later and, if `lane` isn't null, on that lane.
   void keep_call(const resp::Lane* lane = nullptr);
 
-  // For a call that has been kept: the same call, on another track of its lane.
+  // Moves a call that has been kept to another track of its lane.
   void set_track(resp::Track on) const { extras->kept->lane.set_track(on); }
-  // Makes it the cold part of the MGET `whole`. Its client waits for it, and it is measured.
+  // Makes this request the cold part of the MGET `whole`. The client then waits for this one, and
+  // this one is measured.
   void stand_in_for(Request& whole) {
     caller = whole.caller;
     access.via = hot::Via::kColdPart;
@@ -122,7 +125,7 @@ class Request final : public PendingReply {
     more().seen = std::move(whole.more().seen);
   }
 
-  // These eight may be used only until it is sent, or rides on another request.
+  // The next eight may be used only until the request is sent, or rides on another.
   const command::Call& call() const { return access.call; }
   std::span<const command::Call> calls() const {
     return bundle() != nullptr ? std::span(std::as_const(bundle()->calls)) : std::span(&call(), 1);
@@ -134,7 +137,7 @@ class Request final : public PendingReply {
   }
   routing::Links* links() const { return caller != nullptr ? caller->links() : nullptr; }
 
-  // It writes the key of `access.key_hash`, at `place`, and no other.
+  // Whether it writes the key of `access.key_hash`, at `place`, and no other key.
   bool is_simple_write() const {
     return bundle() == nullptr && call().key_count() == 1 && spec.changes_keys() &&
            spec.writes_only_its_keys();
@@ -156,20 +159,20 @@ class Request final : public PendingReply {
   Caller* caller;
   hot::Access access;
   const command::Spec& spec;
-  hot::Decision decision;    // Its pointers are of no use once it has waited.
-  uint64_t hot_command = 0;  // Its id, if the reply is to be counted for it.
-  Run* run = nullptr;        // That it was sent in.
-  // Shared, so that whoever goes on using the call after the request may have ended can hold it.
+  hot::Decision decision;    // The decision's pointers are invalid once the request has waited.
+  uint64_t hot_command = 0;  // The id of the hot command that the reply is counted for, or 0.
+  Run* run = nullptr;        // The run that it was sent in.
+  // Shared, so that code that uses the call after the request may have ended can keep it alive.
   std::shared_ptr<Extras> extras;
-  std::optional<Departure> departure;  // If the slow log follows it.
-  routing::Place place;                // Of a simple write.
+  std::optional<Departure> departure;  // Set if the slow log follows the request.
+  routing::Place place;                // Where a simple write goes.
   int db;
-  // Of its lane, which it may outlast.
+  // Copied from the request's lane, because the request may outlast the lane.
   resp::Track track;
   resp::Protocol protocol{};  // Set only if it is hot.
   Outcome outcome = Outcome::kFromRedis;
   bool can_be_overtaken = false;
-  bool writes_its_key = false;  // The cache has been told so, by `access.key_hash`.
+  bool writes_its_key = false;  // The cache has been told of a write to `access.key_hash`.
  private:
   Stage stage_ = Stage::kOrder;
   bool is_late_ = false;

@@ -23,7 +23,8 @@ class RequestBytes {
   }
 
  private:
-  // The moves may overlap. They take less time than a call would.
+  // Copies the first and the last kMove bytes, which may overlap. That is quicker than calling
+  // memcpy.
   template <size_t kMove>
   bool copy_in_two_moves(std::string_view bytes) {
     if (bytes.size() - kMove > kMove) return false;

@@ -22,15 +22,16 @@ class Requests {
     const hot::Ticket oldest = caller.oldest_unanswered();
     return {call, caller.lane(), take_ticket(), caller.id(), oldest, key_hash, via};
   }
-  // The client's next reply will be this request's.
+  // Starts a client's request. The client's next reply will be this request's.
   Request& start(Caller& caller, const hot::Access& access, size_t bytes, bool may_be_kept = true) {
     auto* request = new Request(*this, &caller, access, may_be_kept);
     caller.replies().add(*request, bytes);
     return *request;
   }
-  // One that heatsink makes.
+  // Starts a request of heatsink's own.
   Request& start_own(const command::Call& call, const resp::Lane& lane);
-  // One that does some of another's work, under its ticket and in its client's name.
+  // Starts a request that does part of another's work, under that one's ticket and in its client's
+  // name.
   Request& start_part(const hot::Access& access) {
     return *new Request(*this, nullptr, access, true);
   }
@@ -40,21 +41,21 @@ class Requests {
   // Counts an observed request in the load. It is `sent` if it causes a request to Redis.
   void count(Request& request, bool sent);
   routing::ShardId shard_of(const Request& request) const;
-  // Counts it against limit_qps, where its look_up() has not.
+  // Counts the request against limit_qps, for one whose look_up() has not done so.
   bool is_within_limit(const Request& request) { return cache.allow(request.access, clock.now()); }
   bool forward_if(bool is_allowed, Request& request) {
     is_allowed ? void(request.decision = {}) : throttle(request, request.call());
     return is_allowed;
   }
-  // `call` is the one that is over its limit.
+  // Refuses the request. `call` is the one that is over its limit.
   void throttle(Request& request, const command::Call& call);
-  // The same, for a call that has no Request. It only counts it.
+  // Only counts a refusal, for a call that has no Request.
   void note_throttled(const command::Call& call);
 
-  // For a request that is yet to be sent. Any holder of a key that it writes is given notice.
+  // Claims the keys of a write that is yet to be sent. Any holder of one of them is given notice.
   void claim_keys(Request& request);
 
-  // The cache hears that a write is over before any client does.
+  // Ends the request with this reply. The cache hears that a write is over before any client does.
   void finish(Request& request, const resp::Reply& reply) {
     assert(!request.is_waiting());
     if (request.extras || request.hot_command != 0 || request.departure ||

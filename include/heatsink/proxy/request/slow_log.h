@@ -40,7 +40,7 @@ class SlowLog {
   using Identify = std::function<report::Requester(uint64_t client_id)>;
 
   SlowLog(Backends& backends, TurnClock& clock) : backends_(backends), clock_(clock) {}
-  // While there is none, clients are known only by their ids.
+  // Sets how clients are named. Without it, they are known only by their ids.
   void identify_with(Identify identify) { identify_ = std::move(identify); }
 
   static bool may_be_slow(const command::Call& call) {
@@ -49,7 +49,8 @@ class SlowLog {
   static bool is_large(const resp::Reply& reply) {
     return reply.bytes.size() >= report::SlowRequests::kLargeFrom;
   }
-  // For a request that is being sent. It isn't followed if nothing can be learned from it.
+  // Call it for a request that is being sent. The request isn't followed if nothing can be learned
+  // from it.
   void follow(Request& request);
   // For a request that is followed, or whose reply is large.
   void on_reply(const Request& request, const resp::Reply& reply);

@@ -20,15 +20,15 @@ class Stall {
     std::optional<routing::ShardId> shard;
     hot::Ticket ticket;
     Duration expected;
-    bool is_costly;  // On this very key.
+    bool is_costly;  // It is known to be costly on this very key.
     Duration own;    // Its round trip, less the network's time and its wait for earlier stalls.
     report::SlowRequest entry;
-    std::vector<uint64_t> marks = {};  // By which Redis's slow log may name it.
+    std::vector<uint64_t> marks = {};  // Hashes by which Redis's slow log may name it.
     bool is_logged = false;
   };
 
   bool empty() const { return suspects_.empty(); }
-  // Returns where to complete it, or null if too many others are likelier.
+  // Returns the stored suspect for the caller to fill in, or null if too many others are likelier.
   Suspect* add(Suspect suspect);
   static std::vector<uint64_t> marks_of(std::span<const command::Call> calls);
   std::span<const Suspect> suspects() const { return suspects_; }
@@ -37,16 +37,17 @@ class Stall {
   // Takes a shard's reply to SLOWLOG GET.
   void read_slow_log(std::string_view reply, const std::string& backend, int64_t unix_ms);
 
-  // None if it was only a queue, or the work of a client that goes around heatsink.
+  // The requests that caused the stall. None if it was only a queue, or the work of a client that
+  // goes around heatsink.
   std::vector<report::SlowRequest> causes() const;
 
  private:
   Duration longest() const;
 
   std::vector<Suspect> suspects_;  // The likeliest first.
-  uint32_t size_ = 0;              // With those that had no room.
-  Duration expected_{};            // Of them all.
-  Duration logged_{};              // By Redis, for commands that are not among the suspects.
+  uint32_t size_ = 0;              // Counts the suspects that there was no room for too.
+  Duration expected_{};            // The forecast time of all of them.
+  Duration logged_{};  // The time that Redis logged for commands that are not among the suspects.
 };
 
 }  // namespace heatsink::proxy

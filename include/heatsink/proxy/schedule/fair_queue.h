@@ -15,13 +15,13 @@ class FairQueue {
   struct Sender;
 
  public:
-  // All clients that have hung up are this one sender, and its share is small.
+  // All clients that have hung up count as this one sender, whose share is small.
   static constexpr uint64_t kLeavers = 1;
 
   class Waiter;
   using Waiters = std::list<Waiter*, PoolAllocator<Waiter*>>;
 
-  // One connection's.
+  // What one connection has been charged.
   struct Account {
     Habits habits;
     Time last_needed;
@@ -59,19 +59,21 @@ class FairQueue {
   };
 
   bool has_accounts() const { return !accounts_.empty(); }
-  // Null if the connection has none.
+  // The connection's account, or null if it has none.
   AccountPtr find(uint64_t client) const;
   AccountPtr account_of(uint64_t client, Time now);
-  // Says whose the connection is, unless it is waiting.
+  // Says which sender the connection belongs to. It has no effect while the connection is waiting.
   void name(Account& account, uint64_t sender);
   void forget_unneeded_since(Time time);
 
-  // Whether anyone could have a turn, and how many wait, with those that are set aside.
+  // empty() says whether no one could have a turn. The count of waiters includes those that are set
+  // aside.
   bool empty() const { return senders_waiting_.empty(); }
   size_t size() const { return size_; }
   void add(Waiter& waiter, AccountPtr account);
   void remove(Waiter& waiter);
-  // Null if there is none. With `spares_blocked`, the blocked ones are set aside on the way.
+  // The waiter whose turn is next, or null. With `spares_blocked`, blocked waiters are set aside on
+  // the way.
   Waiter* first(bool spares_blocked);
   void take_back_blocked();
 
@@ -81,9 +83,10 @@ class FairQueue {
   // connections, it has a small part of the shard's time for nothing.
   void grant_multiplexed(Account& account, Time now);
   void begin_turn(Account& account);
-  // For one run, whose cost was taken to be `from`.
+  // Corrects the charge for one run, whose cost had been taken to be `from`.
   void charge(Account& account, Duration from, Duration to);
-  // A light run goes without a turn. While others wait, a sender may have half of its share so.
+  // A light run may go without a turn. While others wait, a sender may use up to half of its share
+  // that way.
   bool may_skip_turn(const Account& account, Duration time) const;
   void skip_turn(Account& account, Duration time);
 

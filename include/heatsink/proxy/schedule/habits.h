@@ -9,7 +9,7 @@
 
 namespace heatsink::proxy {
 
-// What has a value for quick commands, at `false`, and another for the rest, at `true`.
+// A pair of values: one for quick commands, at `false`, and one for all others, at `true`.
 template <typename T>
 using BySlowness = std::array<T, 2>;
 
@@ -26,7 +26,8 @@ class Habits {
   // What a request is taken to cost until more is known.
   static constexpr BySlowness<Duration> kUsualCost{Micros(1), Micros(2)};
 
-  // For each request of a run that opens with a job of this kind, with the time to move its reply.
+  // The expected cost of each request in a run that opens with a job of this kind, including the
+  // time to move its reply.
   BySlowness<Duration> costs(uint64_t kind) const;
   size_t reply_bytes(bool is_slow) const { return static_cast<size_t>(bytes_[is_slow].mean()); }
   bool knows(uint64_t kind, bool is_slow) const {
@@ -44,7 +45,7 @@ class Habits {
  private:
   BySlowness<hot::Estimate> micros_;
   BySlowness<hot::Estimate> bytes_;
-  uint64_t kind_ = 0;  // That opened the last timed run to hold a slow command.
+  uint64_t kind_ = 0;  // The kind that opened the last timed run with a slow command in it.
   // A bit for each of the last timed runs, set if it cost far more than forecast.
   uint8_t leaps_ = 0;
   uint8_t untimed_gap_ = 0;

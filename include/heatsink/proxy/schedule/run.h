@@ -13,12 +13,12 @@ class Window;
 // What a client is about to ask of a shard.
 struct Demand {
   uint64_t client;
-  uint64_t sender = 0;  // These two are needed only if the window says so.
-  uint64_t kind = 0;    // Of the request in hand.
+  uint64_t sender = 0;  // This and the next are needed only if the window isn't calm.
+  uint64_t kind = 0;    // The kind of the request in hand.
   Duration first{};     // What that request should cost.
-  BySlowness<Duration> each = Habits::kUsualCost;  // And those that follow it.
-  size_t reply_bytes = 0;                          // Of each.
-  size_t requests = 1;          // About how many it has in flight or in its input, with that one.
+  BySlowness<Duration> each = Habits::kUsualCost;  // What each request behind it should cost.
+  size_t reply_bytes = 0;                          // The expected size of each reply.
+  size_t requests = 1;          // About how many requests the client has in flight or in its input.
   bool is_multiplexed = false;  // Its client sends more without waiting for replies.
 };
 
@@ -41,7 +41,7 @@ class Run {
   routing::ShardId shard() const { return shard_; }
   uint64_t client() const { return client_; }
 
-  // These three are for a run that is open.
+  // The next three may be called only while the run is open.
   Duration cost_of(bool is_slow, size_t bytes) const {
     return each_[is_slow] + time_to_move(bytes);
   }
@@ -53,7 +53,7 @@ class Run {
     ++owed_;
   }
 
-  // Each of these ends the run, if that was all that it waited for.
+  // Each of these ends the run, if it was the last thing that the run waited for.
   void on_reply(size_t bytes, bool unanswered) {
     reply_bytes_ += bytes;
     is_lost_ |= unanswered;
@@ -72,7 +72,7 @@ class Run {
   BySlowness<Duration> each_;
   Duration left_;
   BySlowness<uint32_t> requests_{};
-  uint32_t owed_ = 1;  // Replies, and one more while it is open.
+  uint32_t owed_ = 1;  // Replies still to come, plus one while the run is open.
   size_t request_bytes_ = 0;
   size_t reply_bytes_ = 0;
   bool is_lost_ = false;
@@ -82,9 +82,9 @@ class Run {
   uint64_t client_;
   uint64_t kind_;
   size_t demanded_;
-  size_t expected_reply_bytes_;  // Of each request while it is open, and then of all.
-  Duration forecast_;            // Its budget, while it is open.
-  Duration ahead_{};             // What was in flight when it was sent.
+  size_t expected_reply_bytes_;  // For each request while the run is open; afterwards, for all.
+  Duration forecast_;            // While the run is open, this is its budget.
+  Duration ahead_{};             // The work that was in flight when it was sent.
   Time sent_;
   List::iterator place_;
   FairQueue::AccountPtr account_;  // Null while nothing is known of its client.

@@ -19,7 +19,7 @@ class Scheduler {
   }
   size_t waiting(routing::ShardId shard) { return window_of(shard).waiting(); }
 
-  // Those that have a queue.
+  // The windows that have requests waiting.
   PoolVector<Window*> busy_windows() {
     PoolVector<Window*> busy;
     for (auto& [shard, window] : windows_) {
@@ -36,7 +36,8 @@ class Scheduler {
     size_t left = ++ticks_ % std::max<size_t>(windows_.size(), 1);
     for (auto& [shard, window] : windows_) {
       if (!servers.contains(shard)) window.let_all_through();
-      if (left-- == 0) window.forget_idle_clients();  // One a slice, as it visits each account.
+      // One window a slice, since this visits each account.
+      if (left-- == 0) window.forget_idle_clients();
     }
   }
 

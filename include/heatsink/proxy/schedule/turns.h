@@ -18,8 +18,8 @@ class Turns {
  public:
   struct Share {
     Duration charge{};
-    Duration granted{};                             // It pays for the next charges.
-    std::optional<typename Order::iterator> place;  // While it waits.
+    Duration granted{};                             // Credit that pays for the next charges.
+    std::optional<typename Order::iterator> place;  // Set while the member waits.
   };
 
   bool empty() const { return order_.empty(); }
@@ -56,7 +56,8 @@ class Turns {
 
  private:
   static constexpr Millis kMostGranted{5};
-  // So much can be saved up by being idle. It lets a newcomer go ahead of a round of heavy members.
+  // The most credit that a member can save up by being idle. It lets a newcomer go ahead of a round
+  // of heavy members.
   static constexpr Micros kMostCredit{500};
 
   void catch_up(Member& member) const {

@@ -25,9 +25,9 @@ class Window {
 
   // Whether a request of this cost would go at once, whoever sent it.
   bool has_room(Duration cost) const;
-  // If it is, and there is room, a Demand needs no sender and no kind.
+  // While the window is calm and has room, a Demand needs no sender and no kind.
   bool is_calm() const { return !is_contended_ && !queue_.has_accounts(); }
-  // Null if they aren't known. They last until the next tick().
+  // The client's habits, or null if they aren't known. The pointer lasts until the next tick().
   const Habits* habits_of(uint64_t client) const;
 
   Admission admit(const Demand& demand);
@@ -35,7 +35,7 @@ class Window {
   // Takes the waiter whose turn it is out of the queue. Null if it is no one's just now.
   FairQueue::Waiter* next();
   size_t waiting() const { return queue_.size(); }
-  // Those that wait now will all have their turns at once.
+  // Gives every request that is waiting now its turn at once.
   void let_all_through();
 
   // Only one run may be open at a time.
@@ -70,18 +70,18 @@ class Window {
   FairQueue queue_;
   size_t free_turns_ = 0;
 
-  // Of the runs that hold room, by their forecasts.
+  // The forecast time of the runs that hold room in the window.
   Duration in_flight_{};
   Duration light_in_flight_{};
   size_t bytes_in_flight_ = 0;
-  Time busy_until_;  // When Redis should have run them, less the way there.
+  Time busy_until_;  // When Redis should be done with those, not counting the network.
   size_t runs_with_sequels_ = 0;
   Time sequel_due_;
   Run::List runs_;  // Oldest first.
   Run::List overdue_;
 
   Time turn_due_ = Time::max();  // When the next turn was to be given.
-  Duration lateness_{};          // By which the loop came to the last.
+  Duration lateness_{};          // How late the loop was for the last turn.
 
   Duration round_trip_{};
   Duration timeout_ = Duration::max();

@@ -13,7 +13,7 @@ class KeyTally {
   struct Key {
     std::string name;
     int db;
-    double stands_for;  // How many keys of its server.
+    double stands_for;  // How many of its server's keys this sample stands for.
     std::string server;
     std::string looked_for_on;
   };
@@ -35,8 +35,8 @@ class KeyTally {
   };
   struct Database {
     Count all;
-    std::map<std::string, Count> by_shard;  // Where they would be looked for.
-    std::set<std::string> servers;          // Where they are.
+    std::map<std::string, Count> by_shard;  // By the shard where they would be looked for.
+    std::set<std::string> servers;          // The servers that they are on.
     Key example;
     bool is_ours = false;
   };

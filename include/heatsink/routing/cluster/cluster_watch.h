@@ -25,7 +25,7 @@ class ClusterWatch {
 
   // Throws Error, and changes nothing, if the seeds may be another cluster's.
   void configure(const config::Config& config);
-  // Something suggests that the view is out of date.
+  // Asks again at once, because something suggests that the view is out of date.
   void hurry() { next_question_ = Time(); }
 
   const ClusterView& view() const { return view_; }
@@ -51,12 +51,13 @@ class ClusterWatch {
   bool trusts_only_seeds_ = true;
   size_t turn_ = 0;
   size_t questions_without_view_ = 0;
-  size_t seeds_silent_ = 0;  // Of those asked at the start.
-  size_t older_views_ = 0;   // In a row.
+  size_t seeds_silent_ = 0;  // How many of the seeds that were asked at the start gave no answer.
+  size_t older_views_ = 0;   // How many answers in a row were older than the view.
   Time next_question_;
   net::Event timer_;
   net::Event news_;
-  // Last, since what they owe fails as they go. They are apart from the shards' servers.
+  // Connections to the seeds, separate from the shards' servers. Declared last: their destructors
+  // fail the requests in flight, whose callbacks use the other members.
   Servers seeds_;
   Servers nodes_;
 };

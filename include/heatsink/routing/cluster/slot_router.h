@@ -59,7 +59,8 @@ class SlotRouter {
   SlotRouter(TurnClock& clock, Nodes& nodes, backend::Observer& observer)
       : clock_(clock), nodes_(nodes), observer_(observer), queues_(kSlotCount) {}
 
-  // A parcel on private links stands in no slot's queue, so its client must have nothing else out.
+  // A parcel on private links waits in no slot's queue, so its client must have nothing else in
+  // flight.
   void send(Parcel parcel, const resp::Lane& lane, Links* links, backend::Completion done);
   // A short cut for a call with one key, which nearly always needs one hop and no parcel. If the
   // slot is clear, send the call to its owner yourself, with the completion that begin_hop()
@@ -73,9 +74,9 @@ class SlotRouter {
                                 std::string_view kept, const resp::Lane& lane,
                                 backend::Completion&& done);
   backend::Completion hide_redirect(backend::Completion done);
-  // Sends again what was made to pause.
+  // Sends again the requests that were paused.
   void resume();
-  // Fails what isn't in flight, and follows no more redirects.
+  // Fails the requests that aren't in flight, and follows no more redirects.
   void stop();
 
   uint64_t redirects() const { return redirects_; }
@@ -107,10 +108,12 @@ class SlotRouter {
     bool paused = false;
     Trips waiting;
     Trips redirected;
-    // The hashes of their keys, which spare each reply a walk through them.
+    // The hashes of the redirected requests' keys, which spare each reply a walk through those
+    // requests.
     std::unique_ptr<std::unordered_set<uint64_t>> redirected_keys;
   };
-  // Every request visits its slot's, so it is small: only a slot that has moved has a backlog.
+  // The state of one slot. Every request visits one, so it is kept small: only a slot that has
+  // moved has a backlog.
   struct Queue {
     bool is_calm() const {
       return !backlog ||
@@ -146,7 +149,7 @@ class SlotRouter {
   backend::Observer& observer_;
   std::vector<Queue> queues_;  // By slot.
   std::vector<Queue*> paused_;
-  Trips aside_;  // They wait for the next resume(), and hold up no queue.
+  Trips aside_;  // Trips that wait for the next resume(), without holding up their slot's queue.
   uint64_t redirects_ = 0;
   bool stopped_ = false;
 };

@@ -29,11 +29,12 @@ class Batch {
   // `echo_by` must suit every server.
   explicit Batch(std::optional<Place> watched, backend::EchoBy echo_by = backend::EchoBy::kPing);
 
-  // Where commands go that could run anywhere. The first preference holds for all of them.
+  // The place for commands that could run anywhere. The first preference given holds for all of
+  // them.
   Place home(Place preferred) { return home_ ? *home_ : *(home_ = preferred); }
   void add(Place place, const command::Call& call, backend::Completion done);
 
-  // Why it can't be sent: an error reply, or nothing.
+  // Why the batch can't be sent: an error reply, or nothing.
   std::string_view objection(bool may_split) const;
   // `done` is answered once every command has its reply. If there is one block, it gets EXEC's
   // reply, and otherwise OK.

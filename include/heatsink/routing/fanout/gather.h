@@ -11,7 +11,8 @@
 
 namespace heatsink::routing {
 
-// Which of several replies can be left out without failing the whole. If all are, it fails.
+// Which failed replies can be left out without failing the whole. If all are left out, the whole
+// fails.
 enum class Tolerate : uint8_t { kNothing, kShardsDown, kErrors };
 
 using Replies = std::span<const std::string_view>;

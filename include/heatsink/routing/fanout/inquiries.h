@@ -37,7 +37,7 @@ class Inquiries {
   struct Patience {
     Time until;
     std::weak_ptr<Inquiry> inquiry;
-    size_t asked;  // It has lapsed once another shard has been asked.
+    size_t asked;  // How many shards had been asked. The wait is void once another one has been.
   };
 
   void ask_next(const std::shared_ptr<Inquiry>& inquiry);

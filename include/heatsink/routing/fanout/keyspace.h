@@ -6,8 +6,8 @@
 
 namespace heatsink::routing {
 
-// The shards are walked in turn. Our cursor is the shard's cursor times the number of shards, plus
-// the shard's position.
+// Walks the shards in turn. The client's cursor is the shard's cursor times the number of shards,
+// plus the shard's position.
 void scan(const Path& path, const command::Call& call, backend::Completion done);
 
 void random_key(const Path& path, const command::Call& call, backend::Completion done);

@@ -1,5 +1,5 @@
-// Ways to make, of every shard's reply, the one that is true of them all. Each returns nothing if
-// the replies aren't of the shape that it expects.
+// Ways to merge every shard's reply into the one reply that is true of them all. Each returns
+// nothing if the replies don't have the shape that it expects.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,7 @@ SharedBytes joined_lists(Replies replies);
 // Each channel once, and none of those that heatsink itself subscribes to.
 SharedBytes clients_channels(Replies replies);
 
-// Of an integer, or of each integer in a flat list.
+// The highest of an integer, or of each integer in a flat list.
 SharedBytes highest_integers(Replies replies);
 SharedBytes lowest_integers(Replies replies);
 

@@ -29,7 +29,8 @@ struct Path {
   Topology& topology;
   const resp::Lane& lane;
   Detour detour = {};
-  // Set for a read that may go to replicas: the one that is preferred, or else any id.
+  // Set for a read that may go to replicas. It is the preferred replica's id or, with no
+  // preference, any id.
   std::optional<ShardId> replica = {};
 
   // Sends a call that isn't split.
@@ -40,7 +41,7 @@ struct Path {
       return read_from_replica(topology, place, *replica, call, lane, std::move(done));
     topology.send(place, call, lane, detour.links, std::move(done));
   }
-  // The same for a call of the same command with other arguments.
+  // Sends the same command with other arguments.
   void send(Place place, const command::Spec& spec, std::span<const std::string_view> args,
             backend::Completion done) const {
     const resp::OwnedRequest owned(args);

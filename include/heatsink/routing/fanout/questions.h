@@ -13,7 +13,7 @@ namespace heatsink::routing {
 struct Question {
   std::string request;
   uint32_t replies_to_skip = 0;      // If the request is several commands.
-  std::string closing_request = {};  // It is sent behind, and its reply is ignored.
+  std::string closing_request = {};  // Sent behind the request. Its reply is ignored.
 };
 
 // Puts a question of our own to every shard. `done` gets the first reply that a server gives, so

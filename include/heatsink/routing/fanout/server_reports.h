@@ -12,9 +12,9 @@ namespace heatsink::routing {
 // Makes INFO's text heatsink's own. `with_section` asks for its section too.
 using OwnInfo = std::function<void(std::string& text, bool with_section)>;
 
-// What holds for all shards, less the parameters that hold credentials.
+// Gives the values that hold for all shards, without the parameters that hold credentials.
 void config_get(const Path& path, const command::Call& call, backend::Completion done);
-// The shards that answer, as one server, and heatsink's own section.
+// Describes the shards that answer as one server, and adds heatsink's own section.
 void info(const Path& path, const command::Call& call, const OwnInfo& own_info,
           backend::Completion done);
 // SLOWLOG, LATENCY and the like: every shard's report, one after another.

@@ -11,7 +11,7 @@ namespace heatsink::routing {
 // The empty key's hash is always 0. None of them allocates.
 uint32_t key_hash(config::Hash hash, std::string_view key);
 
-// The default, for a caller that can't afford the choice.
+// The default hash, for a caller that can't afford key_hash()'s switch.
 uint32_t fnv1a_64(std::string_view key);
 
 }  // namespace heatsink::routing

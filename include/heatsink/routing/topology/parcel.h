@@ -55,7 +55,7 @@ struct Parcel {
   Place place;
   SharedBytes bytes;
   PoolVector<Extent> keys;
-  PoolVector<Extent> scripts;  // Their SHAs.
+  PoolVector<Extent> scripts;  // Where the SHAs of its scripts are.
   uint32_t replies_before_last = 0;
   backend::InnerFences inner_fences;
   bool runs_script = false;

@@ -9,8 +9,8 @@
 
 namespace heatsink::routing {
 
-// Names a shard, or a replica, for as long as that exists. No other is ever given the same id, so
-// state that is kept under an id can't pass to a shard that it isn't about.
+// Names a shard, or a replica, for as long as that exists. Ids are never reused, so state that is
+// kept under an id can't pass to another shard.
 enum class ShardId : uint32_t {};
 using ShardIds = std::set<ShardId, std::less<>, PoolAllocator<ShardId>>;
 // One of a cluster's hash slots. Its keys stay together when they move to another shard.

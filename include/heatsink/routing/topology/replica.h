@@ -23,14 +23,14 @@ struct WatchedPrimary {
   Duration max_lag{};
   ReplicationLog log;
   std::optional<Time> asking_since;
-  bool has_failed = false;  // Its last question did.
+  bool has_failed = false;  // The last question to it failed.
 };
 
 // A server that is said to replicate a shard. It takes reads only while it is seen to do so, since
 // one that is listed by mistake, or left over from a failover, has other data.
 class Replica {
  public:
-  // It has a queue of its own, so the slow lane knows it by an id that no shard has.
+  // A replica has a queue of its own, so the slow lane knows it by an id that no shard has.
   Replica(net::Loop& loop, backend::Target target, ShardId id,
           std::shared_ptr<const WatchedPrimary> primary);
 
@@ -41,9 +41,10 @@ class Replica {
   size_t in_flight() const { return in_flight_; }
   report::ReplicaStatus status() const;
 
-  // Judges it by what it and its primary have said, and asks it again.
+  // Decides from its and its primary's last answers whether the replica may be used, and asks it
+  // again.
   void check();
-  // A read is being sent to it, and has had its reply.
+  // Call these when a read is sent to the replica, and when its reply comes.
   void begin_read();
   void end_read(const resp::Reply& reply, bool fails_over);
 
@@ -58,11 +59,13 @@ class Replica {
   State state_ = State::kDown;
   std::optional<ReplicationState> said_;
   std::optional<Time> asking_since_;
-  Time unlinked_since_ = Time::max();  // The latest time of all while it has a link.
+  Time unlinked_since_ = Time::max();  // Time::max() while it has a link to its primary.
   size_t in_flight_ = 0;
   uint64_t requests_ = 0;
   uint64_t failed_over_ = 0;
-  backend::Server server_;  // Last, since what it owes fails as it goes.
+  // Declared last: its destructor fails the requests in flight, whose callbacks use the other
+  // members.
+  backend::Server server_;
 };
 
 }  // namespace heatsink::routing

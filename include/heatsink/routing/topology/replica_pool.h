@@ -27,7 +27,7 @@ class ReplicaPool {
   // Not to be called from a reply.
   void sweep(Time last_client_input);
   void cut_off(const std::string& reason);
-  // Null if it is a shard's own id, or that of a replica that has gone.
+  // Returns null for a shard's own id, or that of a replica that has gone.
   Replica* find(ShardId id) const;
 
  private:
@@ -39,7 +39,8 @@ class ReplicaPool {
   uint32_t next_id_ = 1U << 31;  // Far from the shards' ids.
   std::map<ShardId, std::shared_ptr<WatchedPrimary>> primaries_;
   std::map<ShardId, std::unique_ptr<Replica>> replicas_;
-  std::vector<std::unique_ptr<Replica>> retired_;  // Until they have answered.
+  // Kept until they have answered what is in flight.
+  std::vector<std::unique_ptr<Replica>> retired_;
 };
 
 }  // namespace heatsink::routing

@@ -13,7 +13,7 @@ struct ReplicationState {
 
   // Redis's replication id. A primary shares it with those who hold a copy of its data.
   std::string history;
-  std::string earlier_history;  // The one that it had before it was promoted.
+  std::string earlier_history;  // The replication id that it had before it was promoted.
   bool is_linked_replica = false;
   int64_t offset = 0;  // How much of that history it has applied.
 };

@@ -18,15 +18,15 @@ namespace heatsink::routing {
 // saw it, was down at the time, or has restarted.
 class ScriptCache {
  public:
-  // Returns whether it is new.
+  // Remembers the script, and returns whether it is new.
   bool remember(std::string_view body);
   void forget(std::string_view body);
   // If the script is remembered, makes sure that it is there for what is next sent on `connection`.
   void preload(backend::Connection& connection, std::string_view sha_text);
-  // Returns the bodies that it held, the longest unused first.
+  // Forgets all scripts, and returns their bodies, the longest unused first.
   std::vector<std::string> clear();
 
-  // Those pushed out. Using one again may give NOSCRIPT, which clients expect.
+  // How many scripts were pushed out. Using one again may give NOSCRIPT, which clients expect.
   uint64_t dropped() const { return dropped_; }
 
  private:

@@ -36,7 +36,7 @@ class SentinelWatch {
   SentinelWatch(net::Loop& loop, const config::Config& config, std::function<void(bool)> on_news);
 
   void configure(const config::Config& config);
-  // The name is a backend's.
+  // The master with this backend's name.
   const Master& master(const std::string& name) const { return masters_.at(name); }
   // Whether each master has an address or an obstacle.
   bool has_answers() const;
@@ -56,7 +56,9 @@ class SentinelWatch {
     std::map<std::string, Master> said;
     std::map<std::string, std::vector<net::Address>> said_of_replicas;
     bool subscribed = false;
-    backend::Server server;  // Last, since what it owes fails as it goes.
+    // Declared last: its destructor fails the requests in flight, whose callbacks use the other
+    // members.
+    backend::Server server;
   };
 
   void ask_all();

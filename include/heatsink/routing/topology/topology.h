@@ -73,17 +73,17 @@ class Topology {
 
   std::span<const Shard> shards() const { return shards_; }
   bool has(const backend::Server& server) const;
-  // In shards(). The shard must exist.
+  // The shard's position in shards(). The shard must exist.
   size_t position_of(ShardId id) const { return positions_[static_cast<size_t>(id) % kIdPlaces]; }
-  // Null if it has gone.
+  // Returns null if the shard has gone.
   const Shard* find_shard(ShardId id) const {
     const size_t position = position_of(id);
     return position < shards_.size() && shards_[position].id() == id ? &shards_[position] : nullptr;
   }
   Replica* find_replica(ShardId id) const { return replicas_.find(id); }
-  // The first that isn't known to be down.
+  // The first shard that isn't known to be down.
   const Shard& first_healthy() const;
-  // For a fence within a transaction.
+  // The command for a fence within a transaction, which every shard must allow.
   backend::EchoBy echo_by(const resp::Lane& lane) const {
     return lane.login() ? backend::EchoBy::kHello : first_healthy().primary().echo_by();
   }
@@ -93,7 +93,7 @@ class Topology {
   }
   const Shard& shard_of(std::string_view key, int db) const { return shard_at(place_of(key, db)); }
 
-  // Where things are.
+  // The calls below say where keys are.
   Place place_of(std::string_view key, int db) const {
     return is_one_server() ? shards_.front().id() : find_place(key, db);
   }
@@ -121,7 +121,7 @@ class Topology {
       return send_as_parcel(place, call, lane, links, std::move(done));
     send_as_it_is(shard_at(place), call, lane, std::move(done));
   }
-  // For a call that runs no script, where no server redirects.
+  // Sends a call that runs no script, where servers don't redirect.
   static void send_as_it_is(const Shard& shard, const command::Call& call, const resp::Lane& lane,
                             backend::Completion&& done) {
     send_as_it_is(shard.primary().connection(lane), call, std::move(done));
@@ -133,7 +133,7 @@ class Topology {
     bytes.size() < net::OutputQueue::kSmallestShared ? out.append(bytes)
                                                      : append_shared(out, call.request());
   }
-  // The same where servers redirect, for a call that names one key, in a slot that `owner` has.
+  // Sends such a call where servers do redirect. It must name one key, in a slot that `owner` has.
   // `kept` is a copy of its bytes, which lasts until `done` is answered.
   virtual void send_to_slot(Slot slot, const Shard& /*owner*/, const command::Call& call,
                             std::string_view /*kept*/, const resp::Lane& lane,
@@ -166,7 +166,7 @@ class Topology {
 
   // Makes the shards those that targets() names. Returns whether any server has come or gone.
   bool adopt_servers();
-  // Part of that: makes their replicas those that replicas_of() names.
+  // Makes the shards' replicas those that replicas_of() names. adopt_servers() does this too.
   void adopt_replicas();
   // Counts the times that adopt_servers() has returned true.
   uint64_t generation() const { return generation_; }
@@ -178,7 +178,7 @@ class Topology {
   Observer& observer_;
   config::Config config_;
   bool located_ = false;
-  backend::Servers retired_;  // Until they have answered.
+  backend::Servers retired_;  // Kept until they have answered what is in flight.
 
  private:
   // One for each shard, in order.
@@ -195,7 +195,7 @@ class Topology {
 
   void renew_shards();
 
-  // The ids of the shards in use all differ in their remainders by this, so one look finds a shard.
+  // No two shards in use have ids with the same remainder by this, so one look-up finds a shard.
   static constexpr size_t kIdPlaces = 32768;
 
   Traits traits_;
