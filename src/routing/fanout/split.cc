@@ -1,5 +1,3 @@
-
-
 #include "heatsink/routing/fanout/split.h"
 
 #include <algorithm>
@@ -166,6 +164,19 @@ backend::Completion unless_whole_is_refused(const Path& path, const command::Cal
   return both.part();
 }
 
+// A call whose last key has no value must fail whole, in Redis's words.
+[[gnu::noinline]] void send_malformed(const Path& path, const command::Call& call,
+                                      backend::Completion done) {
+  const Place first = path.topology.place_of(call.key(0), path.lane.db());
+  if (is_in_one_place(path.topology, call, path.lane.db()))
+    return path.send(first, call, std::move(done));
+  // Any server refuses this as it would the call, and a cluster's node doesn't object to the slots
+  // first.
+  const auto args = call.request().args;
+  const std::array<std::string_view, 4> malformed{args[0], args[1], "", args[1]};
+  path.send(first, call.spec(), malformed, std::move(done));
+}
+
 }  // namespace
 
 Gather gather_values(backend::Completion done, PartNumbers part_of_key, size_t max_bytes) {
@@ -176,17 +187,11 @@ Gather gather_values(backend::Completion done, PartNumbers part_of_key, size_t m
 
 [[gnu::noinline, gnu::flatten]] void send_split(const Path& path, const command::Call& call,
                                                 backend::Completion done) {
+  if (call.has_only_keys() && (call.request().args.size() - 1) % call.spec().keys.step != 0)
+    return send_malformed(path, call, std::move(done));
   PartNumbers part_of_key(call.key_count());
   PoolVector<Piece> pieces = sort_into_pieces(path, call, part_of_key);
-  const Place first = pieces.front().place;
-  if (pieces.size() == 1) return path.send(first, call, std::move(done));
-  const auto args = call.request().args;
-  if (call.has_only_keys() && (args.size() - 1) % call.spec().keys.step != 0) {
-    // A key without its value must fail whole, in Redis's words. Any server refuses this as it
-    // would the call, and a cluster's node doesn't object to the slots first.
-    const std::array<std::string_view, 4> malformed{args[0], args[1], "", args[1]};
-    return path.send(first, call.spec(), malformed, std::move(done));
-  }
+  if (pieces.size() == 1) return path.send(pieces.front().place, call, std::move(done));
   const bool needs_verdict =
       path.lane.login() && call.spec().only_reads() && path.detour.batch == nullptr;
   backend::Completion whole =
