@@ -12,6 +12,7 @@
 #include "heatsink/command/spec.h"
 #include "heatsink/resp/encode.h"
 #include "heatsink/resp/reply_scanner.h"
+#include "heatsink/routing/fanout/refusal.h"
 #include "heatsink/routing/topology/place.h"
 
 namespace heatsink::routing {
