@@ -16,15 +16,6 @@ constexpr double kLeastGain = 2;
 constexpr Micros kWithinAPipeline{12};
 constexpr size_t kLongestPipeline = 1024;
 
-Json::Value name_of_key(const report::Label& label) {
-  Json::Value name;
-  name["key"] = label.key;
-  name["key_id"] = hex_of(label.key_id);
-  name["db"] = label.db;
-  if (label.is_key_cut) name["cut"] = true;
-  return name;
-}
-
 // heatsink answers the rest of its own commands, such as PING and SELECT, by itself.
 bool reaches_redis(const command::Spec& spec) {
   return spec.is_remote() || spec.name == "multi" || spec.name == "exec" ||
@@ -184,7 +175,9 @@ bool Forecast::run(const Line& line, const command::Call& call, Connection& from
   return own->fate == Trial::Fate::kSent;
 }
 
-void Forecast::list_key(const report::Label& label) { keys_.add(label.key_id, name_of_key(label)); }
+void Forecast::list_key(const report::Label& label) {
+  keys_.add(label.key_id, report::describe_key(label));
+}
 
 void Forecast::count(const Line& line, const command::Call& call, const Connection& from,
                      bool is_sent) {
@@ -281,7 +274,7 @@ Json::Value Forecast::report(const Capture& capture) {
   report["prefixes"] = prefixes_.rows(kMostRowsReported);
   Json::Value& stampedes = report["stampedes"] = Json::arrayValue;
   for (const report::Stampede& found : stampedes_.found()) {
-    Json::Value& item = stampedes.append(name_of_key(*found.label));
+    Json::Value& item = stampedes.append(report::describe_key(*found.label));
     item["times"] = found.times;
     item["wasted_rebuilds"] = found.wasted_rebuilds;
     item["miss_wait_ms"] = found.fitting_wait_ms();

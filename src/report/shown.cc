@@ -32,4 +32,13 @@ Label label_of_key(std::string_view key, int db, std::string backend) {
           .is_key_cut = key.size() > Label::kShownKeyBytes};
 }
 
+Json::Value describe_key(const Label& label) {
+  Json::Value item;
+  item["key"] = label.key;
+  item["db"] = label.db;
+  if (label.key_id != 0) item["key_id"] = hex_of(label.key_id);
+  if (label.is_key_cut) item["cut"] = true;
+  return item;
+}
+
 }  // namespace heatsink::report

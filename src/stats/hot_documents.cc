@@ -1,6 +1,7 @@
 #include "heatsink/stats/hot_documents.h"
 
 #include "heatsink/base/text.h"
+#include "heatsink/report/shown.h"
 #include "heatsink/stats/documents.h"
 
 namespace heatsink::stats {
@@ -18,19 +19,8 @@ Json::Value describe_trend(const std::vector<double>& trend) {
   return list;
 }
 
-Json::Value describe_key(const report::Label& label) {
-  Json::Value item;
-  item["key"] = label.key;
-  item["db"] = label.db;
-  if (label.key_id != 0) item["key_id"] = hex_of(label.key_id);
-  if (label.is_key_cut) item["cut"] = true;
-  return item;
-}
-
-Json::Value number_or_null(size_t rule) { return rule != 0 ? rule : Json::Value(); }
-
 Json::Value describe(const report::Label& label) {
-  Json::Value item = describe_key(label);
+  Json::Value item = report::describe_key(label);
   item["cmd"] = label.command;
   item["backend"] = label.backend;
   if (!label.user.empty()) item["user"] = label.user;
@@ -74,7 +64,7 @@ Json::Value describe(const Listed& listed, bool with_trend) {
 }
 
 Json::Value describe_key_or_kind(const report::Label& label) {
-  Json::Value item = label.command.empty() ? describe_key(label) : Json::Value();
+  Json::Value item = label.command.empty() ? report::describe_key(label) : Json::Value();
   if (!label.command.empty()) item["kind"] = label.command;
   item["backend"] = label.backend;
   return item;

@@ -1,6 +1,6 @@
 #include "heatsink/stats/stampedes_document.h"
 
-#include "heatsink/base/text.h"
+#include "heatsink/report/shown.h"
 #include "heatsink/stats/documents.h"
 
 namespace heatsink::stats {
@@ -18,14 +18,10 @@ Json::Value stampedes_document(const Board& board, size_t limit) {
   for (const report::Stampede& stampede : now.stampedes.keys) {
     if (rows.size() == limit) break;
     const report::Label& label = *stampede.label;
-    Json::Value& item = rows.append(Json::objectValue);
-    item["key"] = label.key;
-    item["key_id"] = hex_of(label.key_id);
-    if (label.is_key_cut) item["cut"] = true;
-    item["db"] = label.db;
+    Json::Value& item = rows.append(report::describe_key(label));
     item["backend"] = label.backend;
     item["command"] = label.command;
-    item["rule"] = label.rule != 0 ? label.rule : Json::Value();
+    item["rule"] = number_or_null(label.rule);
     item["times"] = stampede.times;
     item["wasted_rebuilds"] = stampede.wasted_rebuilds;
     item["at_ms"] = now.unix_ms_at(stampede.at);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <json/value.h>
+
 #include <string>
 #include <string_view>
 
@@ -13,5 +15,8 @@ std::string shown(std::string_view bytes, size_t max_bytes);
 
 // A label for a key, with no command.
 Label label_of_key(std::string_view key, int db, std::string backend);
+
+// The fields that name a key in every JSON document.
+Json::Value describe_key(const Label& label);
 
 }  // namespace heatsink::report

@@ -23,6 +23,7 @@ inline Json::Int64 microseconds(Duration duration) {
   return std::chrono::round<Micros>(duration).count();
 }
 inline double two_places(double number) { return std::round(number * 100) / 100; }
+inline Json::Value number_or_null(size_t rule) { return rule != 0 ? rule : Json::Value(); }
 // Rounded down, so that 1 means every one.
 inline double four_places(double share) { return std::floor(share * 1e4) / 1e4; }
 

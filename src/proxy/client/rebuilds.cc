@@ -70,7 +70,8 @@ const config::Rule* Rebuilds::rule_of(const command::Call& call, size_t key, int
 }
 
 bool Rebuilds::covers(const command::Call& call, int db) const {
-  for (size_t i = 0; i < call.key_count() && command::can_miss(call); ++i) {
+  if (!command::can_miss(call)) return false;
+  for (size_t i = 0; i < call.key_count(); ++i) {
     if (rule_of(call, i, db) != nullptr) return true;
   }
   return false;
