@@ -332,8 +332,8 @@ void HkcMap::invalidate(uint64_t key_hash, Time now) {
     if (!command->is_coherent() || !end_and_disown(*command, now)) continue;
     ++counters_.invalidations;
     if (!command->backend_is_down)
-      command->churn.on_fill_lost(fill_cost(command->policy, command->keys.size(), command->micros),
-                                  now);
+      command->churn.on_fill_lost(
+          lost_fill_cost(command->policy, command->keys.size(), command->micros), now);
   }
 }
 

@@ -195,6 +195,19 @@ TEST_F(Caching, BacksOffWhileFillsYieldNoHitsAndTriesAgainLater) {
   EXPECT_EQ(rows()["GET k"].state, CacheState::kCached);
 }
 
+TEST_F(Caching, CountsTheInvalidationInWhatALostFillCosts) {
+  cache_reply("GET k", "+v\r\n");
+  for (const auto& [reads, state] :
+       {std::pair(30, CacheState::kCached), std::pair(8, CacheState::kChurning)}) {
+    for (int i = 0; i < 3000; ++i, now += Millis(1)) {
+      if (i % reads == 0) write("INCR k");
+      request("GET k");
+      if (!flights.empty()) land_oldest("+v\r\n");
+    }
+    EXPECT_EQ(rows()["GET k"].state, state);
+  }
+}
+
 TEST_F(Caching, AReadThatTurnedHotInTransactionsPaysAtTheSameRateAsAnyOther) {
   const testing::ParsedCommand read("GET k");
   const resp::Lane lane;

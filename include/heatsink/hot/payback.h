@@ -11,13 +11,25 @@ namespace heatsink::hot {
 
 constexpr float kFillMicrosPerKey = 2;
 constexpr float kMicrosPerFurtherKey = 0.1F;
+// Redis makes a system call of its own to send an invalidation.
+constexpr float kInvalidationMicros = 10;
 
-// How many hits make up for what one fill adds. `micros` is what the command was timed at, or 0.
+// What a hit saves. `micros` is what the command was timed at, or 0.
+inline float hit_micros(size_t key_count, float micros) {
+  return std::max(micros, 1 + kMicrosPerFurtherKey * static_cast<float>(key_count - 1));
+}
+
+// How many hits make up for what one fill adds.
 inline float fill_cost(const Policy& policy, size_t key_count, float micros) {
-  const auto keys = static_cast<float>(key_count);
   return policy.coherent
-             ? kFillMicrosPerKey * keys / std::max(micros, 1 + kMicrosPerFurtherKey * (keys - 1))
+             ? kFillMicrosPerKey * static_cast<float>(key_count) / hit_micros(key_count, micros)
              : 0;
+}
+
+// How many hits make up for a fill that a write ends.
+inline float lost_fill_cost(const Policy& policy, size_t key_count, float micros) {
+  return fill_cost(policy, key_count, micros) +
+         (policy.coherent ? kInvalidationMicros / hit_micros(key_count, micros) : 0);
 }
 
 // Like fill_cost(), for one key of an MGET that goes to Redis in any case.

@@ -3,6 +3,7 @@
 import itertools
 import random
 import re
+import socket
 import statistics
 import time
 from collections.abc import Sequence
@@ -19,21 +20,30 @@ SECONDS = 5
 END_OF_BATCH = b"+PONG\r\n"
 
 
-def offer(proxy: Server, requests: Sequence[bytes], rate: int) -> float:
-    """Sends them at a steady rate, or as fast as they are answered. Returns the rate reached."""
+def exchange(sockets: Sequence[socket.socket], batches: Sequence[bytes]) -> None:
+    for client, batch in zip(sockets, batches):
+        client.sendall(batch)
+    for client in sockets:
+        replies = b""
+        while not replies.endswith(END_OF_BATCH):
+            replies += client.recv(1 << 20)
+        if re.search(rb"\n-[A-Z]", b"\n" + replies):
+            raise RuntimeError(f"an error among the replies: {replies[:200]!r}")
+
+
+def offer(proxies: Sequence[Server], requests: Sequence[bytes], rate: int) -> float:
+    """Sends them to each at a steady rate, or as fast as it answers. Returns the rate reached."""
     with ExitStack() as running:
-        sockets = [running.enter_context(proxy.connect()).socket for _ in range(CONNECTIONS)]
+        pools = [[running.enter_context(proxy.connect()).socket for _ in range(CONNECTIONS)]
+                 for proxy in proxies]
         began = time.monotonic()
         for start in range(0, len(requests), CONNECTIONS * BATCH):
             time.sleep(max(0.0, began + start / rate - time.monotonic()))
-            for at, socket in zip(itertools.count(start, BATCH), sockets):
-                socket.sendall(b"".join(requests[at:at + BATCH]) + encode("PING"))
-            for socket in sockets:
-                replies = b""
-                while not replies.endswith(END_OF_BATCH):
-                    replies += socket.recv(1 << 20)
-                if re.search(rb"\n-[A-Z]", b"\n" + replies):
-                    raise RuntimeError(f"an error among the replies: {replies[:200]!r}")
+            batches = [b"".join(requests[at:at + BATCH]) + encode("PING")
+                       for at in range(start, start + CONNECTIONS * BATCH, BATCH)]
+            pools.reverse()  # So that no proxy always goes first.
+            for pool in pools:
+                exchange(pool, batches)
     return len(requests) / (time.monotonic() - began)
 
 
@@ -44,9 +54,9 @@ def report_stock(_: Options) -> None:
         requests = [encode("DECR" if chance.randrange(1 + reads) == 0 else "GET", "stock")
                     for _ in range(RATE * SECONDS)]
         with Redis() as redis, Heatsink([redis]) as proxy:
-            offer(proxy, requests[:RATE], RATE)
+            offer([proxy], requests[:RATE], RATE)
             before = redis.calls()
-            offer(proxy, requests, RATE)
+            offer([proxy], requests, RATE)
             share = (redis.calls() - before) / len(requests)
         print(f"One key, one DECR to {reads} GET{'s' * (reads > 1)}: Redis ran {share:.1%} as "
               "many commands as clients sent.", flush=True)

@@ -5,8 +5,8 @@ import random
 import statistics
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import partial
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from bench.cache import RATE, offer
@@ -17,7 +17,7 @@ from harness.servers import Heatsink, Redis, Server, Twemproxy
 ZIPF_KEYS = 100_000
 WARM_UP_SECONDS, SECONDS = 2, 3
 SETTINGS: list[dict[str, object]] = [
-    {"cache_count": 0}, {}, {"min_qps": 100},
+    {}, {"min_qps": 100},
     {"min_qps": 10, "expire_ms": 5000, "cache_count": 10_000},
     {"min_qps": 10, "expire_ms": 1000, "cache_count": 10_000, "consistency": "eventual"}]
 
@@ -45,29 +45,45 @@ def zipf_requests(cluster: Cluster) -> list[bytes]:
             for name in names]
 
 
-def measure(start: Callable[[], Server], shards: Sequence[Redis],
+def start_shards(running: ExitStack, cluster: Cluster) -> list[Redis]:
+    """Each has every key, so it doesn't matter where a proxy looks."""
+    shards = [running.enter_context(Redis()) for _ in range(3)]
+    for shard in shards:
+        shard.call("EVAL", "for n = 1, ARGV[1] do "
+                   "redis.call('SET', n * 7919 % 1000003 .. ':item', ARGV[2]) end",
+                   0, ZIPF_KEYS, "x" * cluster.value_bytes)
+        shard.pin(LOAD_CORE)
+    return shards
+
+
+def heatsink(shards: Sequence[Redis], settings: Any) -> Server:
+    return Heatsink([{"address": shard.address, "name": f"s{n}"}
+                     for n, shard in enumerate(shards)], **settings)
+
+
+def measure(start: Callable[[], Server], shards: Sequence[Redis], twins: Sequence[Redis],
             requests: Sequence[bytes]) -> list[float]:
-    """The rate reached and, for each request, Redis's commands and CPU, and the proxy's CPU."""
+    """Gives the figures of a row. A heatsink that caches nothing takes the same requests in the
+    same seconds, on `twins`, so the machine's drift cancels out of the ratios."""
     def totals() -> list[int]:
         return [sum(shard.calls() for shard in shards), sum(shard.cpu_ns() for shard in shards),
-                max(shard.cpu_ns() - base for shard, base in zip(shards, bases)), proxy.cpu_ns()]
+                sum(twin.cpu_ns() for twin in twins), proxy.cpu_ns(), plain.cpu_ns()]
 
-    with start() as proxy:
+    with start() as proxy, heatsink(twins, {"cache_count": 0}) as plain:
         proxy.pin(SERVER_CORE)
-        offer(proxy, requests[:RATE * WARM_UP_SECONDS], RATE)
-        bases = [shard.cpu_ns() for shard in shards]
+        plain.pin(SERVER_CORE)
+        offer([proxy, plain], requests[:RATE * WARM_UP_SECONDS], RATE)
         before = totals()
-        reached = offer(proxy, requests[RATE * WARM_UP_SECONDS:], RATE)
-        return [reached, *((now - then) / (RATE * SECONDS) for now, then in zip(totals(), before))]
+        reached = offer([proxy, plain], requests[RATE * WARM_UP_SECONDS:], RATE)
+        commands, redis_ns, twins_ns, proxy_ns, plain_ns = (
+            (now - then) / (RATE * SECONDS) for now, then in zip(totals(), before))
+    return [reached, commands, redis_ns, redis_ns / twins_ns, proxy_ns, proxy_ns / plain_ns]
 
 
 def contenders(shards: Sequence[Redis], options: Options) -> dict[str, Callable[[], Server]]:
-    def heatsink(settings: Any) -> Callable[[], Server]:
-        return lambda: Heatsink([{"address": shard.address, "name": f"s{n}"}
-                                 for n, shard in enumerate(shards)], **settings)
-
-    found = {", ".join(["heatsink", *(f"{name} {value}" for name, value in settings.items())]):
-             heatsink(settings) for settings in SETTINGS}
+    found: dict[str, Callable[[], Server]] = {
+        ", ".join(["heatsink", *(f"{name} {value}" for name, value in settings.items())]):
+        partial(heatsink, shards, settings) for settings in SETTINGS}
     if options.predixy:
         found["Predixy"] = partial(Predixy, options.predixy, shards)
     found["twemproxy"] = lambda: Twemproxy([f"{shard.address}:1 s{n}"
@@ -77,24 +93,19 @@ def contenders(shards: Sequence[Redis], options: Options) -> dict[str, Callable[
 
 def report_zipf(options: Options) -> None:
     print("\n| Zipf α, value, writes | Through | Requests/s | Redis's commands / requests "
-          "| Redis's CPU, ns | The busiest shard's | The proxy's |\n|---|---|--:|--:|--:|--:|--:|")
+          "| Redis's CPU, ns | Over uncached | The proxy's CPU, ns | Over uncached |\n"
+          "|---|---|--:|--:|--:|--:|--:|--:|")
     cores = os.sched_getaffinity(0)
     for cluster in CLUSTERS:
         requests = zipf_requests(cluster)
         title = f"{cluster.alpha:.2f}, {cluster.value_bytes} B, {cluster.writes:.0%}"
         with ExitStack() as running:
-            shards = [running.enter_context(Redis()) for _ in range(3)]
-            for shard in shards:  # Each has every key, so it doesn't matter where a proxy looks.
-                shard.call("EVAL", "for n = 1, ARGV[1] do "
-                           "redis.call('SET', n * 7919 % 1000003 .. ':item', ARGV[2]) end",
-                           0, ZIPF_KEYS, "x" * cluster.value_bytes)
-                shard.pin(LOAD_CORE)
+            shards, twins = start_shards(running, cluster), start_shards(running, cluster)
             os.sched_setaffinity(0, {SERVER_CORE})
             running.callback(os.sched_setaffinity, 0, cores)
             runs = in_turns(contenders(shards, options), options.rounds,
-                            lambda start: measure(start, shards, requests))
+                            lambda start: measure(start, shards, twins, requests))
         for name, run in runs.items():
-            reached, commands, *cpu = map(statistics.median, zip(*run))
-            print(f"| {title} | {name} | {reached:,.0f} | {commands:.1%} | "
-                  + " | ".join(f"{ns:,.0f}" for ns in cpu) + " |", flush=True)
+            print("| {} | {} | {:,.0f} | {:.1%} | {:,.0f} | {:.2f} | {:,.0f} | {:.2f} |".format(
+                title, name, *map(statistics.median, zip(*run))), flush=True)
             title = ""

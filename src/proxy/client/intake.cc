@@ -45,7 +45,7 @@ bool may_be_a_pipeline(std::string_view input) {
   resp::ScanSpace& space = services_.scan_space;
   size_t used = 0;
   stalled_ = false;
-  is_taking_input_ = true;
+  input_in_hand_ = bytes;
   if (!replies_.is_deep()) kept_deep_reads_ = 0;
   if (replies_.empty() && (trail.looks_ahead > 0 || lane_.track() == resp::Track::kMixed))
     choose_track(bytes);
@@ -80,7 +80,7 @@ bool may_be_a_pipeline(std::string_view input) {
     }
   }
   services_.data.end_input();
-  is_taking_input_ = false;
+  input_in_hand_ = {};
   input_left_ = std::min<size_t>(bytes.size() - used, UINT32_MAX);
   return input_allowed_ > 0 ? used : bytes.size();
 }
@@ -287,7 +287,7 @@ void Client::read_again(const Request& read) {
 // One event can bring in any number of large replies, as when they all wait for one fill. So the
 // limits can't wait for the end of the turn.
 [[gnu::noinline]] void Client::on_replies_piling_up() {
-  if (is_taking_input_) return;  // It takes no further request, and is checked at the flush.
+  if (!input_in_hand_.empty()) return;  // It takes no further request, and is checked at the flush.
   take_back_deep_reads_if_behind();
   services_.enforce_limits(*this);
 }

@@ -47,11 +47,7 @@ bool CacheStage::must_wait(const Request& request) const {
   if (request.access.oldest_unanswered == hot::kNoTicket) return false;
   if (request.access.via == hot::Via::kSharedRead)
     return decision.action != Action::kShare || !ahead_.may_share(request);
-  // A cheap read behind other requests goes by itself. One that is costly, or would count
-  // against limit_qps, is worth the wait for those.
-  return decision.action == Action::kShare &&
-         (request.is_costly() ||
-          (decision.command != nullptr && decision.command->policy.is_limited));
+  return decision.action == Action::kShare && request.is_worth_a_wait();
 }
 
 [[gnu::noinline]] void CacheStage::wait(Request& request) {
@@ -98,8 +94,11 @@ bool CacheStage::carry_out(Request& request, Caller& caller) {
     requests_.throttle(request, request.call());
     return false;
   }
-  // A rider may have to be sent by itself after all, and nothing must overtake it then.
-  if (decision.action == Action::kJoin && decision.command->policy.coherent) caller.hold();
+  // If a key turns out to have expired since the fill was sent, the rider is sent by itself after
+  // all. Nothing must overtake it then.
+  if (decision.action == Action::kJoin && decision.command->policy.coherent &&
+      decision.flight->sent != requests_.clock.now())
+    caller.hold();
   if (decision.reply == nullptr) return true;
   finish_hit(request);
   return false;

@@ -112,8 +112,10 @@ bool CombineStage::share(Request& request) {
   Series* series = find(id);
   const bool follows =
       request.caller->awaits_loose_read() && request.caller->trail.loose_reads.series == id;
-  const bool may_join = follows || (access.oldest_unanswered == hot::kNoTicket &&
-                                    (series == nullptr || is_for(*series, access)));
+  const bool is_alone = access.oldest_unanswered == hot::kNoTicket &&
+                        (request.is_worth_a_wait() ||
+                         !request.caller->has_other_requests_behind(access.call.request().bytes));
+  const bool may_join = follows || (is_alone && (series == nullptr || is_for(*series, access)));
   Request* round = may_join && series != nullptr ? unsent_round(*series) : nullptr;
   const bool is_spared =
       may_join && series != nullptr && (round != nullptr || series->gathered_count > 0);

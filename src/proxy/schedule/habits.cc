@@ -37,7 +37,7 @@ BySlowness<Duration> Habits::costs(uint64_t kind) const {
 bool Habits::is_due_for_timing(uint64_t kind, Duration forecast) {
   const bool is_new_kind = micros_[1].is_known() && kind != kind_ && untimed_gap_ > 1;
   if (is_new_kind) untimed_left_ /= 2;
-  return forecast >= FractionalMicros(hot::kCostlyMicros) || untimed_left_-- == 0;
+  return (forecast >= FractionalMicros(hot::kCostlyMicros) && !is_steady_) || untimed_left_-- == 0;
 }
 
 // Redis may have been descheduled during the run. Its client would then wait that long for each
@@ -48,9 +48,15 @@ Duration Habits::fair_cost(Duration forecast, Duration measured) {
   return is_leap && is_lone ? std::max<Duration>(forecast, measured - kMostForgiven) : measured;
 }
 
+Duration Habits::usual_time(uint32_t quick_requests) const {
+  return std::chrono::ceil<Duration>(
+      FractionalMicros(micros_[0].mean() * static_cast<float>(quick_requests)));
+}
+
 void Habits::learn_size(BySlowness<uint32_t> requests, size_t reply_bytes) {
   const float each =
       static_cast<float>(reply_bytes) / static_cast<float>(requests[0] + requests[1]);
+  is_steady_ = requests[1] == 0 && micros_[0].is_known() && micros_[0].suspected() == 0;
   for (const bool is_slow : {false, true}) {
     if (requests[is_slow] > 0) learn(bytes_[is_slow], each, kNoiseBytes);
   }
@@ -59,7 +65,7 @@ void Habits::learn_size(BySlowness<uint32_t> requests, size_t reply_bytes) {
 void Habits::learn_time(uint64_t kind, BySlowness<uint32_t> requests, Duration time) {
   const bool is_slow = requests[1] > 0;
   float micros = FractionalMicros(time).count();
-  const bool was_cheap = micros < hot::kCostlyMicros;
+  const bool was_cheap = micros < hot::kCostlyMicros || is_steady_;
   untimed_left_ = untimed_gap_ =
       was_cheap ? std::min<uint8_t>(2 * untimed_gap_ + 1, kLongestUntimedGap) : 0;
   if (is_slow) {

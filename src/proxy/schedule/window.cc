@@ -8,9 +8,14 @@ namespace {
 
 constexpr Micros kBeyondRoundTrip{1000};
 // A short window costs heatsink system calls, and is of use only to light clients. So cheap
-// requests have a wider one, unless a client has lately asked for next to nothing.
+// requests have a wider one, unless a client has lately asked for next to nothing while
+// the shard was busy.
 constexpr Micros kWideBeyondRoundTrip{4000};
+// Once the wider window is full, this much of it must be free before more is sent. Otherwise each
+// run would take a system call of its own, in heatsink and in Redis.
+constexpr Micros kWideBatch{2000};
 constexpr Micros kTinyDemand{32};
+constexpr size_t kTinyPipeline = 32;
 constexpr Seconds kTinyRememberedFor{10};
 constexpr Micros kCostly{static_cast<int>(hot::kCostlyMicros)};
 constexpr size_t kMostBytesInFlight = size_t{4} << 20;
@@ -19,6 +24,7 @@ constexpr Micros kRunLength{250};
 // larger ones always leave room for the smallest.
 constexpr Micros kLongestLightRun{125};
 constexpr int kLightHeadroom = 4;
+constexpr Millis kTurnsRememberedFor{4};  // Of the shard's time.
 
 // A run is sent this long before Redis is expected to be ready for it.
 constexpr Micros kLead{100};
@@ -84,7 +90,8 @@ Time Window::room_at(Duration cost) const {
   }
   if (in_flight_ == light_in_flight_) return {};
   const bool is_wide = is_wide_for(cost);
-  if (in_flight_ >= length(is_wide) || bytes_in_flight_ >= kMostBytesInFlight) return Time::max();
+  const Duration most = length(is_wide) - (is_wide && is_draining_ ? kWideBatch : Micros());
+  if (in_flight_ >= most || bytes_in_flight_ >= kMostBytesInFlight) return Time::max();
   if (is_wide) return {};
   return cost >= kLongRun ? busy_until_ + kLongRunLag : busy_until_ - kLead - lateness_;
 }
@@ -103,13 +110,17 @@ const Habits* Window::habits_of(uint64_t client) const {
 
 Window::Admission Window::admit(const Demand& demand) {
   const Duration total = total_of(demand);
-  if (total <= kTinyDemand) last_tiny_ = clock_.now();
+  if (total <= kTinyDemand && demand.requests <= kTinyPipeline && in_flight_ > Duration::zero())
+    last_tiny_ = clock_.now();
   if (has_room(demand.first)) return Admission::kTurn;
   if (total > kLongestLightRun || light_in_flight_ + kLightHeadroom * total >
                                       kLightHeadroom * kLongestLightRun + round_trip_ / 2)
     return Admission::kWait;
   if (queue_.empty()) return Admission::kLight;
-  return queue_.may_skip_turn(*account_for(demand), total) ? Admission::kLight : Admission::kWait;
+  // Among equals no one is light. Each that went ahead would only lengthen the others' wait.
+  return 2 * total <= usual_turn_ && queue_.may_skip_turn(*account_for(demand), total)
+             ? Admission::kLight
+             : Admission::kWait;
 }
 
 FairQueue::AccountPtr Window::account_for(const Demand& demand) {
@@ -189,8 +200,13 @@ void Window::close(Run& run) {
   run.has_sequel_ = !run.is_light_ && run.demanded_ > run.requests_[0] + run.requests_[1];
   runs_with_sequels_ += run.has_sequel_ ? 1 : 0;
   in_flight_ += run.forecast_;
+  is_draining_ = in_flight_ >= length(true);
   bytes_in_flight_ += run.request_bytes_ + run.expected_reply_bytes_;
   if (run.is_light_) light_in_flight_ += run.forecast_;
+  if (run.is_charged_ && !run.is_light_)
+    usual_turn_ += (std::min<Duration>(run.forecast_, kRunLength) - usual_turn_) *
+                   std::min<Duration>(run.forecast_, kTurnsRememberedFor).count() /
+                   Duration(kTurnsRememberedFor).count();
   busy_until_ = std::max(busy_until_, run.sent_) + run.forecast_ +
                 (run.is_charged_ && !run.is_light_ ? kSocketWork : Micros());
   if (run.is_charged_)
@@ -269,7 +285,8 @@ void Window::settle(Run& run, Duration elapsed) {
   }
   if (run.is_measured_ && (run.redis_time_ || !run.is_overdue_)) {
     habits.learn_time(run.kind_, run.requests_, cost - moving);
-    cost = habits.fair_cost(run.forecast_, cost);
+    cost = run.requests_[1] > 0 ? habits.fair_cost(run.forecast_, cost)
+                                : habits.usual_time(run.requests_[0]) + moving;
   }
   queue_.charge(*run.account_, run.forecast_, cost);
 }

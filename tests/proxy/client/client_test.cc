@@ -135,6 +135,32 @@ TEST_F(ClientTest, SharesOneFillUntilItsOwnWrite) {
   EXPECT_EQ(exchange(), ":2\r\n:2\r\n:2\r\n");
 }
 
+TEST_F(ClientTest, SendsTheRestOfAPipelineBehindAReadThatJoinsANewFill) {
+  exchange("GET a\nGET a\n");
+  backends.out.answer_all({":1\r\n"});
+  exchange();
+  backends.newly_sent();
+  exchange("GET a\nGET a\nGET b\n");
+  EXPECT_THAT(backends.newly_sent(), ElementsAre("GET a", "GET b"));
+}
+
+TEST_F(ClientTest, SharesACheapReadOnlyIfItsPipelineHasNothingElse) {
+  config.consistency = config::Consistency::kLinearizable;
+  data.configure();
+  const std::string hot = "*2\r\n$3\r\nGET\r\n$1\r\na\r\n";
+  exchange(hot + hot + hot);
+  backends.out.answer_all({":1\r\n"});
+  exchange();
+  backends.newly_sent();
+  exchange(hot + hot + "GET b\n");
+  EXPECT_THAT(backends.newly_sent(), ElementsAre("GET a", "GET a", "GET b"));
+  backends.out.answer_all({":1\r\n"});
+  exchange();
+  exchange(hot + hot);
+  data.on_alarm();
+  EXPECT_THAT(backends.newly_sent(), ElementsAre("GET a"));
+}
+
 TEST_F(ClientTest, SendsDataCommandsToTheDispatcherOnlyWhileAFeatureMustSeeThem) {
   struct ForTwoCommands final : Feature {
     ForTwoCommands() : Feature(kSeesEveryCommand) {}

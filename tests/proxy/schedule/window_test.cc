@@ -123,6 +123,34 @@ TEST_F(WindowTest, SharesASendersTimeEvenlyAmongItsConnections) {
   for (const Client& client : clients) EXPECT_NEAR(to_seconds(client.served), 0.05, 0.005);
 }
 
+TEST_F(WindowTest, LetsNoOneSkipItsTurnAmongEquals) {
+  for (int i = 0; i < 200; ++i) add(10, Micros(60));
+  run_for(Millis(100));
+  Client& equal = answer_oldest();
+  EXPECT_EQ(window.admit(equal.demand), Admission::kWait);
+  EXPECT_EQ(window.admit({.client = 1000, .sender = 10, .first = Micros(1)}), Admission::kLight);
+}
+
+TEST_F(WindowTest, NarrowsOnlyForATinyRequestThatFindsTheShardBusy) {
+  const auto room_for_cheap_requests = [this] {
+    const size_t before = in_redis.size();
+    while (window.has_room(Micros(40))) add(10, Micros(40));
+    return in_redis.size() - before;
+  };
+  add(11, Micros(1));
+  answer_oldest();
+  EXPECT_EQ(room_for_cheap_requests(), 100);
+  add(11, Micros(1));
+  while (!in_redis.empty()) answer_oldest();
+  EXPECT_EQ(room_for_cheap_requests(), 25);
+}
+
+TEST_F(WindowTest, RefillsAWideWindowInBatches) {
+  while (window.has_room(Micros(40))) add(10, Micros(40));
+  while (!window.has_room(Micros(40))) answer_oldest();
+  EXPECT_EQ(in_redis.size(), 49);
+}
+
 TEST_F(WindowTest, ChargesWhatARunCostsAndNotWhatWasForecast) {
   for (int i = 0; i < 10; ++i) {
     add(10, Micros(900), Micros(200));

@@ -249,8 +249,7 @@ class Client final : private net::Stream::Owner, public Caller {
   uint32_t input_left_ = 0;      // Bytes that the last on_input() left unused, capped.
   bool holds_after_command_ = false;
   bool authenticated_ = false;
-  bool stalled_ = false;  // Input is waiting for its turn.
-  bool is_taking_input_ = false;
+  bool stalled_ = false;          // Input is waiting for its turn.
   bool was_pushed_back_ = false;  // Reading has paused since the client last had all its replies.
   bool input_ended_ = false;
   bool gone_ = false;

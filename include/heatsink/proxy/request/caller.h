@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "heatsink/hot/access.h"
 #include "heatsink/hot/cost/sampler.h"
 #include "heatsink/hot/top_senders.h"
@@ -83,6 +85,14 @@ class Caller {
   // Whether the client has shut its side of the connection, or is gone.
   virtual bool has_hung_up() const = 0;
   size_t unused_input() const { return stream_.input_size(); }
+  // Whether this request is in the input that is being taken, with more than its repeats behind it.
+  bool has_other_requests_behind(std::string_view request) const {
+    const size_t at =
+        std::bit_cast<uintptr_t>(request.data()) - std::bit_cast<uintptr_t>(input_in_hand_.data());
+    if (at >= input_in_hand_.size()) return false;
+    const std::string_view rest = input_in_hand_.substr(at);
+    return !rest.starts_with(rest.substr(std::min(request.size(), rest.size())));
+  }
   // The client's turn has come, so the requests behind the one that waited go on now.
   virtual void take_more_input() = 0;
 
@@ -108,6 +118,7 @@ class Caller {
   ReplyQueue replies_;
   resp::Lane lane_;
   routing::Links* links_ = nullptr;
+  std::string_view input_in_hand_;  // Empty, except while requests are being taken from it.
   uint8_t parked_ = 0;
 
  private:

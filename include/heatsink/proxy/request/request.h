@@ -153,6 +153,11 @@ class Request final : public PendingReply {
   Observation* seen() const { return extras ? extras->seen.get() : nullptr; }
   Bundle* bundle() const { return extras ? extras->bundle.get() : nullptr; }
   bool is_costly() const { return seen() != nullptr && seen()->is_costly(); }
+  // For a read that could be shared: whether that is worth a round trip to the rest of its
+  // client's pipeline. It is if the read is costly, or would count against limit_qps.
+  bool is_worth_a_wait() const {
+    return is_costly() || (decision.command != nullptr && decision.command->policy.is_limited);
+  }
   void complete(const resp::Reply& reply) override;
   void give_up();
 

@@ -34,11 +34,14 @@ class Habits {
     return micros_[is_slow].is_known() && (!is_slow || kind == kind_);
   }
 
-  // Call it once for each run that could be timed. Runs that keep proving cheap are timed ever
-  // less often.
+  // Call it once for each run that could be timed. Runs that keep proving cheap or steady are timed
+  // ever less often.
   bool is_due_for_timing(uint64_t kind, Duration forecast);
-  // What to charge for a run that has been timed.
+  // What to charge for a run that has been timed, if it has a slow command in it.
   Duration fair_cost(Duration forecast, Duration measured);
+  // What to charge for a run of quick commands. Their times differ mostly by how often Redis was
+  // descheduled, and a client that paid for that would miss several rounds of turns.
+  Duration usual_time(uint32_t quick_requests) const;
   void learn_size(BySlowness<uint32_t> requests, size_t reply_bytes);
   void learn_time(uint64_t kind, BySlowness<uint32_t> requests, Duration time);
 
@@ -48,6 +51,7 @@ class Habits {
   uint64_t kind_ = 0;  // The kind that opened the last timed run with a slow command in it.
   // A bit for each of the last timed runs, set if it cost far more than forecast.
   uint8_t leaps_ = 0;
+  bool is_steady_ = false;  // The last run had only quick commands, whose cost is known.
   uint8_t untimed_gap_ = 0;
   uint8_t untimed_left_ = 0;
 };

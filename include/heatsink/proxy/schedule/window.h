@@ -69,12 +69,14 @@ class Window {
   const std::function<void(Time)>& ring_at_;
   FairQueue queue_;
   size_t free_turns_ = 0;
+  Duration usual_turn_ = Micros(250);  // The mean length of the last turns, weighted by length.
 
   // The forecast time of the runs that hold room in the window.
   Duration in_flight_{};
   Duration light_in_flight_{};
   size_t bytes_in_flight_ = 0;
-  Time busy_until_;  // When Redis should be done with those, not counting the network.
+  bool is_draining_ = false;  // The last run that was sent filled the wider window.
+  Time busy_until_;           // When Redis should be done with those, not counting the network.
   size_t runs_with_sequels_ = 0;
   Time sequel_due_;
   Run::List runs_;  // Oldest first.
@@ -90,7 +92,7 @@ class Window {
   Duration least_wait_before_{};
   uint64_t ticks_ = 0;
 
-  Time last_tiny_;  // When a client last asked for next to nothing.
+  Time last_tiny_;  // When a client last asked a busy shard for next to nothing.
   bool is_contended_ = false;
   Time last_contended_;
   Duration late_in_slice_{};

@@ -58,7 +58,10 @@ class ClusterTopology final : public Topology, private Nodes {
   std::vector<net::Address> replicas_of(const Shard& shard) const override;
   Place find_place(std::string_view key, int /*db*/) const override { return slot_of(key); }
 
-  const Shard& owner_of(Slot slot) const override { return shard_at(owners_[index_of(slot)]); }
+  const Shard& owner_of(Slot slot) const override {
+    router_.prefetch(slot);  // Both tables are too large to stay in the processor's cache.
+    return shard_at(owners_[index_of(slot)]);
+  }
   Named find_node(std::string_view endpoint, const backend::Server& sender) const override;
   uint64_t generation() const override { return Topology::generation(); }
   void send_to(const Shard& shard, const Parcel& parcel, const resp::Lane& lane, Links* links,

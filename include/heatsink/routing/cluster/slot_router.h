@@ -62,6 +62,7 @@ class SlotRouter {
   // A parcel on private links waits in no slot's queue, so its client must have nothing else in
   // flight.
   void send(Parcel parcel, const resp::Lane& lane, Links* links, backend::Completion done);
+  void prefetch(Slot slot) const { __builtin_prefetch(&queues_[index_of(slot)]); }
   // A short cut for a call with one key, which nearly always needs one hop and no parcel. If the
   // slot is clear, send the call to its owner yourself, with the completion that begin_hop()
   // returns.
