@@ -6,6 +6,12 @@
 
 namespace heatsink::config {
 
+bool Quota::selects_sender(std::string_view name, std::string_view its_user,
+                           const std::optional<net::Endpoint>& from) const {
+  return (!client || glob_matches(*client, name)) && (!user || *user == its_user) &&
+         (!host || (from && host->contains(*from)));
+}
+
 bool Quota::selects(const command::Spec& spec) const {
   // Otherwise a client couldn't even log in, or answer its pool's health check.
   if (commands.empty()) return spec.is_remote() || spec.keys.kind != command::KeySpec::Kind::kNone;

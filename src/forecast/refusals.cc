@@ -105,9 +105,7 @@ bool Refusals::check_alone(const Line& line, const command::Call& call, const Co
   const auto args = call.request().args;
   for (const config::Quota& quota : config_.quotas) {
     if (quota.limit_qps == 0 && quota.selects(call, line.db) &&
-        (!quota.client || glob_matches(*quota.client, from.name)) &&
-        (!quota.host || (from.endpoint && quota.host->contains(*from.endpoint))) &&
-        quota.user.value_or("default") == "default")
+        quota.selects_sender(from.name, "default", from.endpoint))
       return refuse(line, call, "a quota bans it", "",
                     "Remove that quota, or give it a limit_qps above 0.");
   }

@@ -62,20 +62,20 @@ def test_limit_qps_holds_each_key_whatever_the_command(keep, start, redis):
     assert client.pipeline([("GET", "limited:d")] * 1000) == [None] * 1000
 
 
-def test_stale_ms_answers_for_a_dead_backend_for_that_long(keep, start, redis):
+@pytest.mark.parametrize("keys", [["long", "short", "plain"], ["plain", "short", "long"]])
+def test_stale_ms_answers_for_a_dead_backend_for_that_long(keep, start, redis, keys):
     proxy = start([redis], min_qps=3, expire_ms=200, rules=[
         {"match": "long", "stale_ms": 600_000}, {"match": "short", "stale_ms": 300}])
     client = keep(proxy.connect())
     client.call("MSET", "long", 1, "short", 1, "plain", 1)
-    keys = ["long", "short", "plain"]
     wait_for(lambda: client.pipeline([("GET", key) for key in keys] * 5)
              and proxy.stats()["cache"]["bytes"] == 3 * 32)
     redis.kill()
 
     def only_long_is_left():
-        long, short, plain = client.pipeline(("GET", key) for key in keys)
-        assert long == b"1"
-        return "unavailable" in str(short) and "unavailable" in str(plain)
+        replies = dict(zip(keys, client.pipeline(("GET", key) for key in keys)))
+        assert replies.pop("long") == b"1"
+        return all("unavailable" in str(reply) for reply in replies.values())
     wait_for(only_long_is_left)
     redis.start()
     wait_for(lambda: client.call("GET", "long") is None)

@@ -14,6 +14,9 @@ namespace heatsink::config {
 // everything.
 struct Quota {
   bool operator==(const Quota&) const = default;
+  // `from` is empty if the sender's address isn't known.
+  bool selects_sender(std::string_view name, std::string_view its_user,
+                      const std::optional<net::Endpoint>& from) const;
   // These two ignore who sent the request. `selected` are the databases that the request's
   // transaction has selected.
   bool selects(const command::Spec& spec) const;

@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "heatsink/base/time.h"
 #include "heatsink/net/address.h"
 #include "heatsink/resp/lane.h"
 #include "heatsink/routing/topology/place.h"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "heatsink/base/glob.h"
 #include "heatsink/proxy/client/client.h"
 
 namespace heatsink::proxy {
@@ -16,12 +15,6 @@ constexpr size_t kMostLeaversWaiting = 1024;
 // The pause between looks for leavers, for each waiter, so that looking takes little time.
 constexpr Micros kSweepPerWaiter{50};
 
-bool selects(const config::Quota& quota, const Client& client) {
-  return (!quota.client || glob_matches(*quota.client, client.names().client)) &&
-         (!quota.user || *quota.user == client.user()) &&
-         (!quota.host || quota.host->contains(client.endpoint()));
-}
-
 }  // namespace
 
 bool Quotas::Gate::let_one_through(Time now, bool on_credit) {
@@ -33,7 +26,10 @@ bool Quotas::Gate::let_one_through(Time now, bool on_credit) {
 
 Quotas::Seat::Seat(Quotas& quotas, Client& client) : quotas_(quotas), client_(client) {
   for (Gate& gate : quotas.gates_) {
-    if (selects(gate.quota, client)) gates_.push_back(&gate);
+    // Finding a client's address takes a system call.
+    const auto from = gate.quota.host ? std::optional(client.endpoint()) : std::nullopt;
+    if (gate.quota.selects_sender(client.names().client, client.user(), from))
+      gates_.push_back(&gate);
   }
   std::ranges::stable_sort(gates_, {}, [](const Gate* gate) { return gate->quota.limit_qps; });
 }

@@ -14,6 +14,7 @@
 #include <memory>
 
 #include "heatsink/base/lru_map.h"
+#include "heatsink/command/catalog.h"
 #include "heatsink/net/alarm.h"
 #include "heatsink/proxy/client/old_values.h"
 #include "heatsink/proxy/data/data_path.h"

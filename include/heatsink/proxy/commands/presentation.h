@@ -3,6 +3,7 @@
 
 #include "heatsink/proxy/client/client.h"
 #include "heatsink/resp/encode.h"
+#include "heatsink/resp/writer.h"
 
 namespace heatsink::proxy {
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "heatsink/proxy/client/client.h"
+#include "heatsink/resp/writer.h"
 #include "heatsink/routing/fanout/server_reports.h"
 
 namespace heatsink::proxy {

@@ -153,11 +153,15 @@ class Request final : public PendingReply {
   Observation* seen() const { return extras ? extras->seen.get() : nullptr; }
   Bundle* bundle() const { return extras ? extras->bundle.get() : nullptr; }
   bool is_costly() const { return seen() != nullptr && seen()->is_costly(); }
-  // For a read that could be shared: whether that is worth a round trip to the rest of its
-  // client's pipeline. It is if the read is costly, or would count against limit_qps.
+  // For a read that could be shared: whether that is worth a round trip to the rest of its client's
+  // pipeline. It is if the read is costly, would count against limit_qps, or would go without the
+  // stale reply that stands in for a failure.
   bool is_worth_a_wait() const {
-    return is_costly() || (decision.command != nullptr && decision.command->policy.is_limited);
+    const hot::Policy* policy = decision.command != nullptr ? &decision.command->policy : nullptr;
+    return is_costly() ||
+           (policy != nullptr && (policy->is_limited || policy->stale > Duration::zero()));
   }
+
   void complete(const resp::Reply& reply) override;
   void give_up();
 

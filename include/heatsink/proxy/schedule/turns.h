@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "heatsink/base/pool.h"
 #include "heatsink/base/time.h"

@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "heatsink/backend/completion.h"
 #include "heatsink/base/pool.h"
 #include "heatsink/base/shared_bytes.h"
 
