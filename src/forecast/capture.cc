@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kLongestClient = 256;
 constexpr size_t kMostRequestBytes = size_t{4} << 20;
-// Far enough from Time(), which stands for "never" or "not yet" in the cache.
+// The capture's clock starts well after Time(), which the cache uses to mean "never" or "not yet".
 constexpr Time kStart{std::chrono::hours(1)};
 
 }  // namespace
@@ -30,7 +30,7 @@ bool Capture::skip_blanks() {
   return has_any;
 }
 
-// It stops at the line feed, since the next line of a live capture may be long in coming.
+// Reads no further than the line feed, since the next line of a live capture may be long in coming.
 bool Capture::skip_line_end() {
   while (skip_blanks() || skip('\r')) {
   }
@@ -62,7 +62,7 @@ bool Capture::read_time() {
   return true;
 }
 
-// An IPv6 address has brackets of its own, and a socket's path may have anything.
+// An IPv6 address has brackets of its own, and a socket's path may contain any character.
 bool Capture::read_client() {
   expected_ = "a database and a client, such as [0 10.0.0.1:5000]";
   const std::optional<int64_t> db = skip('[') ? read_number(9) : std::nullopt;
@@ -106,7 +106,7 @@ bool Capture::read_arguments() {
   encoded_.resize(resp::kMaxHeaderBytes);  // The array's header will end here.
   for (bool is_apart = true; !skip_line_end(); is_apart = skip_blanks()) {
     if (!is_apart || !read_argument()) return false;
-    // An odd count keeps the pairs of an MSET whole.
+    // Cut only at an odd number of arguments, so that an MSET keeps whole pairs.
     if (encoded_.size() > kMostRequestBytes && extents_.size() % 2 == 1) continue;
     resp::append_bulk(encoded_, argument_);
     extents_.emplace_back(encoded_.size() - 2 - argument_.size(), argument_.size());

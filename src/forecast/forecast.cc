@@ -9,7 +9,8 @@ namespace {
 constexpr size_t kMostConnections = 65'536;
 constexpr size_t kMostGuessedCommands = 256;
 constexpr size_t kMostRowsReported = 100;
-// In points of the share that reaches Redis.
+// A setting is suggested only if it lowers the share of requests that reach Redis by this many
+// percentage points.
 constexpr double kLeastGain = 2;
 // A client's commands that run closer together than this came in one pipeline. A script or a large
 // value takes longer.
@@ -29,7 +30,7 @@ Forecast::Forecast(const config::Config& config, Time start) : config_(config), 
   add_options();
 }
 
-// Each option goes further than the one before it.
+// Each option includes the changes of the one before it, and adds another.
 void Forecast::add_options() {
   const config::Config defaults;
   config::Config next = config_;
@@ -61,8 +62,8 @@ void Forecast::add_options() {
   add("A hot read may then be expire_ms old, even after its client's own write.");
 }
 
-// A command that the table lacks is taken to write its first argument, if it is a module's or looks
-// like one for hashes, streams or vectors, or like DELEX.
+// Guesses at a command that the table lacks. It is taken to write the key in its first argument if
+// it is a module's, is DELEX, or is named like a command for hashes, streams or vectors.
 const command::Spec* Forecast::spec_of(command::Args args) {
   using command::Effect;
   static constexpr command::Spec kOther{"other", -1, command::Route::kAnyShard};
@@ -104,7 +105,7 @@ Connection& Forecast::connection_of(const Line& line) {
       id, {id, printable(host), config_.quotas.empty() ? std::nullopt : net::Endpoint::of_ip(ip)});
 }
 
-// Makes the change that the call makes to its connection.
+// Applies the call's effect on its connection's state, such as entering MULTI.
 void Forecast::follow(const Line& line, const command::Call& call, Connection& connection) {
   const std::string_view name = call.spec().name;
   const auto args = call.request().args;
@@ -151,7 +152,7 @@ void Forecast::take(const Line& line) {
   count(line, call, from, is_sent);
 }
 
-// Returns whether it reaches Redis under the conf file's own settings.
+// Returns whether the call reaches Redis under the conf file's own settings.
 bool Forecast::run(const Line& line, const command::Call& call, Connection& from) {
   if (!reaches_redis(call.spec())) return false;
   if (call.key_count() == 0 || !call.spec().is_remote()) {
@@ -214,7 +215,7 @@ void Forecast::tick(Time now) {
   }
 }
 
-// Only those that spare notably more than the milder ones before them.
+// Lists only the options that spare Redis notably more than the milder ones before them.
 Json::Value Forecast::suggestions() const {
   Json::Value list(Json::arrayValue);
   const auto load_of = [this](const Option& option) {

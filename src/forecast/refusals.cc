@@ -18,7 +18,7 @@ constexpr size_t kLongestTransactionName = 60;
 constexpr std::string_view kUseHashTags =
     "Give its keys a common hash tag, as in {user1}:a and {user1}:b.";
 
-// A script goes by the start of its SHA-1, since its text may hold values.
+// A script is named by the start of its SHA-1, since its text may hold values.
 std::string name_of(const command::Call& call) {
   const std::string name = hot::Job{call.spec(), std::span(&call, 1), 0, 0, 0}.kind_text();
   const auto args = call.request().args;
@@ -169,7 +169,7 @@ bool Refusals::check_transaction(const Line& line, const command::Call& call, Co
   return true;
 }
 
-// A script runs where its declared keys are, so it would look for any other key there too.
+// A script runs on the shard of its declared keys, so it would look for undeclared keys there too.
 void Refusals::check_within_script(const Line& line, const command::Call& call) {
   if (!script_ || is_script_listed_ || call.key_count() == 0) return;
   const uint64_t tag = hash_bytes(topology_.tag_of(call.key(0)), 0);

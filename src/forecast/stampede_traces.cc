@@ -9,7 +9,8 @@
 namespace heatsink::forecast {
 namespace {
 
-// A client that writes sooner after its read has only changed what it read.
+// A client that writes a key sooner than this after reading it is updating the value, and not
+// rebuilding it.
 constexpr Millis kShortestRebuild{5};
 constexpr size_t kMostKeysWithStampedes = 256;
 
@@ -46,7 +47,7 @@ void StampedeTraces::note_rebuild(std::string_view key, int db, const Connection
   if (wave.key_id != read.key_id) wave = {read.key_id};
   if (read.at > wave.first_write) wave = {read.key_id, wave.last_write, now};
   wave.last_write = now;
-  if (read.at < wave.earlier_write) return;  // The key was there after that read.
+  if (read.at < wave.earlier_write) return;  // The key was written after that read.
   if (++wave.rebuilds < kFewest) return;
   if (found_.size() == kMostKeysWithStampedes && !found_.contains(read.key_id)) {
     found_.erase(std::ranges::min_element(

@@ -11,7 +11,7 @@ using Action = hot::Decision::Action;
 constexpr Micros kRoundTrip{100};
 // All trials hash keys alike, and a capture always gives the same report.
 constexpr uint64_t kSeed = 1;
-constexpr uint64_t kMergedMgets = 1;  // Their series.
+constexpr uint64_t kMergedMgets = 1;  // The series that merged MGETs use.
 
 }  // namespace
 
@@ -59,7 +59,8 @@ void Trial::tick(Time now) {
   }
 }
 
-// As Meter does, for requests that all seem cheap.
+// Counts the request by key, as Meter does. A capture has no timings, so every request is taken to
+// be cheap.
 void Trial::observe(const hot::Access& access, Time now) {
   const command::Call& call = access.call;
   const auto bytes = static_cast<float>(call.request().bytes.size());
@@ -142,8 +143,9 @@ Trial::Fate Trial::carry_out(const hot::Access& access, const hot::Decision& dec
   }
 }
 
-// A read shares a request only if its client has nothing in flight but more of that read. And its
-// client must have had the last reply in time, which those in the two latest rounds can't have.
+// A read shares a request only if its client has nothing else in flight. A client whose last read
+// was in one of the two latest rounds wouldn't have had that reply yet, so its next read needs a
+// new round.
 Trial::Fate Trial::share(uint64_t series, const hot::Access& access, Time now) {
   if (pipeline_.first != hot::kNoTicket) {
     if (pipeline_.series != series) pipeline_.series = 0;

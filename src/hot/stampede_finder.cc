@@ -14,7 +14,7 @@ constexpr uint32_t kMostWeight = 256;
 constexpr size_t kMostWriters = 1024;
 constexpr size_t kMostKeysListed = 64;
 constexpr Seconds kLongestRebuild = report::Stampede::kLongestRebuild;
-// Misses that come so soon after the first write were read before it.
+// A miss that arrives this soon after the first write was probably read before that write.
 constexpr Millis kStragglersTake{20};
 
 }  // namespace
@@ -75,7 +75,8 @@ void StampedeFinder::report(Wave& wave) {
   const uint32_t wasted = wave.rebuilds - 1 - std::exchange(wave.reported, wave.rebuilds - 1);
   found_.times += times;
   found_.wasted_rebuilds += wasted;
-  // A stray miss long before the rest would make the first of these too long.
+  // A stray miss long before the others would make the time since the first miss too long an
+  // estimate.
   const Duration rebuild_time =
       std::min(wave.first_write - wave.misses.first, wave.last_write - wave.misses.last);
   *row = {

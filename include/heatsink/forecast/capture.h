@@ -12,7 +12,7 @@
 
 namespace heatsink::forecast {
 
-// One command that Redis ran. It lasts until the next is read.
+// One command that Redis ran. It is valid until the next line is read.
 struct Line {
   bool is_from_script() const { return client == "lua"; }
   bool is_from_unix_socket() const { return client.starts_with("unix:"); }
@@ -21,20 +21,22 @@ struct Line {
   Time at;  // On the capture's own clock, which never goes back.
   int db = 0;
   std::string client;  // An address with its port, "unix:PATH" or "lua".
-  // Long arguments are cut, and the last of very many are left out. Either way the request is then
-  // too long to be cached, as it really is.
+  // Long arguments are cut short, and so is a very long list of arguments. Even so the request
+  // stays too long to be cached, just as the real one was.
   resp::Request request;
 };
 
 class Capture {
  public:
-  // `name` is for errors.
+  // `name` is what error messages call the input.
   Capture(std::FILE* input, std::string name) : input_(input), name_(std::move(name)) {}
 
-  // Null at the end. Throws Error, which never quotes the line: that may hold a password.
+  // Returns null at the end of the capture. An Error that it throws never quotes the line, which
+  // may hold a password.
   const Line* next();
   bool has_cut_line() const { return has_cut_line_; }
-  // Whether its clock went back by over a second, as when captures are put one after another.
+  // Whether the capture's clock went back by over a second, as it does when two captures are joined
+  // end to end.
   bool went_back() const { return went_back_; }
 
  private:
@@ -51,12 +53,12 @@ class Capture {
 
   std::FILE* input_;
   std::string name_;
-  int next_ = '\n';  // The byte that is to be looked at.
+  int next_ = '\n';  // The next byte to parse.
   const char* expected_ = "";
   Line line_;
   std::string argument_;
   std::string encoded_;
-  std::vector<std::pair<size_t, size_t>> extents_;  // Of the arguments in `encoded_`.
+  std::vector<std::pair<size_t, size_t>> extents_;  // Where each argument is in `encoded_`.
   std::vector<std::string_view> args_;
   std::optional<Duration> clock_offset_;
   bool has_cut_line_ = false;

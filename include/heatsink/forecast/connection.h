@@ -12,14 +12,15 @@
 
 namespace heatsink::forecast {
 
-// What the keys of a transaction, a script or a command have been so far.
+// Tells whether the keys of a transaction, a script or a command are all on one shard.
 struct KeySpread {
   std::optional<routing::Place> place;
   bool is_apart = false;
-  std::set<std::string> patterns = {};  // That together match them all.
+  std::set<std::string> patterns = {};  // Patterns that together match all the keys.
 };
 
-// What a capture has shown of one of Redis's clients. All those on a Unix socket look alike.
+// What the capture has shown of one client of Redis. MONITOR doesn't tell clients on a Unix socket
+// apart.
 struct Connection {
   struct Read {
     uint64_t key_id = 0;
@@ -40,7 +41,7 @@ struct Connection {
   bool is_tracking = false;
   std::optional<KeySpread> watched;
   std::optional<Transaction> transaction;
-  std::array<Read, 4> reads{};  // Of the keys that it read last.
+  std::array<Read, 4> reads{};  // Its latest reads.
   Time last_seen;
 };
 

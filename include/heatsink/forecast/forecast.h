@@ -27,7 +27,7 @@ class Forecast {
   Json::Value report(const Capture& capture);
 
  private:
-  // The conf file's settings, or those with some changes.
+  // One set of settings to try: the conf file's own, or those with some changes.
   struct Option {
     Option(Json::Value its_changes, std::string its_price, const config::Config& config,
            const Forecast& forecast)
@@ -59,7 +59,7 @@ class Forecast {
   Time now_ = start_;
   Time tick_at_ = start_ + hot::kSliceLength;
   command::Catalog catalog_;
-  std::map<std::string, command::Spec> guessed_;  // Commands that only a server could describe.
+  std::map<std::string, command::Spec> guessed_;  // Guessed specs of commands that the table lacks.
   PaperTopology topology_{config_};
   std::deque<Option> options_;  // The first has no changes.
   LruMap<Connection> connections_;
@@ -70,7 +70,7 @@ class Forecast {
   Tally senders_;
   Tally prefixes_;
   uint64_t requests_ = 0;
-  // Of the pipeline that the last line was in.
+  // These three describe the last line's pipeline. The first is the id of its connection.
   uint64_t pipeline_of_ = 0;
   size_t pipeline_length_ = 0;
   Time pipeline_may_go_on_until_;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Finds what would not work through heatsink, and the setting that would mend each.
+// Finds the commands that heatsink would refuse, and the setting that would allow each.
 
 #include <json/json.h>
 
@@ -21,10 +21,10 @@ class Refusals {
 
   // Returns whether the call is refused. Call it before the call changes its connection.
   bool check(const Line& line, const command::Call& call, Connection& from);
-  // For a command that the last script ran.
+  // Checks a command that the latest script ran.
   void check_within_script(const Line& line, const command::Call& call);
   void note_throttled(const Line& line, const command::Call& call);
-  // The most frequent first.
+  // Lists the refusals, the most frequent first.
   Json::Value rows() const;
 
  private:
@@ -34,7 +34,7 @@ class Refusals {
     int db = 0;
     Json::Value setting;
     std::string remedy;
-    std::set<std::string> patterns;  // Of keys that a rule could keep together.
+    std::set<std::string> patterns;  // Key patterns that a rule could keep on one shard.
   };
 
   Row& add(const Line& line, std::string command, std::string_view reason);
@@ -51,7 +51,7 @@ class Refusals {
   const routing::Topology& topology_;
   hot::PrefixFinder prefixes_;
   std::map<std::pair<std::string, std::string_view>, Row> rows_;  // By command and reason.
-  // Of the script that ran last.
+  // The request of the latest script.
   std::optional<resp::OwnedRequest> script_;
   const command::Spec* script_spec_ = nullptr;
   std::optional<KeySpread> script_keys_;

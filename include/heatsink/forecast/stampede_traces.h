@@ -15,13 +15,13 @@ namespace heatsink::forecast {
 class StampedeTraces {
  public:
   void note(const command::Call& call, Connection& from, Time now);
-  // Those that wasted most first.
+  // Lists the stampedes, those with the most wasted rebuilds first.
   std::vector<report::Stampede> found() const;
 
  private:
   struct Wave {
     uint64_t key_id = 0;
-    Time earlier_write = {};  // The last before the wave.
+    Time earlier_write = {};  // The key's last write before the wave.
     Time first_write = {};
     Time last_write = {};
     uint32_t rebuilds = 0;

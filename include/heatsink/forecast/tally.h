@@ -32,13 +32,13 @@ class Tally {
       sent += is_sent ? 1 : 0;
       last = now;
     }
-    // In its busiest second or, if it has had no whole one, over the time that it has had.
+    // The rate in its busiest second. Until it has had a whole second, the rate so far.
     double qps() const {
       const double seconds = peak > 0 ? 1 : std::clamp(to_seconds(last - second_began), 0.1, 1.0);
       return std::round(static_cast<double>(std::max(peak, in_second)) / seconds);
     }
 
-    Json::Value name;  // The fields that say what it is of.
+    Json::Value name;  // The JSON fields that name the key, sender or prefix.
     uint64_t requests = 0;
     uint64_t sent = 0;
     uint64_t peak = 0;
@@ -58,7 +58,7 @@ class Tally {
     }
     return rows_[id] = {std::move(name)};
   }
-  // The heaviest first.
+  // Lists the entries, the heaviest first.
   Json::Value rows(size_t most) const {
     Json::Value list(Json::arrayValue);
     for (const auto& [requests, id] : ranked()) {

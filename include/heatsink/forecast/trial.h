@@ -24,24 +24,25 @@ class Trial {
   Trial(config::Config config, const command::Catalog& catalog, const routing::Topology& topology,
         Time now);
 
-  // The call names a key, whose hash that is.
+  // The call must name a key, and `key_hash` is the hash of its first.
   Verdict run(const command::Call& call, uint64_t key_hash, const Connection& from, Time now);
-  // For what reaches Redis without a look at the cache: a script's own commands, or FLUSHALL.
+  // Notes a write that bypasses the cache's look-up: a command that a script ran, or FLUSHALL.
   void note_write(const command::Call& call, Time now);
-  // The replies to all earlier requests come.
+  // Delivers the replies to all requests so far.
   void end_pipeline(Time now);
-  // Call it once a slice, or else after a silence.
+  // Call it once a slice, and after each gap in the capture.
   void tick(Time now);
 
   uint64_t hash_key(std::string_view key) const { return cache_.hash_key(key); }
   const hot::LoadTable& loads() const { return loads_; }
-  // MGETs that were said to be spared, and had to go by themselves for the requests behind them.
+  // How many MGETs were counted as merged, and then had to be sent alone because more requests
+  // followed in their pipeline.
   uint64_t sent_after_all() const { return sent_after_all_; }
   // Commands that heatsink would add, to keep cached replies right or to prewarm them.
   uint64_t own_commands() const { return own_commands_; }
 
  private:
-  // The requests that a shared read has caused. They are numbered across all series.
+  // The rounds of one shared read. Rounds are numbered across all series.
   struct Series {
     Time round_began;
     uint64_t round = 0;
@@ -51,11 +52,12 @@ class Trial {
     hot::Flight flight;
     bool is_missing;
   };
-  // What is in flight. A capture shows a pipeline's commands together, so all are one client's.
+  // The requests in flight. A capture shows a pipeline's commands together, so all belong to one
+  // client.
   struct Pipeline {
     hot::Ticket first = hot::kNoTicket;
     hot::Ticket last_script = 0;
-    uint64_t series = 0;  // If it has only reads that are shared in this one.
+    uint64_t series = 0;  // Set if all its requests are reads of this series.
     bool has_merged_mget = false;
   };
   static constexpr size_t kSlots = 4096;
@@ -77,7 +79,7 @@ class Trial {
   Pipeline pipeline_;
   std::deque<Fill> fills_;
   uint64_t rounds_ = 0;
-  // These four are tables by hash.
+  // These four are hash tables without chaining: a collision overwrites the entry.
   std::vector<Series> series_{kSlots};
   std::vector<uint64_t> last_round_of_client_ = std::vector<uint64_t>(kSlots);
   std::vector<uint64_t> deleted_keys_ = std::vector<uint64_t>(kSlots);

@@ -43,7 +43,7 @@ class StampedeFinder {
     Time first_write;
     Time last_write = first_write;
     uint32_t rebuilds = 0;
-    uint32_t reported = 0;  // As wasted.
+    uint32_t reported = 0;  // How many of its rebuilds have been reported as wasted.
     std::set<uint64_t> writers = {};
 
     bool is_over(Time now) const;
@@ -52,7 +52,7 @@ class StampedeFinder {
     uint64_t key_hash = 0;
     uint32_t weight = 0;  // Other keys' misses wear it down, and take the slot when it is 0.
     const command::Spec* read = nullptr;
-    Misses misses;  // Since the wave began, if there is one.
+    Misses misses;  // The misses since the wave began, if there is a wave.
     std::unique_ptr<Wave> wave;
   };
 

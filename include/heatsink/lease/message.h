@@ -1,4 +1,13 @@
-// What instances tell each other through a server. docs/leases.md has the format.
+// What instances tell each other through a server. docs/leases.md describes the protocol.
+//
+// A message is its type's letter, the sender, a number and then its keys. Each of those after the
+// letter is a little-endian u64, and a key is its XXH3 hash: a collision only causes a needless
+// notice. Leases and notices are numbered by their sender.
+//
+// Every instance subscribes to `__heatsink__:leases:present`, to be counted. A newcomer publishes
+// there only if some instance isn't on the shard channel for messages, `__heatsink__:leases:1:all`.
+// Answers go to `__heatsink__:leases:1:to:` followed by the member's number. In a cluster, the last
+// two end in the hash tag of one of the node's slots.
 #pragma once
 
 #include <cstdint>

@@ -12,10 +12,10 @@ struct Stampede {
   static constexpr uint32_t kFewestRebuilds = 5;
   static constexpr Seconds kLongestRebuild{30};
 
-  std::shared_ptr<const Label> label;  // Its command is the name of the read that missed.
+  std::shared_ptr<const Label> label;  // Its command is the read that missed.
   uint64_t times = 0;
-  uint64_t wasted_rebuilds = 0;  // In all those times.
-  // These four are of the last time.
+  uint64_t wasted_rebuilds = 0;  // Summed over all its stampedes.
+  // These four describe the latest stampede.
   Time at;
   uint64_t misses = 0;
   uint64_t rebuilds = 0;

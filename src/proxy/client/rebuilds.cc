@@ -16,13 +16,14 @@ constexpr size_t kLongestWatchedKey = 16 << 10;
 // second.
 constexpr Millis kAskEvery{5};
 constexpr Micros kAskPausePerKey{100};
-// A review of all held misses is followed by a rest, so that reviews take little of the reactor.
+// After reviewing all held misses, pause this long for each, so that reviews take little of the
+// reactor's time.
 constexpr Micros kRestPerMiss{2};
 constexpr Millis kEmptyLasts{100};
 // A crowd's misses come within this time of each other.
 constexpr Millis kCrowdArrives{20};
-// Waiters would all see a collection half filled. So they wait until its writes pause, within
-// limits.
+// Waiters that were woken at the first write would all see a collection half filled. So they wait
+// until its writes pause, up to a limit.
 constexpr Millis kPauseInFilling{20};
 constexpr Millis kLongestFilling{500};
 
@@ -46,7 +47,7 @@ Rebuilds::Rebuilds(net::Loop& loop, const command::Catalog& catalog, DataPath& d
   data_.requests().on_written = std::bind_front(&Rebuilds::on_written, this);
 }
 
-// The clients have gone by now.
+// All clients have been closed by now.
 Rebuilds::~Rebuilds() {
   data_.requests().on_written = nullptr;
   for (const Miss& miss : misses_)
@@ -63,7 +64,7 @@ void Rebuilds::configure() {
   ring_soon();
 }
 
-// Null unless it has a miss_wait_ms.
+// Returns the call's rule if that has a miss_wait_ms, and otherwise null.
 const config::Rule* Rebuilds::rule_of(const command::Call& call, size_t key, int db) const {
   const config::Rule* rule = rules_.first_match(call.key(key), db, call.spec().name);
   return rule != nullptr && rule->miss_wait_ms > 0 ? rule : nullptr;
@@ -77,7 +78,7 @@ bool Rebuilds::covers(const command::Call& call, int db) const {
   return false;
 }
 
-// HOTKEYS EVICT and a reload drop them all.
+// Returns the old values, first dropping them all if there has been a HOTKEYS EVICT or a reload.
 OldValues& Rebuilds::old_values() {
   if (std::exchange(purges_heeded_, data_.cache().purges()) != data_.cache().purges())
     old_values_ = OldValues(data_.requests().config.cache_bytes / 4);
@@ -100,7 +101,7 @@ void Rebuilds::serve_read(const std::shared_ptr<Seat>& seat, const command::Call
     seat->last_read = request.ticket();
     request.access.is_repeat = seat->held_since != Time::max();
     request.keep_call();
-    // The seat lasts while its client is there, and only then is this called.
+    // The inspector is called only while the client is connected, so the seat is still there.
     request.extras->inspector = [this, &seat](Request& read, const resp::Reply& reply) {
       return inspect(seat, read, reply);
     };
@@ -117,7 +118,8 @@ bool Rebuilds::serve_write(Caller& caller, const command::Call& call) {
       find(id_of(data_.cache().hash_key(call.key(0)), caller.lane().db())) == nullptr)
     return false;
   data_.serve_with_extras(caller, call,
-                          [](Request& /*request*/) {});  // Its extras lead to on_written().
+                          // A request that has extras gets on_written().
+                          [](Request& /*request*/) {});
   return true;
 }
 
@@ -150,7 +152,8 @@ bool Rebuilds::inspect(const std::shared_ptr<Seat>& seat, Request& request,
     make_rebuilder(miss, seat);
     return false;
   }
-  // Any other verdict is carried out later, since the client may be taking its input now.
+  // Hold the reply, and act on the verdict later, since the client may be in the middle of taking
+  // its input.
   miss.reply = reply.keep();
   seat->held_since = std::min(seat->held_since, now());
   seat->client.hold();
@@ -206,8 +209,8 @@ Rebuilds::Verdict Rebuilds::judge(const Miss& miss, const MissedKey& missed, Sea
   return Verdict::kHold;
 }
 
-// Whether this miss makes its client the rebuilder, in place of the one that the key has. A client
-// that has asked for one field may have expected nothing, and be rebuilding nothing.
+// Whether this miss makes its client the rebuilder, in place of the present one. A rebuilder that
+// asked for one field may have expected no value, and be rebuilding nothing.
 bool Rebuilds::yields_to(const Key& key, const Miss& miss) const {
   const std::shared_ptr<Seat> rebuilder = key.rebuilder.lock();
   if (!rebuilder || rebuilder->client.has_left()) return true;
@@ -232,7 +235,8 @@ Rebuilds::Key& Rebuilds::watch(const MissedKey& missed, int db, Key key) {
   return missed_by_several_.put(missed.id, std::move(key));
 }
 
-// The client is getting this reply, so it rebuilds each missing key that no one else does.
+// The client is about to get this reply, so it becomes the rebuilder of each missing key that has
+// none.
 void Rebuilds::make_rebuilder(const Miss& miss, const std::shared_ptr<Seat>& seat) {
   seat->held_since = Time::max();
   for (const MissedKey& missed : miss.keys) {
@@ -242,12 +246,13 @@ void Rebuilds::make_rebuilder(const Miss& miss, const std::shared_ptr<Seat>& sea
     Key* key = find(missed.id);
     if (key != nullptr && key->awaits_write()) {
       if (!yields_to(*key, miss)) continue;
-      // Those who wait already keep their deadline.
+      // Clients that are waiting already keep their deadline.
       if (watched_.contains(missed.id)) {
         std::tie(key->rebuilder, key->doubtful_read) = std::pair(seat, doubtful_read);
         continue;
       }
-      if (!key->rebuilder.expired()) doubtful_read = 0;  // Or each new field would take over.
+      // Otherwise each new field would change the rebuilder.
+      if (!key->rebuilder.expired()) doubtful_read = 0;
     } else if (key != nullptr && (key->state == kAbsent || (key->state == kEmpty && !is_sure) ||
                                   miss.request->ticket() < key->since)) {
       continue;
@@ -267,7 +272,7 @@ void Rebuilds::on_written(const Request& write, uint64_t key_hash, const resp::R
   if (stores_key(write, key_hash, data_.cache()) && !resp::is_null(reply.bytes))
     return end_rebuild(*key, Key::State::kWritten,
                        write.bundle() == nullptr && !command::replaces_value(write.spec));
-  // Only Redis knows whether a script or the like has left a key.
+  // Only Redis knows whether a command such as a script has left the key existing.
   if (const auto watched = watched_.find(id); watched != watched_.end() && key->awaits_write()) {
     watched->second.ask_at = Time();
     ring_soon();
@@ -303,7 +308,8 @@ void Rebuilds::on_lifetime(uint64_t id, hot::Ticket asked, Time asked_at,
     if (!was_missing) ring_soon();
     return;
   }
-  // After an error too, no one waits any longer. Redis's invalidation may not have come yet.
+  // Waiting ends even if Redis gave an error. Drop the cached miss now, because Redis's
+  // invalidation may not have arrived yet.
   data_.cache().invalidate(watched->second.hash, now());
   if (reply.bytes.starts_with("-NOPERM")) {
     LOG_EVERY_T(WARNING, 600) << "miss_wait_ms has no effect, since a backend refuses PTTL: "
@@ -313,7 +319,7 @@ void Rebuilds::on_lifetime(uint64_t id, hot::Ticket asked, Time asked_at,
   end_rebuild(*key, Key::State::kEmpty);
   const int64_t left_ms = resp::number_in(reply.bytes);
   key->until = asked_at + (left_ms >= 0 ? std::min(Millis(left_ms), kEmptyLasts) : kEmptyLasts);
-  key->until = std::max(key->until, now() + Millis(1));  // Long enough for those who wait.
+  key->until = std::max(key->until, now() + Millis(1));  // Time for the waiters to see it.
 }
 
 void Rebuilds::ask_redis() {

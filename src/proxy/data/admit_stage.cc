@@ -92,12 +92,13 @@ Demand AdmitStage::demand_of(const Request& request, const Window& window) const
     demand.reply_bytes = habits->reply_bytes(is_slow(request));
   }
   demand.first = demand.each[is_slow(request)] + time_to_move(bytes);
+  const bool is_known = habits != nullptr && habits->knows(demand.kind, is_slow(request));
+  demand.is_guess = !is_known && (is_slow(request) || request.call().key_count() > 1);
 
   // What is known of this very key counts for most, then its client's habits, and then its kind.
   if (request.is_costly()) {
     const hot::Forecast& forecast = request.seen()->forecast;
-    if (forecast.is_costly_on_its_key || habits == nullptr ||
-        !habits->knows(demand.kind, is_slow(request))) {
+    if (forecast.is_costly_on_its_key || !is_known) {
       demand.first = std::max<Duration>(demand.first, forecast.turn);
       demand.reply_bytes = std::max(demand.reply_bytes, static_cast<size_t>(forecast.bytes));
     }
@@ -122,7 +123,8 @@ Demand AdmitStage::demand_of(const Request& request, const Window& window) const
   Window& window = scheduler_.window_of(shard);
   const Demand demand{.client = taking_from_,
                       .first = Habits::kUsualCost[0],
-                      .requests = std::max(request.caller->replies().size(), input_bytes_ / bytes)};
+                      .requests = std::max(request.caller->replies().size(), input_bytes_ / bytes),
+                      .is_guess = is_slow(request)};
   if (!window.is_calm() || !window.has_room(demand.first)) return nullptr;
   Run& run = window.open(demand, window.admit(demand));
   open_runs_.add(run);

@@ -9,13 +9,13 @@ namespace {
 constexpr Micros kBeyondRoundTrip{1000};
 // A short window costs heatsink system calls, and is of use only to light clients. So cheap
 // requests have a wider one, unless a client has lately asked for next to nothing while
-// the shard was busy.
+// the shard was busy with much longer runs.
 constexpr Micros kWideBeyondRoundTrip{4000};
 // Once the wider window is full, this much of it must be free before more is sent. Otherwise each
 // run would take a system call of its own, in heatsink and in Redis.
 constexpr Micros kWideBatch{2000};
 constexpr Micros kTinyDemand{32};
-constexpr size_t kTinyPipeline = 32;
+constexpr int kTinyPartOfATurn = 4;
 constexpr Seconds kTinyRememberedFor{10};
 constexpr Micros kCostly{static_cast<int>(hot::kCostlyMicros)};
 constexpr size_t kMostBytesInFlight = size_t{4} << 20;
@@ -24,7 +24,7 @@ constexpr Micros kRunLength{250};
 // larger ones always leave room for the smallest.
 constexpr Micros kLongestLightRun{125};
 constexpr int kLightHeadroom = 4;
-constexpr Millis kTurnsRememberedFor{4};  // Of the shard's time.
+constexpr Millis kTurnsRememberedFor{50};  // Of the shard's time.
 
 // A run is sent this long before Redis is expected to be ready for it.
 constexpr Micros kLead{100};
@@ -110,7 +110,8 @@ const Habits* Window::habits_of(uint64_t client) const {
 
 Window::Admission Window::admit(const Demand& demand) {
   const Duration total = total_of(demand);
-  if (total <= kTinyDemand && demand.requests <= kTinyPipeline && in_flight_ > Duration::zero())
+  if (total <= kTinyDemand && kTinyPartOfATurn * total <= usual_turn_ && !demand.is_guess &&
+      in_flight_ > Duration::zero())
     last_tiny_ = clock_.now();
   if (has_room(demand.first)) return Admission::kTurn;
   if (total > kLongestLightRun || light_in_flight_ + kLightHeadroom * total >
@@ -203,10 +204,9 @@ void Window::close(Run& run) {
   is_draining_ = in_flight_ >= length(true);
   bytes_in_flight_ += run.request_bytes_ + run.expected_reply_bytes_;
   if (run.is_light_) light_in_flight_ += run.forecast_;
-  if (run.is_charged_ && !run.is_light_)
+  if (!run.is_light_)
     usual_turn_ += (std::min<Duration>(run.forecast_, kRunLength) - usual_turn_) *
-                   std::min<Duration>(run.forecast_, kTurnsRememberedFor).count() /
-                   Duration(kTurnsRememberedFor).count();
+                   std::min(to_seconds(run.forecast_) / to_seconds(kTurnsRememberedFor), 1.0);
   busy_until_ = std::max(busy_until_, run.sent_) + run.forecast_ +
                 (run.is_charged_ && !run.is_light_ ? kSocketWork : Micros());
   if (run.is_charged_)

@@ -137,12 +137,19 @@ TEST_F(WindowTest, NarrowsOnlyForATinyRequestThatFindsTheShardBusy) {
     while (window.has_room(Micros(40))) add(10, Micros(40));
     return in_redis.size() - before;
   };
+  room_for_cheap_requests();
+  while (!in_redis.empty()) answer_oldest();
   add(11, Micros(1));
   answer_oldest();
   EXPECT_EQ(room_for_cheap_requests(), 100);
   add(11, Micros(1));
   while (!in_redis.empty()) answer_oldest();
   EXPECT_EQ(room_for_cheap_requests(), 25);
+}
+
+TEST_F(WindowTest, StaysWideWhileAllRequestsAreEquallyTiny) {
+  while (window.has_room(Micros(10))) add(10, Micros(10));
+  EXPECT_EQ(in_redis.size(), 400);
 }
 
 TEST_F(WindowTest, RefillsAWideWindowInBatches) {

@@ -15,7 +15,7 @@ class OldValues {
   explicit OldValues(size_t most_bytes) : most_bytes_(most_bytes) {}
 
   void remember(const Request::KeptCall& read, const resp::Reply& reply, Time good_until);
-  // Empty unless the same read has had a value in the same database, protocol and login.
+  // Returns nothing unless the same read has had a value, in the same database, protocol and login.
   SharedBytes find(const Request::KeptCall& read, Time now);
 
  private:

@@ -29,7 +29,8 @@ class Rebuilds {
   struct Seat {
     Client& client;
     hot::Ticket last_read = 0;
-    uint8_t pauses = 0;  // Of its pipeline, for a write behind such a read.
+    // How often its pipeline has paused so that a write could wait for such a read.
+    uint8_t pauses = 0;
     Time held_since = Time::max();
   };
 
@@ -41,10 +42,11 @@ class Rebuilds {
 
   // Call it when the settings may have changed.
   void configure();
-  // Whether a miss of this read may be held. Such a read is to be given to serve_read().
+  // Whether a miss of this read may be held. If so, the read must go through serve_read().
   bool covers(const command::Call& call, int db) const;
   void serve_read(const std::shared_ptr<Seat>& seat, const command::Call& call);
-  // Serves a write to a key that has been missing. For any other call it returns false.
+  // Serves the call and returns true if it writes a key that has been missing. Otherwise it does
+  // nothing.
   bool serve_write(Caller& caller, const command::Call& call);
   size_t waiting() const { return misses_.size(); }
 
@@ -61,14 +63,15 @@ class Rebuilds {
 
     State state;
     Time until;         // When the state ends, unless it is kAbsent.
-    hot::Ticket since;  // Reads with earlier tickets may have run before it began.
+    hot::Ticket since;  // A read with an earlier ticket may have run before this state began.
     std::weak_ptr<Seat> rebuilder = {};
-    // The hash of the rebuilder's read, if a key that exists could have given the same reply.
+    // Set if the rebuilder's read could have got the same reply from a key that exists, as HGET
+    // can. It is the hash of that read.
     uint64_t doubtful_read = 0;
     Time began = {};
-    Time whole_at = {};  // Until then, more of a list or a hash may be on its way.
+    Time whole_at = {};  // Until this time, more writes may be coming to fill the list or hash.
   };
-  // A key that more clients than its rebuilder want.
+  // A missing key that other clients want too, besides its rebuilder.
   struct Watched {
     std::string name;
     int db;
@@ -122,8 +125,8 @@ class Rebuilds {
   LruMap<Key> missed_by_one_;
   LruMap<Key> missed_by_several_;
   std::map<uint64_t, Watched> watched_;
-  std::vector<Miss> misses_;  // That are held, the oldest first.
-  // By worker: the latest key that another client has waited for it to rebuild.
+  std::vector<Miss> misses_;  // The misses that are being held, the oldest first.
+  // For each rebuilder, the latest key for which another client has waited on it.
   std::vector<uint64_t> awaited_keys_ = std::vector<uint64_t>(4096);
   OldValues old_values_{0};
   std::optional<uint64_t> purges_heeded_;

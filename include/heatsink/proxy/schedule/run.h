@@ -20,6 +20,7 @@ struct Demand {
   size_t reply_bytes = 0;                          // The expected size of each reply.
   size_t requests = 1;          // About how many requests the client has in flight or in its input.
   bool is_multiplexed = false;  // Its client sends more without waiting for replies.
+  bool is_guess = false;        // Its cost isn't known, and may be far above the usual.
 };
 
 // Requests that one client sends one shard together. They are admitted and charged for as one.

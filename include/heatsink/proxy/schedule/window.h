@@ -3,7 +3,8 @@
 //
 // - About one round trip plus 1 ms of the shard's time is in flight, and always one request. The
 //   rest waits in the FairQueue, and goes in runs of about 250 µs.
-// - A client that asks for little needs no turn. Such light runs have their own small window.
+// - A client that asks for little, and for less than those that take turns, needs no turn. Such
+//   light runs have their own small window.
 // - While the shard is *contended*, runs are measured, and charged for what they really cost. While
 //   it isn't, Redis is sent nothing extra, and only a client with large replies gets an account.
 // - A run that is overdue waits for something other than its turn at Redis, so it takes no room.
@@ -69,7 +70,8 @@ class Window {
   const std::function<void(Time)>& ring_at_;
   FairQueue queue_;
   size_t free_turns_ = 0;
-  Duration usual_turn_ = Micros(250);  // The mean length of the last turns, weighted by length.
+  // The mean length of the last turns, weighted by length.
+  std::chrono::duration<double, std::nano> usual_turn_{};
 
   // The forecast time of the runs that hold room in the window.
   Duration in_flight_{};
