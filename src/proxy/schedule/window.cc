@@ -7,16 +7,16 @@ namespace heatsink::proxy {
 namespace {
 
 constexpr Micros kBeyondRoundTrip{1000};
-// A short window costs heatsink system calls, and is of use only to light clients. So cheap
-// requests have a wider one, unless a client has lately asked for next to nothing while
-// the shard was busy with much longer runs.
+// A short window costs heatsink system calls, and is of use only to those who ask for less than the
+// rest. So cheap requests have a wider one, unless lately a client has asked a busy shard for next
+// to nothing, or a sender that gets less than its share has had to wait.
 constexpr Micros kWideBeyondRoundTrip{4000};
 // Once the wider window is full, this much of it must be free before more is sent. Otherwise each
 // run would take a system call of its own, in heatsink and in Redis.
 constexpr Micros kWideBatch{2000};
 constexpr Micros kTinyDemand{32};
 constexpr int kTinyPartOfATurn = 4;
-constexpr Seconds kTinyRememberedFor{10};
+constexpr Seconds kNarrowFor{10};
 constexpr Micros kCostly{static_cast<int>(hot::kCostlyMicros)};
 constexpr size_t kMostBytesInFlight = size_t{4} << 20;
 constexpr Micros kRunLength{250};
@@ -69,7 +69,7 @@ void Run::on_time(std::optional<Micros> time) {
 [[gnu::noinline]] void Run::end() { window_.end(*this); }
 
 bool Window::is_wide_for(Duration cost) const {
-  return cost < kCostly && clock_.now() - last_tiny_ > kTinyRememberedFor;
+  return cost < kCostly && clock_.now() - last_narrowed_ > kNarrowFor;
 }
 
 Duration Window::length(bool is_wide) const {
@@ -112,7 +112,7 @@ Window::Admission Window::admit(const Demand& demand) {
   const Duration total = total_of(demand);
   if (total <= kTinyDemand && kTinyPartOfATurn * total <= usual_turn_ && !demand.is_guess &&
       in_flight_ > Duration::zero())
-    last_tiny_ = clock_.now();
+    last_narrowed_ = clock_.now();
   if (has_room(demand.first)) return Admission::kTurn;
   if (total > kLongestLightRun || light_in_flight_ + kLightHeadroom * total >
                                       kLightHeadroom * kLongestLightRun + round_trip_ / 2)
@@ -139,7 +139,9 @@ void Window::enqueue(FairQueue::Waiter& waiter, const Demand& demand) {
   note_contention();
   waiter.forecast = demand.first;
   const bool was_empty = queue_.empty();
-  queue_.add(waiter, account_for(demand));
+  FairQueue::AccountPtr account = account_for(demand);
+  if (!was_empty && queue_.is_owed_time(*account)) last_narrowed_ = clock_.now();
+  queue_.add(waiter, std::move(account));
   if (was_empty || in_flight_ < length(true)) ring_at_({});
 }
 

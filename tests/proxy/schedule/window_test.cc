@@ -111,6 +111,12 @@ TEST_F(WindowTest, GivesASenderNothingForMoreConnections) {
   EXPECT_NEAR(share_of(10), 0.5, 0.02);
 }
 
+TEST_F(WindowTest, GivesAnEvenShareToASenderThatCantFillAWideWindow) {
+  for (int i = 0; i < 430; ++i) add(i < 30 ? 10 : 11, Micros(40));
+  run_for(Seconds(1));
+  EXPECT_NEAR(share_of(10), 0.5, 0.05);
+}
+
 TEST_F(WindowTest, GivesASenderLittleForManyLightConnections) {
   for (int i = 0; i < 1004; ++i) add(i < 4 ? 10 : 11, Micros(i < 4 ? 500 : 20));
   run_for(Seconds(1));

@@ -77,7 +77,10 @@ class FairQueue {
   Waiter* first(bool spares_blocked);
   void take_back_blocked();
 
-  // These five need an account that has been named.
+  // The rest need an account that has been named.
+  bool is_owed_time(const Account& account) const {
+    return senders_waiting_.is_owed_time(*account.sender);
+  }
   // A connection that carries many callers' requests doesn't slow down when it is made to wait, and
   // beside a large pool an even share would leave it ever further behind. So among its sender's
   // connections, it has a small part of the shard's time for nothing.

@@ -28,6 +28,10 @@ class Turns {
   Member& first() const { return *order_.begin()->second; }
   // The charge of the member whose turn came last, as it was before that turn.
   Duration served() const { return served_; }
+  // Whether the member is so far behind the others that it can't save up all that it is owed.
+  bool is_owed_time(const Member& member) const {
+    return member.share.charge < served_ - kMostCredit;
+  }
 
   void enter(Member& member) {
     if (member.share.place) return;

@@ -94,7 +94,7 @@ class Window {
   Duration least_wait_before_{};
   uint64_t ticks_ = 0;
 
-  Time last_tiny_;  // When a client last asked a busy shard for next to nothing.
+  Time last_narrowed_;  // When someone last needed the short window.
   bool is_contended_ = false;
   Time last_contended_;
   Duration late_in_slice_{};
