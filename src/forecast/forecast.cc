@@ -145,6 +145,7 @@ void Forecast::take(const Line& line) {
     pipeline_length_ = 0;
     for (Option& option : options_) option.trial.end_pipeline(now_);
   }
+  from.lines_since_pipeline = pipeline_length_ > 0 ? 0 : from.lines_since_pipeline + 1;
   pipeline_may_go_on_until_ = now_ + kWithinAPipeline + Micros(line.request.bytes.size() / 64);
   const bool is_sent = !refusals_.check(line, call, from) && run(line, call, from);
   if (call.spec().route == command::Route::kOwn) follow(line, call, from);

@@ -77,6 +77,7 @@ Trial::Verdict Trial::run(const command::Call& call, uint64_t key_hash, const Co
   sent_after_all_ += std::exchange(pipeline_.has_merged_mget, false) ? 1 : 0;
   hot::Access access{call, from.lane, ++ticket_, from.id, pipeline_.first, key_hash};
   access.not_before = pipeline_.last_script;
+  access.is_lone = from.lines_since_pipeline > 1;
   if (from.watched || from.is_tracking) access.via = hot::Via::kPrivate;
   if (from.transaction) access.via = hot::Via::kTransaction;
   if (call.key_count() > 1 && call.spec().name == "mget" && access.via == hot::Via::kShared &&

@@ -208,6 +208,17 @@ TEST_F(Caching, CountsTheInvalidationInWhatALostFillCosts) {
   }
 }
 
+TEST(Churn, GivesMoreCreditForAHitOutsideAPipeline) {
+  for (const bool is_lone : {false, true}) {
+    Churn churn;
+    for (int write = 0; write < 100; ++write) {
+      for (int read = 0; read < 8; ++read) churn.on_hit(is_lone);
+      churn.on_fill_lost(12, Time());
+    }
+    EXPECT_EQ(churn.churning(), !is_lone);
+  }
+}
+
 TEST_F(Caching, AReadThatTurnedHotInTransactionsPaysAtTheSameRateAsAnyOther) {
   const testing::ParsedCommand read("GET k");
   const resp::Lane lane;

@@ -43,6 +43,8 @@ struct Connection {
   std::optional<Transaction> transaction;
   std::array<Read, 4> reads{};  // Its latest reads.
   Time last_seen;
+  // A pipeline's first line looks like a lone request, so it takes two of those to tell.
+  uint64_t lines_since_pipeline = 0;
 };
 
 }  // namespace heatsink::forecast

@@ -33,6 +33,7 @@ struct Access {
   Ticket oldest_unanswered;  // Of that client's requests; kNoTicket if there is none.
   uint64_t key_hash = 0;     // HotCache::hash_key() of its first key, or 0.
   Via via = Via::kShared;
+  bool is_lone = false;  // Its client sent it by itself, and not in a pipeline.
   bool may_go_key_by_key = false;
   bool is_mget_key = false;  // It stands for one key of an MGET that names others too.
   bool may_wait = true;

@@ -12,8 +12,9 @@ namespace heatsink::hot {
 // pauses for 250 ms and is then tried again.
 class Churn {
  public:
-  void on_hit() {
-    credit_ = std::min(credit_ + 1, kMostCredit);
+  // A request outside a pipeline would also have cost Redis a share of two system calls.
+  void on_hit(bool is_lone) {
+    credit_ = std::min(credit_ + (is_lone ? kCreditOfALoneHit : 1), kMostCredit);
     churning_ = churning_ && credit_ < kHealthyCredit;
   }
   void on_fill_lost(float cost_in_hits, Time now) {
@@ -29,6 +30,7 @@ class Churn {
   bool churning() const { return churning_; }
 
  private:
+  static constexpr int kCreditOfALoneHit = 3;
   static constexpr int kTrialCredit = 4;
   static constexpr int kHealthyCredit = 24;
   static constexpr int kMostCredit = 256;

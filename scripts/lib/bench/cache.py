@@ -17,6 +17,7 @@ RATE = 100_000  # Requests a second, on ten connections, ten at a time on each.
 CONNECTIONS = 10
 BATCH = 10
 SECONDS = 5
+START_UP_SECONDS = 0.5  # A new instance caches nothing until it knows that it is alone.
 END_OF_BATCH = b"+PONG\r\n"
 
 
@@ -90,6 +91,7 @@ def report_hot_key(_: Options) -> None:
     with Redis() as redis, Heatsink([redis]) as proxy:
         proxy.pin(SERVER_CORE)
         redis.pin(LOAD_CORE)
+        time.sleep(START_UP_SECONDS)
         finish_load(start_load(proxy, burst))
         totals = [redis.calls("get")]
         print(f"\nA sudden burst of {burst.requests:,} GETs on a cold key, min_qps 1,000: "

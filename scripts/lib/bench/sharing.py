@@ -1,13 +1,15 @@
 """What each consistency costs heatsink and Redis."""
 
 import statistics
+import time
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+from bench.cache import START_UP_SECONDS
 from bench.contenders import LOAD_CORE, SERVER_CORE, Load, Options, fill, in_turns, measure
 from bench.storms import at_a_distance
-from harness.servers import Heatsink, Redis, Server
+from harness.servers import Heatsink, Redis
 from harness.streams import RANDOM, Stream, Traffic, sleep_until
 
 SETTINGS: dict[str, dict[str, Any]] = {
@@ -26,15 +28,15 @@ def report_hot_key(redis: Redis, options: Options) -> None:
     for title, load, delay_ms in LOADS:
         with ExitStack() as running:
             backend = at_a_distance(running, redis, delay_ms)
-            proxies: dict[str, Server] = {
-                name: running.enter_context(Heatsink([backend], **settings))
-                for name, settings in SETTINGS.items()}
 
-            def run(proxy: Server) -> Any:
-                measure(proxy, redis, replace(load, requests=load.requests // 10))
-                return measure(proxy, redis, load)
+            def run(settings: Any) -> Any:
+                # One at a time, or they would need leases from each other.
+                with Heatsink([backend], **settings) as proxy:
+                    time.sleep(START_UP_SECONDS)
+                    measure(proxy, redis, replace(load, requests=load.requests // 10))
+                    return measure(proxy, redis, load)
 
-            for name, runs in in_turns(proxies, options.rounds, run).items():
+            for name, runs in in_turns(SETTINGS, options.rounds, run).items():
                 cpu, rate, p99, share = (
                     statistics.median(getattr(one, figure) for one in runs)
                     for figure in ("cpu_ns", "requests_per_second", "p99_ms", "backend_share"))

@@ -144,7 +144,7 @@ TEST_F(ClientTest, SendsTheRestOfAPipelineBehindAReadThatJoinsANewFill) {
   EXPECT_THAT(backends.newly_sent(), ElementsAre("GET a", "GET b"));
 }
 
-TEST_F(ClientTest, SharesACheapReadOnlyIfItsPipelineHasNothingElse) {
+TEST_F(ClientTest, SharesACheapReadOnlyIfItsPipelineHasLittleElse) {
   config.consistency = config::Consistency::kLinearizable;
   data.configure();
   const std::string hot = "*2\r\n$3\r\nGET\r\n$1\r\na\r\n";
@@ -152,11 +152,11 @@ TEST_F(ClientTest, SharesACheapReadOnlyIfItsPipelineHasNothingElse) {
   backends.out.answer_all({":1\r\n"});
   exchange();
   backends.newly_sent();
-  exchange(hot + hot + "GET b\n");
+  exchange(hot + hot + "*2\r\n$3\r\nGET\r\n$1\r\nb\r\n");
   EXPECT_THAT(backends.newly_sent(), ElementsAre("GET a", "GET a", "GET b"));
   backends.out.answer_all({":1\r\n"});
   exchange();
-  exchange(hot + hot);
+  exchange(hot + hot + "PING\n");
   data.on_alarm();
   EXPECT_THAT(backends.newly_sent(), ElementsAre("GET a"));
 }

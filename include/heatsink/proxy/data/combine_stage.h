@@ -7,7 +7,7 @@
 // - Each command and lane has a *series* of such shared requests, its *rounds*, with one out at a
 //   time. Reads that come meanwhile gather for the next, which goes on at the end of a turn.
 // - A read joins a series only if its client awaits nothing else. A cheap one also needs to have
-//   nothing else behind it, which would have to wait for its round.
+//   little else behind it, which would have to wait for its round.
 #pragma once
 
 #include <unordered_map>

@@ -85,13 +85,18 @@ class Caller {
   // Whether the client has shut its side of the connection, or is gone.
   virtual bool has_hung_up() const = 0;
   size_t unused_input() const { return stream_.input_size(); }
-  // Whether this request is in the input that is being taken, with more than its repeats behind it.
+  bool is_whole_input(std::string_view request) const {
+    return input_in_hand_.size() <= request.size();
+  }
+  // Whether this request is in the input that is being taken, and its repeats behind it make up
+  // less than three quarters of the rest.
   bool has_other_requests_behind(std::string_view request) const {
     const size_t at =
         std::bit_cast<uintptr_t>(request.data()) - std::bit_cast<uintptr_t>(input_in_hand_.data());
     if (at >= input_in_hand_.size()) return false;
-    const std::string_view rest = input_in_hand_.substr(at);
-    return !rest.starts_with(rest.substr(std::min(request.size(), rest.size())));
+    std::string_view others = input_in_hand_.substr(at);
+    while (others.starts_with(request)) others.remove_prefix(request.size());
+    return 4 * others.size() > input_in_hand_.size() - at;
   }
   // The client's turn has come, so the requests behind the one that waited go on now.
   virtual void take_more_input() = 0;

@@ -20,7 +20,8 @@ class Requests {
   hot::Access access_of(const Caller& caller, const command::Call& call, uint64_t key_hash) {
     const hot::Via via = caller.links() != nullptr ? hot::Via::kPrivate : hot::Via::kShared;
     const hot::Ticket oldest = caller.oldest_unanswered();
-    return {call, caller.lane(), take_ticket(), caller.id(), oldest, key_hash, via};
+    return {call,   caller.lane(), take_ticket(), caller.id(),
+            oldest, key_hash,      via,           caller.is_whole_input(call.request().bytes)};
   }
   // Starts a client's request. The client's next reply will be this request's.
   Request& start(Caller& caller, const hot::Access& access, size_t bytes, bool may_be_kept = true) {
