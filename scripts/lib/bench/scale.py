@@ -25,7 +25,7 @@ SIZES = [
     ("-P 640", 3, replace(USUAL, pipeline=640)),
     ("all of these", 30, Load(LONG_KEY, 1_280_000, 640, 10_000_000, 500)),
 ]
-LOOK_UP = "cache_.look_up(access, clock_.now())"
+LOOK_UP = "cache().look_up(access, naming.id_of(access), now)"
 
 
 def report_scale(options: Options) -> None:
@@ -55,7 +55,7 @@ def report_detection(options: Options) -> None:
     path = blind / "include/heatsink/proxy/data/data_path.h"
     if LOOK_UP not in path.read_text():
         raise RuntimeError("the look-up in data_path.h has been reworded")
-    path.write_text(path.read_text().replace(LOOK_UP, "hot::Decision()"))
+    path.write_text(path.read_text().replace(LOOK_UP, "(void(naming), hot::Decision())"))
     for step in [["-B", "build"], ["--build", "build", "--parallel", "2", "--target", "heatsink"]]:
         subprocess.run(["cmake", *step], cwd=blind, check=True, stdout=subprocess.DEVNULL)
 
