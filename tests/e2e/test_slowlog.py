@@ -4,7 +4,8 @@ from contextlib import ExitStack
 
 import pytest
 from harness.servers import wait_for
-from helpers import EAGER, Steady, fetch, key_on, named, repeating, slowlog_entry, spin
+from helpers import (EAGER, PATIENT, Steady, fetch, key_on, named, repeating, slowlog_entry, spin,
+                     wait_in_flight)
 
 LARGE = 100_000
 
@@ -48,12 +49,8 @@ def fill_set(shard, key):
 
 
 @pytest.mark.parametrize("command", [("DEL", "huge"), ("EVAL", spin(200), 0)])
-@pytest.mark.parametrize("has_redis_log", [True, False])
-def test_the_culprit_is_found_among_others_with_the_same_command(keep, start, redis, command,
-                                                                 has_redis_log):
+def test_the_culprit_is_found_among_others_with_the_same_command(keep, start, redis, command):
     redis.call("CONFIG", "SET", "lazyfree-lazy-user-del", "no")
-    if not has_redis_log:
-        redis.call("ACL", "SETUSER", "default", "-slowlog")
     fill_set(redis, "huge")
     proxy = start([redis])
     with ExitStack() as running:
@@ -63,11 +60,31 @@ def test_the_culprit_is_found_among_others_with_the_same_command(keep, start, re
         wait_for(lambda: load.sent > 50)
         named(keep, proxy, "culprit").call(*command)
         found = slowlog_entry(proxy, "slow", client="culprit")
+    assert found["among"] == 1 and found["redis_us"] >= 5000
     # A busy machine may cause stalls of its own.
-    same_stall = [each for each in proxy.get("/slowlog")["slow"]
-                  if abs(each["at_ms"] - found["at_ms"]) < 5]
-    assert len(same_stall) == min(found["among"], 3)
-    assert not has_redis_log or (found["among"] == 1 and found["redis_us"] >= 5000)
+    assert [each["client"] for each in proxy.get("/slowlog")["slow"]
+            if abs(each["at_ms"] - found["at_ms"]) < 5] == ["culprit"]
+
+
+@pytest.mark.parametrize("command", [("DEL", "huge"), ("EVAL", spin(200), 0)])
+def test_without_the_log_of_redis_the_request_that_was_sent_first_is_blamed(keep, start, redis,
+                                                                            command):
+    redis.call("CONFIG", "SET", "lazyfree-lazy-user-del", "no")
+    redis.call("ACL", "SETUSER", "default", "-slowlog")
+    fill_set(redis, "huge")
+    proxy = start([redis], **PATIENT)
+    culprit, *others = [named(keep, proxy, name) for name in ["culprit", "a", "b", "c"]]
+    innocent = [("DEL", "k"), ("EVAL", "return 1", 1, "k"), ("HGETALL", "k")]
+    for client, words in zip(others, innocent):
+        client.call(*words)
+    redis.freeze()
+    culprit.send(*command)
+    wait_in_flight(proxy, 1)
+    for client, words in zip(others, innocent):
+        client.send(*words)
+    proxy.stats()
+    redis.thaw()
+    slowlog_entry(proxy, "slow", client="culprit", command=command[0])
 
 
 def test_a_stall_by_a_client_of_redis_itself_is_not_put_down_to_ours(keep, start, redis):

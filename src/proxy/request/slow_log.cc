@@ -16,8 +16,9 @@ namespace {
 using report::SlowRequest;
 using report::SlowRequests;
 
-// Late replies that come within this time of the first are of one stall.
-constexpr Millis kStallSpread{2};
+// Redis answers one connection after another, and may be descheduled in between. So a late reply
+// belongs to the last stall unless there has been time for another stall since.
+constexpr Duration kStallSpread = SlowRequests::kSlowFrom;
 constexpr size_t kMostInquiriesOut = 4;
 constexpr std::chrono::hours kLargeKeptFor{1};
 
@@ -106,7 +107,7 @@ std::vector<uint64_t> SlowLog::marks_of(const Request& request) const {
   const Duration round_trip = now - request.departure->time;
   if (round_trip < SlowRequests::kSlowFrom) return;
 
-  if (now - stall_ended_ > kStallSpread) end_stall();
+  if (now - stall_ended_ >= kStallSpread) end_stall();
   const ShardTimes& times = shards_[request.departure->shard];
   const Duration own = std::min(round_trip - times.network, now - times.stalled_until);
   if (own < SlowRequests::kSlowFrom) return;
@@ -116,7 +117,7 @@ std::vector<uint64_t> SlowLog::marks_of(const Request& request) const {
                                         request.access.ticket,
                                         Micros(static_cast<int64_t>(cost.micros)),
                                         cost.is_costly_on_its_key,
-                                        own,
+                                        own - (now - stall_ended_),
                                         {.reply_bytes = reply.bytes.size()}});
   if (suspect == nullptr) return;
   suspect->entry = describe(request, reply);  // Its client may leave as soon as it has its reply.
@@ -190,7 +191,7 @@ void SlowLog::tick() {
   Duration& slowest = shards_[std::nullopt].network = {};
   for (const routing::Shard& shard : topology.shards())
     slowest = std::max(slowest, shards_[shard.id()].network = shard.primary().network_time());
-  if (clock_.now() - stall_ended_ > kStallSpread) end_stall();
+  if (clock_.now() - stall_ended_ >= kStallSpread) end_stall();
   space_.shrink();
   const auto is_old = [this](const SlowRequest& old) {
     return clock_.now() - old.at > kLargeKeptFor;

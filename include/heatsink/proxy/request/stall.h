@@ -21,7 +21,8 @@ class Stall {
     hot::Ticket ticket;
     Duration expected;
     bool is_costly;  // It is known to be costly on this very key.
-    Duration own;    // Its round trip, less the network's time and its wait for earlier stalls.
+    // Its wait until the stall's first reply, less the network's time and that of earlier stalls.
+    Duration own;
     report::SlowRequest entry;
     std::vector<uint64_t> marks = {};  // Hashes by which Redis's slow log may name it.
     bool is_logged = false;
