@@ -1,9 +1,11 @@
 import os
 import re
 import shutil
+from contextlib import suppress
 
 from harness.servers import wait_for
 from selenium import webdriver
+from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver import Keys
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
@@ -60,12 +62,18 @@ class Page:
         command("Emulation.setEmulatedMedia",
                 {"features": [{"name": "prefers-color-scheme", "value": theme}]})
 
-    def find(self, selector):
-        return wait_for(lambda: [element for element in self.browser.find_elements(
-            By.CSS_SELECTOR, selector) if element.is_displayed()], selector)[0]
+    def find(self, selector, then=lambda element: None):
+        """The first such element on show. It looks again if an update has just removed that one."""
+        def attempt():
+            with suppress(StaleElementReferenceException):
+                for element in self.browser.find_elements(By.CSS_SELECTOR, selector):
+                    if element.is_displayed():
+                        then(element)
+                        return element
+        return wait_for(attempt, selector)
 
     def click(self, selector):
-        self.find(selector).click()
+        self.find(selector, then=lambda element: element.click())
 
     def texts(self, selector):
         return self.run("return [...document.querySelectorAll(arguments[0])].map(e => e.innerText)",
