@@ -132,7 +132,7 @@ Decision HkcMap::look_up(HotCommand& command, const Access& access, Time now) {
                         (!flight->untracked || flight->number > untracked_closed_through_);
   if (joinable && (flight->ticket >= earliest || !guard_is_on("no join behind a newer read"))) {
     ++counters_.coalesced;
-    command.churn.on_hit(access.is_lone);
+    command.churn.on_hit(worth_of_hit(access.is_lone));
     note_waiting(command, access, flight->ticket, false);
     return {Action::kJoin, false, &command, nullptr, flight};
   }
@@ -142,7 +142,7 @@ Decision HkcMap::look_up(HotCommand& command, const Access& access, Time now) {
 inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool renewal_is_due,
                             Time now) {
   CachedReply& cached = reply_in(command, access.lane.protocol());
-  command.churn.on_hit(access.is_lone);
+  command.churn.on_hit(worth_of_hit(access.is_lone));
   const bool renew = renewal_is_due && cached.flight_on(access.lane.track()) == nullptr &&
                      can_launch(command, access.lane) && limiter_.allow(access, now);
   if (renew) {

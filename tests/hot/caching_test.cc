@@ -1,3 +1,4 @@
+#include "heatsink/hot/payback.h"
 #include "hot/cache_fixture.h"
 
 namespace heatsink::hot {
@@ -212,7 +213,7 @@ TEST(Churn, GivesMoreCreditForAHitOutsideAPipeline) {
   for (const bool is_lone : {false, true}) {
     Churn churn;
     for (int write = 0; write < 100; ++write) {
-      for (int read = 0; read < 8; ++read) churn.on_hit(is_lone);
+      for (int read = 0; read < 8; ++read) churn.on_hit(worth_of_hit(is_lone));
       churn.on_fill_lost(12, Time());
     }
     EXPECT_EQ(churn.churning(), !is_lone);

@@ -12,9 +12,8 @@ namespace heatsink::hot {
 // pauses for 250 ms and is then tried again.
 class Churn {
  public:
-  // A request outside a pipeline would also have cost Redis a share of two system calls.
-  void on_hit(bool is_lone) {
-    credit_ = std::min(credit_ + (is_lone ? kCreditOfALoneHit : 1), kMostCredit);
+  void on_hit(int worth) {
+    credit_ = std::min(credit_ + worth, kMostCredit);
     churning_ = churning_ && credit_ < kHealthyCredit;
   }
   void on_fill_lost(float cost_in_hits, Time now) {
@@ -30,7 +29,6 @@ class Churn {
   bool churning() const { return churning_; }
 
  private:
-  static constexpr int kCreditOfALoneHit = 3;
   static constexpr int kTrialCredit = 4;
   static constexpr int kHealthyCredit = 24;
   static constexpr int kMostCredit = 256;

@@ -19,6 +19,10 @@ inline float hit_micros(size_t key_count, float micros) {
   return std::max(micros, 1 + kMicrosPerFurtherKey * static_cast<float>(key_count - 1));
 }
 
+// What a hit is worth, in hits within a pipeline. A request outside one would also have cost Redis
+// a share of two system calls.
+inline int worth_of_hit(bool is_lone) { return is_lone ? 3 : 1; }
+
 // How many hits make up for what one fill adds.
 inline float fill_cost(const Policy& policy, size_t key_count, float micros) {
   return policy.coherent
@@ -28,8 +32,8 @@ inline float fill_cost(const Policy& policy, size_t key_count, float micros) {
 
 // How many hits make up for a fill that a write ends.
 inline float lost_fill_cost(const Policy& policy, size_t key_count, float micros) {
-  return fill_cost(policy, key_count, micros) +
-         (policy.coherent ? kInvalidationMicros / hit_micros(key_count, micros) : 0);
+  const float added = kFillMicrosPerKey * static_cast<float>(key_count) + kInvalidationMicros;
+  return policy.coherent ? added / hit_micros(key_count, micros) : 0;
 }
 
 // Like fill_cost(), for one key of an MGET that goes to Redis in any case.
