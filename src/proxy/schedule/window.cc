@@ -7,16 +7,10 @@ namespace heatsink::proxy {
 namespace {
 
 constexpr Micros kBeyondRoundTrip{1000};
-// A short window costs heatsink system calls, and is of use only to those who ask for less than the
-// rest. So cheap requests have a wider one, unless lately a client has asked a busy shard for next
-// to nothing, or a sender that gets less than its share has had to wait.
-constexpr Micros kWideBeyondRoundTrip{4000};
+constexpr Micros kWideBeyondRoundTrip{4000};  // For cheap requests, if Width allows it.
 // Once the wider window is full, this much of it must be free before more is sent. Otherwise each
 // run would take a system call of its own, in heatsink and in Redis.
 constexpr Micros kWideBatch{2000};
-constexpr Micros kTinyDemand{32};
-constexpr int kTinyPartOfATurn = 4;
-constexpr Seconds kNarrowFor{10};
 constexpr Micros kCostly{static_cast<int>(hot::kCostlyMicros)};
 constexpr size_t kMostBytesInFlight = size_t{4} << 20;
 constexpr Micros kRunLength{250};
@@ -24,7 +18,6 @@ constexpr Micros kRunLength{250};
 // larger ones always leave room for the smallest.
 constexpr Micros kLongestLightRun{125};
 constexpr int kLightHeadroom = 4;
-constexpr Millis kTurnsRememberedFor{50};  // Of the shard's time.
 
 // A run is sent this long before Redis is expected to be ready for it.
 constexpr Micros kLead{100};
@@ -69,7 +62,7 @@ void Run::on_time(std::optional<Micros> time) {
 [[gnu::noinline]] void Run::end() { window_.end(*this); }
 
 bool Window::is_wide_for(Duration cost) const {
-  return cost < kCostly && clock_.now() - last_narrowed_ > kNarrowFor;
+  return cost < kCostly && width_.is_wide(clock_.now());
 }
 
 Duration Window::length(bool is_wide) const {
@@ -110,16 +103,15 @@ const Habits* Window::habits_of(uint64_t client) const {
 
 Window::Admission Window::admit(const Demand& demand) {
   const Duration total = total_of(demand);
-  if (total <= kTinyDemand && kTinyPartOfATurn * total <= usual_turn_ && !demand.is_guess &&
-      in_flight_ > Duration::zero())
-    last_narrowed_ = clock_.now();
+  if (!demand.is_guess && in_flight_ > Duration::zero())
+    width_.on_demand_while_busy(total, clock_.now());
   if (has_room(demand.first)) return Admission::kTurn;
   if (total > kLongestLightRun || light_in_flight_ + kLightHeadroom * total >
                                       kLightHeadroom * kLongestLightRun + round_trip_ / 2)
     return Admission::kWait;
   if (queue_.empty()) return Admission::kLight;
   // Among equals no one is light. Each that went ahead would only lengthen the others' wait.
-  return 2 * total <= usual_turn_ && queue_.may_skip_turn(*account_for(demand), total)
+  return width_.is_below_a_turn(total) && queue_.may_skip_turn(*account_for(demand), total)
              ? Admission::kLight
              : Admission::kWait;
 }
@@ -140,7 +132,7 @@ void Window::enqueue(FairQueue::Waiter& waiter, const Demand& demand) {
   waiter.forecast = demand.first;
   const bool was_empty = queue_.empty();
   FairQueue::AccountPtr account = account_for(demand);
-  if (!was_empty && queue_.is_owed_time(*account)) last_narrowed_ = clock_.now();
+  if (!was_empty && queue_.is_owed_time(*account)) width_.on_sender_held_back(clock_.now());
   queue_.add(waiter, std::move(account));
   if (was_empty || in_flight_ < length(true)) ring_at_({});
 }
@@ -205,10 +197,11 @@ void Window::close(Run& run) {
   in_flight_ += run.forecast_;
   is_draining_ = in_flight_ >= length(true);
   bytes_in_flight_ += run.request_bytes_ + run.expected_reply_bytes_;
-  if (run.is_light_) light_in_flight_ += run.forecast_;
-  if (!run.is_light_)
-    usual_turn_ += (std::min<Duration>(run.forecast_, kRunLength) - usual_turn_) *
-                   std::min(to_seconds(run.forecast_) / to_seconds(kTurnsRememberedFor), 1.0);
+  if (run.is_light_) {
+    light_in_flight_ += run.forecast_;
+  } else {
+    width_.on_turn(run.forecast_, kRunLength);
+  }
   busy_until_ = std::max(busy_until_, run.sent_) + run.forecast_ +
                 (run.is_charged_ && !run.is_light_ ? kSocketWork : Micros());
   if (run.is_charged_)

@@ -13,6 +13,7 @@
 #include <functional>
 
 #include "heatsink/proxy/schedule/run.h"
+#include "heatsink/proxy/schedule/width.h"
 
 namespace heatsink::proxy {
 
@@ -70,8 +71,7 @@ class Window {
   const std::function<void(Time)>& ring_at_;
   FairQueue queue_;
   size_t free_turns_ = 0;
-  // The mean length of the last turns, weighted by length.
-  std::chrono::duration<double, std::nano> usual_turn_{};
+  Width width_;
 
   // The forecast time of the runs that hold room in the window.
   Duration in_flight_{};
@@ -94,7 +94,6 @@ class Window {
   Duration least_wait_before_{};
   uint64_t ticks_ = 0;
 
-  Time last_narrowed_;  // When someone last needed the short window.
   bool is_contended_ = false;
   Time last_contended_;
   Duration late_in_slice_{};
