@@ -96,7 +96,10 @@ def test_no_descriptors_left(proxy):
     crowd = [proxy.connect() for _ in range(60)]
     crowd.append(socket.create_connection(("127.0.0.1", proxy.http_port)))
     wait_for(lambda: "Too many open files" in proxy.log())
+    # A connection from before the crowd may close only now, and leave its descriptor free.
+    resource.prlimit(proxy.process.pid, resource.RLIMIT_NOFILE, (3, most))
     assert "Too many open files" in crowd[0].call("BLPOP", proxy.key, 0)
+    resource.prlimit(proxy.process.pid, resource.RLIMIT_NOFILE, (most, most))
     cpu = proxy.cpu_ns()
     time.sleep(1)
     assert proxy.cpu_ns() - cpu < 0.5e9, "it spins"
