@@ -64,6 +64,17 @@ def exchange(client, commands):
     return [re.sub(rb"\nid\r\n:\d+", b"", reply) for reply in replies]
 
 
+@pytest.mark.parametrize("blank", [b"\r\n", b"*0\r\n"])
+@pytest.mark.parametrize("mode", ["SKIP", "OFF"])
+def test_a_blank_request_while_replies_are_muted(start, redis, blank, mode):
+    def received(server):
+        with server.connect() as client:
+            client.write(encode("CLIENT", "REPLY", mode) + blank + encode("ECHO", "a")
+                         + encode("CLIENT", "REPLY", "ON") + encode("QUIT"))
+            return client.read_to_end()
+    assert received(start([redis])) == received(redis)
+
+
 @pytest.mark.parametrize("shard_count, seed", [(1, 1), (1, 2), (3, 3), (3, 4)])
 def test_random_pipelines(keep, start, shard_count, seed):
     # A high hz ends the short blocks promptly.

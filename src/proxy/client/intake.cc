@@ -68,6 +68,8 @@ bool may_be_a_pipeline(std::string_view input) {
     std::string_view behind(
         end, std::min<size_t>(bytes.end() - end,
                               std::max<int64_t>(input_allowed_ - static_cast<int64_t>(size), 0)));
+    if (space.request.args.empty()) [[unlikely]]
+      end_command();  // Redis counts a blank line as the command that CLIENT REPLY SKIP is for.
     if (space.request.args.empty() ||
         (replies_.is_deep() || deep_reads_ > 0 ? take_deep(space.request)
                                                : take(space.request, behind))) [[likely]] {
@@ -233,9 +235,13 @@ inline bool Client::take(const resp::Request& request, std::string_view& behind)
   if (waiting() != nullptr) defer([](Client& /*client*/, const resp::Request& /*request*/) {});
   if (deferred_) return false;
   if (std::exchange(holds_after_command_, false)) hold();
+  end_command();
+  return true;
+}
+
+[[gnu::noinline]] void Client::end_command() {
   features_.tell(&Feature::after_command);
   features_.end_those_over();
-  return true;
 }
 
 [[gnu::noinline, gnu::flatten]] bool Client::take_deep(const resp::Request& request) {

@@ -218,6 +218,7 @@ class Client final : private net::Stream::Owner, public Caller {
   void begin_call(const command::Spec& spec);
   bool take_any(const resp::Request& request);
   bool take_deep(const resp::Request& request);
+  void end_command();
   void take_back(size_t count);
   void take_back_deep_reads_if_behind();
   void refuse_input();
