@@ -36,7 +36,7 @@ size_t Election::survey_next() {
   HotCommand& command = *candidate.hot;
   const uint64_t requests = std::max(candidate.total, candidate.last_second);
   if (command.admitted && on_cached_) on_cached_(command, requests);
-  if (requests <= command.min_qps_here && !command.prewarmed) {
+  if (requests <= command.min_qps_here && !command.prewarmed && !is_kept_for_outage(command)) {
     demote_(candidate);
     return kHotCommandCost;
   }
@@ -61,7 +61,7 @@ size_t Election::rank_next() {
     return 0;
   }
   std::pop_heap(runners_.begin(), runners_.end());
-  HotCommand* command = find(runners_.back().id);
+  HotCommand* command = counts_.find_hot(runners_.back().id);
   runners_.pop_back();
   if (command == nullptr) return 1;
   const size_t bytes = winners_bytes_ + HkcMap::expected_bytes(*command);
@@ -80,14 +80,16 @@ size_t Election::admit_next() {
     stage_ = Stage::kIdle;
     return 0;
   }
-  if (HotCommand* command = find(newcomers_.front())) cache_.admit_if_room(*command);
+  if (HotCommand* command = counts_.find_hot(newcomers_.front())) cache_.admit_if_room(*command);
   newcomers_.pop_front();
   return kHotCommandCost;
 }
 
-HotCommand* Election::find(uint64_t id) {
-  const Candidate* candidate = counts_.find(id);
-  return candidate != nullptr ? candidate->hot.get() : nullptr;
+// An outage lowers every rate, because clients wait or give up. That is just when a stale reply is
+// needed.
+bool Election::is_kept_for_outage(const HotCommand& command) const {
+  return command.admitted && command.policy.stale > Duration::zero() && is_cut_off_ &&
+         is_cut_off_(command);
 }
 
 }  // namespace heatsink::hot

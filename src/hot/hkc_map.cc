@@ -26,6 +26,14 @@ bool may_serve_stale(const HotCommand& command, const CachedReply& reply, Time n
          (now < reply.fresh_until + command.policy.stale || !guard_is_on("a stale reply ends"));
 }
 
+// Without a term, reads in pipelines go to Redis by themselves. One of them must be a flight now
+// and then, or there would be no stale reply.
+bool needs_stale_reply(HotCommand& command, const resp::Lane& lane, Time now) {
+  const CachedReply& cached = reply_in(command, lane.protocol());
+  return command.policy.stale > Duration::zero() && !cached.has_flight() &&
+         (!cached.bytes || now >= cached.renew_at);
+}
+
 // A flight that was sent while a key lived must not bring its value to clients that ask after the
 // key has expired.
 bool is_joinable(const CachedReply& reply, const Flight* flight, Time now) {
@@ -163,8 +171,9 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
   // A fill that must queue can't be launched yet, so its readers gather as a shared read. So do the
   // readers of a key that is being written, or that has no term. A key that churns asks for no
   // term.
-  const bool has_term = command.churn.paused(now) || renew_term(command, now);
-  const bool gathers = (access.would_queue || !has_term || !can_launch(command, access.lane)) &&
+  const bool may_fill = command.churn.paused(now) || renew_term(command, now) ||
+                        needs_stale_reply(command, access.lane, now);
+  const bool gathers = (access.would_queue || !may_fill || !can_launch(command, access.lane)) &&
                        (!command.policy.is_limited || command.policy.stale == Duration::zero());
   if (access.may_wait && (gathers || (command.churn.paused(now) && !command.policy.is_limited))) {
     note_waiting(command, access, access.ticket, false);
@@ -241,8 +250,7 @@ Ticket HkcMap::earliest_usable(const HotCommand& command, const Access& access) 
   }
 }
 
-SharedBytes HkcMap::land(HotCommand& command, const Flight& flight, const resp::Reply& reply,
-                         Time now) {
+void HkcMap::land(HotCommand& command, const Flight& flight, const resp::Reply& reply, Time now) {
   CachedReply& cached = reply_in(command, flight.protocol);
   command.backend_is_down = reply.unanswered;
   if (reply.unanswered) failed_.add(command, command.failure_link);
@@ -273,8 +281,11 @@ SharedBytes HkcMap::land(HotCommand& command, const Flight& flight, const resp::
     store(command, flight, reply, now);
     if (!trusted) end(command, cached, now);
   }
-  const bool backend_is_out = reply.unanswered || reply.bytes.starts_with("-LOADING ");
-  if (!backend_is_out || !may_serve_stale(command, cached, now)) return {};
+}
+
+SharedBytes HkcMap::serve_stale(HotCommand& command, resp::Protocol protocol, Time now) {
+  const CachedReply& cached = reply_in(command, protocol);
+  if (!may_serve_stale(command, cached, now)) return {};
   ++counters_.stale_replies;
   return cached.bytes;
 }

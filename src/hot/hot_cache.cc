@@ -183,15 +183,14 @@ Decision HotCache::look_again(const Access& access, Time now) {
 }
 
 void HotCache::end_reply(uint64_t command_id, Time now) {
-  const Candidate* candidate = hks_map_.find(command_id);
-  if (candidate != nullptr && candidate->hot) hkc_map_.end_reply(*candidate->hot, now);
+  if (HotCommand* command = hks_map_.find_hot(command_id)) hkc_map_.end_reply(*command, now);
 }
 
 void HotCache::on_reply(uint64_t command_id, resp::Protocol protocol, resp::Track track,
                         std::string_view reply, Time now) {
-  const Candidate* candidate = hks_map_.find(command_id);
-  if (candidate != nullptr && candidate->hot && candidate->hot->admitted)
-    hkc_map_.on_reply(*candidate->hot, protocol, track, reply, now);
+  HotCommand* command = hks_map_.find_hot(command_id);
+  if (command != nullptr && command->admitted)
+    hkc_map_.on_reply(*command, protocol, track, reply, now);
 }
 
 // For a request that the cache has no part in.
@@ -263,10 +262,20 @@ bool HotCache::elect_some() {
   return electing || !demoted_.empty();
 }
 
-SharedBytes HotCache::land(const Flight& flight, const resp::Reply& reply, Time now) {
-  const Candidate* candidate = hks_map_.find(flight.command_id);
-  if (candidate == nullptr || !candidate->hot) return {};
-  return hkc_map_.land(*candidate->hot, flight, reply, now);
+void HotCache::land(const Flight& flight, const resp::Reply& reply, Time now) {
+  if (HotCommand* command = hks_map_.find_hot(flight.command_id))
+    hkc_map_.land(*command, flight, reply, now);
+}
+
+[[gnu::noinline]] bool HotCache::keeps_stale(uint64_t command_id, const Access& access) {
+  const HotCommand* command = hks_map_.find_hot(command_id);
+  return command != nullptr && command->policy.stale > Duration::zero() &&
+         (access.via == Via::kShared || access.via == Via::kSharedRead) && command->is(access);
+}
+
+SharedBytes HotCache::serve_stale(uint64_t command_id, resp::Protocol protocol, Time now) {
+  HotCommand* command = hks_map_.find_hot(command_id);
+  return command != nullptr ? hkc_map_.serve_stale(*command, protocol, now) : SharedBytes();
 }
 
 void HotCache::begin_write(const Access& access, WrittenKeys& keys, Time now) {
@@ -320,13 +329,11 @@ void HotCache::demote_all() {
                                            size_t reply_bytes) {
   counters_.latency.add(latency);
   hk_record_map_.add_reply(command_id, latency, reply_bytes);
-  const Candidate* candidate = hks_map_.find(command_id);
-  if (candidate != nullptr && candidate->hot) candidate->hot->reply_bytes = reply_bytes;
+  if (HotCommand* command = hks_map_.find_hot(command_id)) command->reply_bytes = reply_bytes;
 }
 
 void HotCache::count(uint64_t command_id, Outcome outcome, uint32_t requests) {
-  const Candidate* candidate = hks_map_.find(command_id);
-  if (candidate != nullptr && candidate->hot) candidate->hot->outcomes.add(outcome, requests);
+  if (HotCommand* command = hks_map_.find_hot(command_id)) command->outcomes.add(outcome, requests);
 }
 
 [[gnu::noinline]] void HotCache::advance(Time now) {

@@ -67,6 +67,11 @@ Proxy::Proxy(net::Loop& loop, config::Config config, report::Exchange& exchange)
   catalog_.set_cacheable(config_.cache_commands);
   data_.requests().slow_log.identify_with(std::bind_front(&Proxy::identify, this));
   data_.cache().set_on_cached(std::bind_front(relay_usage, std::cref(*topology_)));
+  data_.cache().set_is_cut_off([this](const hot::HotCommand& command) {
+    return std::ranges::any_of(command.keys, [&](const std::string& key) {
+      return topology_->shard_of(key, command.db).primary().is_down_or_silent();
+    });
+  });
   take_up_settings();
   upkeep_.hand_over();
   ticker_.start_every(hot::kSliceLength);

@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack
 
 import pytest
+from harness.resp import ReplyError
 from harness.servers import wait_for
 from helpers import EAGER, NEVER_HOT, Steady, cached, heat, hot_row
 
@@ -79,6 +80,58 @@ def test_stale_ms_answers_for_a_dead_backend_for_that_long(keep, start, redis, k
     wait_for(only_long_is_left)
     redis.start()
     wait_for(lambda: client.call("GET", "long") is None)
+
+
+@pytest.mark.parametrize("tracking", [True, False])
+@pytest.mark.parametrize("ahead", [[], [("GET", "cold")], [("INCR", "k")]])
+def test_stale_ms_answers_from_the_start_of_an_outage(keep, start, redis, tracking, ahead):
+    proxy = start([redis], min_qps=3, tracking=tracking, rules=[{"match": "k", "stale_ms": 600_000}])
+    client = keep(proxy.connect())
+    client.call("SET", "k", 1)
+    commands = [*ahead, ("GET", "k")]
+    wait_for(lambda: client.pipeline(commands * 20) and proxy.stats()["cache"]["bytes"])
+    for _ in range(20):
+        client.pipeline(commands)
+    redis.kill()
+    assert all(isinstance(client.pipeline(commands)[-1], bytes) for _ in range(100))
+
+
+def test_stale_ms_outlasts_the_wait_for_a_backend_that_hangs(keep, start, redis):
+    proxy = start([redis], min_qps=3, rules=[{"match": "k", "stale_ms": 600_000}])
+    client = keep(proxy.connect())
+    client.call("SET", "k", 1)
+    cached(client, redis, "GET", "k")
+    redis.freeze()
+    assert "timed out" in client.call("GET", "cold")  # Meanwhile no one reads the hot key.
+    client.send("GET", "k")
+    redis.kill()
+    assert client.read() == b"1"
+
+
+def test_stale_ms_gives_nothing_to_a_client_that_watches(keep, start, redis):
+    proxy = start([redis], min_qps=3, rules=[{"match": "k", "stale_ms": 600_000}])
+    client, watcher = keep(proxy.connect()), keep(proxy.connect())
+    client.call("SET", "k", 1)
+    watcher.call("WATCH", "k")
+    cached(client, redis, "GET", "k")
+    redis.freeze()
+    watcher.send("GET", "k")
+    wait_for(lambda: proxy.stats()["backends"][0]["in_flight"])
+    redis.kill()
+    assert isinstance(watcher.read(), ReplyError)
+    assert client.call("GET", "k") == b"1"
+
+
+def test_stale_ms_costs_a_pipeline_no_round_trips(keep, start, redis):
+    proxy = start([redis], min_qps=3, rules=[{"match": "k", "stale_ms": 600_000}])
+    client = keep(proxy.connect())
+    commands = [("INCR", "k"), ("GET", "k")] * 200
+    client.pipeline(commands)
+    before = int(redis.info("stats")["total_reads_processed"])
+    for _ in range(10):
+        replies = client.pipeline(commands)
+        assert replies[::2] == [int(value) for value in replies[1::2]]
+    assert int(redis.info("stats")["total_reads_processed"]) - before < 400
 
 
 def test_stale_ms_answers_a_throttled_read_and_no_other(keep, start, redis):

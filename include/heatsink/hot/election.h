@@ -19,6 +19,9 @@ class Election {
   // `OnCached` is told of each cached command that an election finds, and of its requests a second.
   using OnCached = std::function<void(const HotCommand&, uint64_t requests)>;
   void set_on_cached(OnCached on_cached) { on_cached_ = std::move(on_cached); }
+  // `IsCutOff` says whether a backend that the command needs is down, or has fallen silent.
+  using IsCutOff = std::function<bool(const HotCommand&)>;
+  void set_is_cut_off(IsCutOff is_cut_off) { is_cut_off_ = std::move(is_cut_off); }
 
   // Starts an election, unless one is under way.
   void call();
@@ -42,12 +45,13 @@ class Election {
   size_t survey_next();
   size_t rank_next();
   size_t admit_next();
-  HotCommand* find(uint64_t id);
+  bool is_kept_for_outage(const HotCommand& command) const;
 
   HksMap& counts_;
   HkcMap& cache_;
   std::function<void(Candidate&)> demote_;
   OnCached on_cached_;
+  IsCutOff is_cut_off_;
   Stage stage_ = Stage::kIdle;
   size_t surveyed_ = 0;
   std::vector<Runner> runners_;     // A heap.

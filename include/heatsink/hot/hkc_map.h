@@ -65,8 +65,8 @@ class HkcMap {
            is_worth_a_flight(command, now);
   }
   void launch(HotCommand& command, const Access& access, Flight& flight, Time now);
-  // Returns a stale reply, if the flight's waiters are to have that in place of its failure.
-  SharedBytes land(HotCommand& command, const Flight& flight, const resp::Reply& reply, Time now);
+  void land(HotCommand& command, const Flight& flight, const resp::Reply& reply, Time now);
+  SharedBytes serve_stale(HotCommand& command, resp::Protocol protocol, Time now);
 
   // A client is getting this reply from Redis, on this track.
   void on_reply(HotCommand& command, resp::Protocol protocol, resp::Track track,

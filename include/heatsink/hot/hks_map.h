@@ -70,6 +70,10 @@ class HksMap {
     return nullptr;
   }
 
+  HotCommand* find_hot(uint64_t id) {
+    const Candidate* candidate = find(id);
+    return candidate != nullptr ? candidate->hot.get() : nullptr;
+  }
   // Undoes the count() that has just returned this candidate.
   void uncount(Candidate& candidate) const {
     --candidate.slices[slice_];

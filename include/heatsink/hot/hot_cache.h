@@ -59,6 +59,10 @@ class HotCache {
     election_.set_on_cached(std::move(on_cached));
   }
 
+  void set_is_cut_off(Election::IsCutOff is_cut_off) {
+    election_.set_is_cut_off(std::move(is_cut_off));
+  }
+
   // Until a source is set, every command has a term that never ends.
   void set_term_source(HkcMap::TermSource source) { hkc_map_.set_term_source(std::move(source)); }
 
@@ -111,9 +115,12 @@ class HotCache {
   void launch(const Decision& decision, const Access& access, Flight& flight, Time now) {
     hkc_map_.launch(*decision.command, access, flight, now);
   }
-  // Every flight lands, if only with an error, before its waiters are answered. If this returns a
-  // stale reply, they are to have that.
-  SharedBytes land(const Flight& flight, const resp::Reply& reply, Time now);
+  // Every flight lands, if only with an error, before its waiters are answered.
+  void land(const Flight& flight, const resp::Reply& reply, Time now);
+  // For a read that is being sent: whether serve_stale() of this command may stand in for it.
+  bool keeps_stale(uint64_t command_id, const Access& access);
+  // The reply to give in place of the backend's failure. Null if stale_ms allows none.
+  SharedBytes serve_stale(uint64_t command_id, resp::Protocol protocol, Time now);
 
   // Call it after a decision of kShare, if the read is sent by itself after all.
   void end_reply(uint64_t command_id, Time now);

@@ -290,6 +290,13 @@ void Server::on_address_moved() {
   changes_.set_enabled(false);
 }
 
+bool Server::is_down_or_silent() {
+  const auto is_silent = [since = loop().now() - Millis(100)](const auto& connection) {
+    return connection->silent_since() < since;
+  };
+  return is_down() || is_silent(&aside()) || std::ranges::any_of(shared_, is_silent);
+}
+
 bool Server::is_idle() {
   size_t in_flight = 0;
   for_each_connection([&](const Connection& connection) { in_flight += connection.in_flight(); });

@@ -39,13 +39,13 @@ void Fill::on_lifetime(const resp::Reply& reply) {
     keys_expire = std::min(keys_expire, sent + Millis(std::min(left_ms, kLongestLifetimeMs)));
 }
 
-SharedBytes Fill::land(const resp::Reply& reply) {
+void Fill::land(const resp::Reply& reply) {
   // The read may have run on another server than a PTTL, or on another connection.
   if (lifetimes_due_ > 0) {
     untracked = true;
     keys_expire = sent;
   }
-  return cache_.land(*this, reply, clock_.now());
+  cache_.land(*this, reply, clock_.now());
 }
 
 }  // namespace heatsink::proxy

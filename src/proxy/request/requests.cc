@@ -82,6 +82,7 @@ void Requests::note_throttled(const command::Call& call) {
   if (request.departure || SlowLog::is_large(received)) slow_log.on_reply(request, received);
   if (request.hot_command == 0 && request.stage() == Stage::kUpstream && request.spec.only_reads())
     cache.on_cold_reply(request.access.ticket, request.access.key_hash, request.track, clock.now());
+  if (request.may_be_stale && resp::is_error(received.bytes)) request.more();
   if (!request.extras) {
     show_cache(request, received);
     count_hot(request.hot_command, request, received);
@@ -95,7 +96,8 @@ void Requests::note_throttled(const command::Call& call) {
   // A reply that several requests will get is copied once.
   SharedBytes bytes = extras->fill || !extras->riders.empty() ? received.keep() : SharedBytes();
   resp::Reply reply = bytes ? resp::Reply{bytes.view(), &bytes, received.unanswered} : received;
-  if (SharedBytes stale = extras->fill ? extras->fill->land(reply) : SharedBytes())
+  if (extras->fill) extras->fill->land(reply);
+  if (SharedBytes stale = stale_in_place_of(reply, request))
     reply = resp::Reply::of(bytes = std::move(stale));
   show_cache(request, received);
   if (request.outcome != Outcome::kGivenUp) count_reply(request, reply);
@@ -153,6 +155,14 @@ void Requests::acknowledge(Request& request, const resp::Reply& reply,
     request.extras->claim.reset();
     request.PendingReply::complete(resp::Reply::of(bytes));
   });
+}
+
+SharedBytes Requests::stale_in_place_of(const resp::Reply& reply, const Request& request) {
+  const Fill* fill = request.extras->fill.get();
+  const bool backend_is_out = reply.unanswered || reply.bytes.starts_with("-LOADING ");
+  if (!backend_is_out || (fill == nullptr && !request.may_be_stale)) return {};
+  return cache.serve_stale(fill != nullptr ? fill->command_id : request.hot_command,
+                           request.protocol, clock.now());
 }
 
 void Requests::show_cache(const Request& request, const resp::Reply& reply) {

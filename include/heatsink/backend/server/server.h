@@ -58,6 +58,7 @@ class Server final : public Peer {
     const Connection* known = find_shared(lane);
     return known != nullptr ? known->silent_since() : Time::max();
   }
+  bool is_down_or_silent();
   Duration network_time() const { return health_.network_time(); }
   // The network may have become slower, so round_trip() starts again from the health check's.
   void renew_round_trip() {

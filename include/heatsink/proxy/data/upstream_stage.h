@@ -26,6 +26,8 @@ class UpstreamStage {
   void send(Request& request) {
     request.protocol = request.access.lane.protocol();
     request.track = request.access.lane.track();
+    request.may_be_stale = request.hot_command != 0 &&
+                           requests_.cache.keeps_stale(request.hot_command, request.access);
     const bool is_usual =
         !request.extras && request.decision.action != hot::Decision::Action::kFill;
     is_usual ? send_usual(request) : send_unusual(request);

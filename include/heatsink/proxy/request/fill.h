@@ -15,8 +15,7 @@ class Fill final : public hot::Flight, public std::enable_shared_from_this<Fill>
 
   // Call it after a decision that asks for a fill or a renewal, and send the request at once.
   void launch(const hot::Decision& decision, const hot::Access& access, Backends& backends);
-  // If it returns a stale reply, the request and its riders are to have that.
-  SharedBytes land(const resp::Reply& reply);
+  void land(const resp::Reply& reply);
 
   backend::CompletionQueue& riders;  // The riders of the request that this fill belongs to.
 

@@ -154,12 +154,9 @@ class Request final : public PendingReply {
   Bundle* bundle() const { return extras ? extras->bundle.get() : nullptr; }
   bool is_costly() const { return seen() != nullptr && seen()->is_costly(); }
   // For a read that could be shared: whether that is worth a round trip to the rest of its client's
-  // pipeline. It is if the read is costly, would count against limit_qps, or would go without the
-  // stale reply that stands in for a failure.
+  // pipeline. It is if the read is costly, or would count against limit_qps.
   bool is_worth_a_wait() const {
-    const hot::Policy* policy = decision.command != nullptr ? &decision.command->policy : nullptr;
-    return is_costly() ||
-           (policy != nullptr && (policy->is_limited || policy->stale > Duration::zero()));
+    return is_costly() || (decision.command != nullptr && decision.command->policy.is_limited);
   }
 
   void complete(const resp::Reply& reply) override;
@@ -181,6 +178,7 @@ class Request final : public PendingReply {
   resp::Protocol protocol{};  // Set only if it is hot.
   Outcome outcome = Outcome::kFromRedis;
   bool can_be_overtaken = false;
+  bool may_be_stale = false;    // If it fails, its hot command's stale reply may stand in for it.
   bool writes_its_key = false;  // The cache has been told of a write to `access.key_hash`.
  private:
   Stage stage_ = Stage::kOrder;
