@@ -246,8 +246,9 @@ class Client final : private net::Stream::Owner, public Caller {
   // still owed are given up, and the reads run again when there is room. The same goes for a read
   // whose miss may be held, and the reads behind it.
   size_t deep_reads_ = 0;
-  uint8_t kept_deep_reads_ = 0;  // An upper bound, in bytes.
-  uint32_t input_left_ = 0;      // Bytes that the last on_input() left unused, capped.
+  // Deep reads that can no longer be run again, because something else was sent behind them.
+  uint8_t kept_deep_reads_ = 0;
+  uint32_t input_left_ = 0;  // Bytes that the last on_input() left unused, capped.
   bool holds_after_command_ = false;
   bool authenticated_ = false;
   bool stalled_ = false;          // Input is waiting for its turn.
