@@ -64,12 +64,12 @@ def exchange(client, commands):
     return [re.sub(rb"\nid\r\n:\d+", b"", reply) for reply in replies]
 
 
-@pytest.mark.parametrize("blank", [b"\r\n", b"*0\r\n"])
+@pytest.mark.parametrize("between", [b"\r\n", b"*0\r\n", encode("RESET")])
 @pytest.mark.parametrize("mode", ["SKIP", "OFF"])
-def test_a_blank_request_while_replies_are_muted(start, redis, blank, mode):
+def test_a_blank_request_or_a_reset_while_replies_are_muted(start, redis, between, mode):
     def received(server):
         with server.connect() as client:
-            client.write(encode("CLIENT", "REPLY", mode) + blank + encode("ECHO", "a")
+            client.write(encode("CLIENT", "REPLY", mode) + between + encode("ECHO", "a")
                          + encode("CLIENT", "REPLY", "ON") + encode("QUIT"))
             return client.read_to_end()
     assert received(start([redis])) == received(redis)

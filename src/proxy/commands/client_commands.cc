@@ -24,6 +24,7 @@ class Muting final : public Feature {
   explicit Muting(ReplyQueue& replies) : Feature(kSeesEveryCommand), replies_(replies) {}
 
   void mute_all() { commands_left_ = kForever; }
+  bool mutes_only_this_command() const { return commands_left_ == 1; }
   void mute_next() { commands_left_ = std::max<int64_t>(commands_left_, 2); }
 
  private:
@@ -91,6 +92,11 @@ void client_setinfo(Client& client, const command::Call& call, resp::Writer& out
     (is_name ? names.library : names.library_version) = args[3];
     out.append(resp::kOk);
   }
+}
+
+bool is_reply_skipped(Client& client) {
+  const Muting* muting = client.features().find<Muting>();
+  return muting != nullptr && muting->mutes_only_this_command();
 }
 
 void client_reply(Client& client, const command::Call& call) {

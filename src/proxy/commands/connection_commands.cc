@@ -149,7 +149,7 @@ void select_database(BackendFacts& facts, Client& client, const command::Call& c
 void reset(Client& client, const command::Call& /*call*/) {
   constexpr std::string_view kDone = "+RESET\r\n";
   const std::unique_ptr<Subscriptions> subscriptions = client.features().take<Subscriptions>();
-  client.replies().set_muted(false);
+  client.replies().set_muted(is_reply_skipped(client));
   subscriptions ? subscriptions->leave(client.await_then_say(kDone)) : client.answer(kDone);
   client.reset();
 }

@@ -15,6 +15,8 @@ void client_getname(Client& client, const command::Call& call, resp::Writer& out
 void client_setname(Client& client, const command::Call& call, resp::Writer& out);
 void client_setinfo(Client& client, const command::Call& call, resp::Writer& out);
 void client_reply(Client& client, const command::Call& call);
+// Whether the command in hand follows CLIENT REPLY SKIP.
+bool is_reply_skipped(Client& client);
 // Nothing may be in flight.
 void client_no_touch(Client& client, const command::Call& call, resp::Writer& out);
 // A subcommand that switches a property of the connection to Redis ON or OFF. It is accepted, and
