@@ -26,6 +26,11 @@ bool may_serve_stale(const HotCommand& command, const CachedReply& reply, Time n
          (now < reply.fresh_until + command.policy.stale || !guard_is_on("a stale reply ends"));
 }
 
+// Only Redis knows whether a user may still read the key, so it is asked once in each expire_ms.
+bool needs_right_checked(const HotCommand& command, const CachedReply& reply, Time now) {
+  return command.login && now >= reply.renew_at + command.policy.expire / 2;
+}
+
 // Without a term, reads in pipelines go to Redis by themselves. One of them must be a flight now
 // and then, or there would be no stale reply.
 bool needs_stale_reply(HotCommand& command, const resp::Lane& lane, Time now) {
@@ -180,7 +185,8 @@ inline Decision HkcMap::hit(HotCommand& command, const Access& access, bool rene
     return {Action::kShare, false, &command};
   }
   if (!limiter_.allow(access, now)) {
-    if (may_serve_stale(command, reply_in(command, access.lane.protocol()), now)) {
+    const CachedReply& cached = reply_in(command, access.lane.protocol());
+    if (may_serve_stale(command, cached, now) && !needs_right_checked(command, cached, now)) {
       ++counters_.stale_replies;
       return hit(command, access, false, now);
     }
@@ -270,8 +276,6 @@ void HkcMap::land(HotCommand& command, const Flight& flight, const resp::Reply& 
     command.answered_with_error = failed && !reply.unanswered;
     end(command, cached, now);
   }
-  // A right that is withdrawn ends even the stale replies.
-  if (reply.bytes.starts_with("-NOPERM")) drop_and_disown(command);
   const bool trusted = owned && flight.has_term &&
                        (!flight.untracked || !guard_is_on("an untracked flight is not stored"));
   // Even a reply that can't be cached makes a better stale reply than an older one.
@@ -283,9 +287,14 @@ void HkcMap::land(HotCommand& command, const Flight& flight, const resp::Reply& 
   }
 }
 
-SharedBytes HkcMap::serve_stale(HotCommand& command, resp::Protocol protocol, Time now) {
+SharedBytes HkcMap::on_error(HotCommand& command, resp::Protocol protocol, const resp::Reply& error,
+                             Time now) {
+  // A right that is withdrawn ends even the stale replies.
+  if (error.bytes.starts_with("-NOPERM")) drop_and_disown(command);
+  const bool backend_is_out = error.unanswered || error.bytes.starts_with("-LOADING ") ||
+                              error.bytes.starts_with("-CLUSTERDOWN ");
   const CachedReply& cached = reply_in(command, protocol);
-  if (!may_serve_stale(command, cached, now)) return {};
+  if (!backend_is_out || !may_serve_stale(command, cached, now)) return {};
   ++counters_.stale_replies;
   return cached.bytes;
 }

@@ -270,12 +270,15 @@ void HotCache::land(const Flight& flight, const resp::Reply& reply, Time now) {
 [[gnu::noinline]] bool HotCache::keeps_stale(uint64_t command_id, const Access& access) {
   const HotCommand* command = hks_map_.find_hot(command_id);
   return command != nullptr && command->policy.stale > Duration::zero() &&
-         (access.via == Via::kShared || access.via == Via::kSharedRead) && command->is(access);
+         (access.via == Via::kShared || access.via == Via::kSharedRead ||
+          access.via == Via::kReplica) &&
+         command->is(access);
 }
 
-SharedBytes HotCache::serve_stale(uint64_t command_id, resp::Protocol protocol, Time now) {
+SharedBytes HotCache::on_error(uint64_t command_id, resp::Protocol protocol,
+                               const resp::Reply& error, Time now) {
   HotCommand* command = hks_map_.find_hot(command_id);
-  return command != nullptr ? hkc_map_.serve_stale(*command, protocol, now) : SharedBytes();
+  return command != nullptr ? hkc_map_.on_error(*command, protocol, error, now) : SharedBytes();
 }
 
 void HotCache::begin_write(const Access& access, WrittenKeys& keys, Time now) {

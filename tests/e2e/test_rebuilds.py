@@ -193,6 +193,17 @@ def test_with_stale_ms_the_others_get_the_old_value(start, redis, crowd, setting
     assert metrics(proxy)["old_values_total"] == 9
 
 
+def test_a_client_that_tracks_other_keys_takes_no_old_value_away(start, redis, crowd):
+    rebuilder, other, tracker = crowd(start([redis], rules=[RULE | {"stale_ms": 60_000}]), 3)
+    redis.call("SET", "page:1", "old")
+    assert other.call(*READ) == b"old"
+    tracker.pipeline([("HELLO", 3), ("CLIENT", "TRACKING", "ON"), ("GET", "unrelated")])
+    redis.call("SET", "unrelated", 1)
+    assert b"invalidate" in tracker.read_raw()
+    redis.call("DEL", "page:1")
+    assert [rebuilder.call(*READ), other.call(*READ)] == [None, b"old"]
+
+
 def test_a_deleted_field_has_no_old_value(start, redis, crowd):
     clients = crowd(start([redis], rules=[RULE | {"stale_ms": 60_000}]), 3)
     clients[0].call("HSET", "page:1", "f", "v", "g", "v")

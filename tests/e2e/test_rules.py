@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import pytest
 from harness.resp import ReplyError
 from harness.servers import wait_for
+from harness.topologies import Cluster
 from helpers import EAGER, NEVER_HOT, Steady, cached, heat, hot_row
 
 
@@ -106,6 +107,33 @@ def test_stale_ms_outlasts_the_wait_for_a_backend_that_hangs(keep, start, redis)
     client.send("GET", "k")
     redis.kill()
     assert client.read() == b"1"
+
+
+def test_stale_ms_outlasts_a_lull_while_the_backend_loads(keep, start, slow_to_load):
+    proxy = start([slow_to_load], min_qps=3, health_check_ms=50,
+                  rules=[{"match": "k", "stale_ms": 600_000}])
+    client = keep(proxy.connect())
+    client.call("SET", "k", 1)
+    cached(client, slow_to_load, "GET", "k")
+    with ExitStack() as loading:
+        with Steady(client, 100, lambda _: ("GET", "k")):
+            loading.enter_context(slow_to_load.loading())
+            wait_for(lambda: proxy.stats()["backends"][0]["state"] == "down")
+        time.sleep(2.5)  # Long enough for a command to cool.
+        assert client.call("GET", "k") == b"1"
+
+
+def test_stale_ms_answers_while_the_cluster_is_down(keep, start):
+    [node] = keep(Cluster(1)).nodes
+    proxy = start([node], mode="cluster", min_qps=3, rules=[{"match": "k", "stale_ms": 600_000}])
+    client = keep(proxy.connect())
+    client.call("SET", "k", 1)
+    cached(client, node, "GET", "k")
+    node.call("CONFIG", "SET", "cluster-require-full-coverage", "yes")
+    with Steady(client, 100, lambda _: ("GET", "k")) as reads:
+        node.call("CLUSTER", "DELSLOTS", 0)
+        wait_for(lambda: proxy.stats()["cache"]["stale_replies"] > 10)
+    assert reads.errors_seen == []
 
 
 def test_stale_ms_gives_nothing_to_a_client_that_watches(keep, start, redis):

@@ -129,6 +129,36 @@ def test_a_right_that_is_withdrawn_under_load_ends(keep, begin, mode, stale_ms):
         wait_for(lambda: cart.call("GET", "cart:k") == b"v")
 
 
+def test_a_right_ends_though_others_use_up_the_limit_and_the_reply_is_stale(keep, begin):
+    estate, proxy = begin(min_qps=3, rules=[{"match": "*", "stale_ms": 600_000, "limit_qps": 20}])
+    cart, reader = log_in(keep, proxy, "cart"), log_in(keep, proxy, "reader")
+    cart.call("SET", "cart:k", "v")
+    cached(reader, estate, "GET", "cart:k")
+    estate.acl("reader", "resetkeys")
+
+    def is_refused_while_throttled():
+        cart.pipeline([("SET", "cart:k", "v")] * 50)
+        throttled = cart.call("SET", "cart:k", "v") != "OK"
+        return is_refused(reader.call("GET", "cart:k")) and throttled
+    wait_for(is_refused_while_throttled)
+    for _ in range(10):
+        cart.pipeline([("SET", "cart:k", "v")] * 50)
+        assert is_refused(reader.call("GET", "cart:k"))
+
+
+def test_a_shard_that_is_down_does_not_hide_anothers_refusal(keep, begin):
+    estate, proxy = begin("ketama", min_qps=3, rules=[{"match": "*", "stale_ms": 600_000}])
+    reader, keys = log_in(keep, proxy, "reader"), [f"cart:{n}" for n in range(50)]
+    log_in(keep, proxy, "cart").call("SET", keys[0], "v")
+    cached(reader, estate, "MGET", *keys)
+    [first] = [server for server in estate.servers if server.call("EXISTS", keys[0])]
+    first.kill()
+    estate.servers.remove(first)
+    assert reader.call("MGET", *keys)[0] == b"v"
+    estate.acl("reader", "resetkeys")
+    wait_for(lambda: is_refused(reader.call("MGET", *keys)))
+
+
 @in_every_mode
 def test_a_password_and_a_user_that_are_withdrawn_under_load_end(keep, begin, mode):
     estate, proxy = begin(mode, min_qps=3)

@@ -66,7 +66,9 @@ class HkcMap {
   }
   void launch(HotCommand& command, const Access& access, Flight& flight, Time now);
   void land(HotCommand& command, const Flight& flight, const resp::Reply& reply, Time now);
-  SharedBytes serve_stale(HotCommand& command, resp::Protocol protocol, Time now);
+  // Returns a stale reply, if clients are to have that in place of the error.
+  SharedBytes on_error(HotCommand& command, resp::Protocol protocol, const resp::Reply& error,
+                       Time now);
 
   // A client is getting this reply from Redis, on this track.
   void on_reply(HotCommand& command, resp::Protocol protocol, resp::Track track,

@@ -117,10 +117,12 @@ class HotCache {
   }
   // Every flight lands, if only with an error, before its waiters are answered.
   void land(const Flight& flight, const resp::Reply& reply, Time now);
-  // For a read that is being sent: whether serve_stale() of this command may stand in for it.
+  // For a read that is being sent: whether this command's stale reply may stand in for it.
   bool keeps_stale(uint64_t command_id, const Access& access);
-  // The reply to give in place of the backend's failure. Null if stale_ms allows none.
-  SharedBytes serve_stale(uint64_t command_id, resp::Protocol protocol, Time now);
+  // Call it if such a read fails, or a flight that has landed. If it returns a stale reply, the
+  // clients are to have that.
+  SharedBytes on_error(uint64_t command_id, resp::Protocol protocol, const resp::Reply& error,
+                       Time now);
 
   // Call it after a decision of kShare, if the read is sent by itself after all.
   void end_reply(uint64_t command_id, Time now);
@@ -157,11 +159,13 @@ class HotCache {
   void invalidate_all(Time now) { hkc_map_.invalidate_all(now); }
   // These two drop replies whatever their policy. The one for a key returns how many it dropped.
   size_t purge(std::string_view key) {
-    ++purges_;
-    return hkc_map_.purge(hash_key(key));
+    const uint64_t key_hash = hash_key(key);
+    ++purges_[key_hash % purges_.size()];
+    return hkc_map_.purge(key_hash);
   }
   void purge_all() { hkc_map_.purge_all(); }
-  uint64_t purges() const { return purges_; }  // How often a single key has been purged.
+  // A count that rises whenever purge() is called for this key, or for one that hashes alike.
+  uint32_t purges_of(std::string_view key) const { return purges_[hash_key(key) % purges_.size()]; }
   // Keeps clients from joining the untracked flights that are out now. A client is about to count
   // on Redis's invalidations, and none will come for such a flight.
   void close_untracked_flights() { hkc_map_.close_untracked_flights(); }
@@ -242,7 +246,7 @@ class HotCache {
   bool may_share_cold_ = false;
   Time slice_end_;
   uint64_t slices_passed_ = 0;
-  uint64_t purges_ = 0;
+  std::vector<uint32_t> purges_ = std::vector<uint32_t>(16384);
   std::unordered_map<size_t, CommandList> by_group_;
   // The ids of the commands that appraise() saw last. A command becomes a candidate when it is seen
   // again.

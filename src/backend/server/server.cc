@@ -294,7 +294,8 @@ bool Server::is_down_or_silent() {
   const auto is_silent = [since = loop().now() - Millis(100)](const auto& connection) {
     return connection->silent_since() < since;
   };
-  return is_down() || is_silent(&aside()) || std::ranges::any_of(shared_, is_silent);
+  return is_down() || health_.is_refused() || is_silent(&aside()) ||
+         std::ranges::any_of(shared_, is_silent);
 }
 
 bool Server::is_idle() {

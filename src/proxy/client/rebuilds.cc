@@ -56,7 +56,7 @@ Rebuilds::~Rebuilds() {
 
 void Rebuilds::configure() {
   const std::vector<config::Rule>& rules = data_.requests().config.rules;
-  purges_heeded_.reset();
+  old_values_.reset();
   if (std::ranges::equal(rules, rules_.rules())) return;
   rules_ = config::RuleSet(rules);
   missed_by_one_ = {};
@@ -78,11 +78,12 @@ bool Rebuilds::covers(const command::Call& call, int db) const {
   return false;
 }
 
-// Returns the old values, first dropping them all if there has been a HOTKEYS EVICT or a reload.
 OldValues& Rebuilds::old_values() {
-  if (std::exchange(purges_heeded_, data_.cache().purges()) != data_.cache().purges())
-    old_values_ = OldValues(data_.requests().config.cache_bytes / 4);
-  return old_values_;
+  return old_values_ ? *old_values_ : old_values_.emplace(data_.requests().config.cache_bytes / 4);
+}
+
+SharedBytes Rebuilds::old_value_of(const Request::KeptCall& read) {
+  return old_values().find(read, now(), data_.cache().purges_of(read.call.key(0)));
 }
 
 Rebuilds::Key* Rebuilds::find(uint64_t id) {
@@ -146,7 +147,8 @@ bool Rebuilds::inspect(const std::shared_ptr<Seat>& seat, Request& request,
     }
     note_value(request, id_of(hash, request.db));
     if (rule->stale_ms > 0 && call.key_count() == 1 && call.is_cacheable() && rule->cache != false)
-      old_values().remember(*miss.read, reply, now() + Millis(*rule->stale_ms));
+      old_values().remember(*miss.read, reply, now() + Millis(*rule->stale_ms),
+                            data_.cache().purges_of(call.key(0)));
   }
   if (judge(miss, seat) == Verdict::kPass) {
     make_rebuilder(miss, seat);
@@ -195,7 +197,7 @@ Rebuilds::Verdict Rebuilds::judge(const Miss& miss, const MissedKey& missed, Sea
   const std::shared_ptr<Seat> rebuilder = key->rebuilder.lock();
   if (yields_to(*key, miss) || rebuilder->client.worker() == seat.client.worker())
     return Verdict::kPass;
-  const bool has_old_value = static_cast<bool>(old_values().find(*miss.read, now()));
+  const bool has_old_value = static_cast<bool>(old_value_of(*miss.read));
   if (!has_old_value && is_awaited(seat)) return Verdict::kPass;
   if (!watched_.contains(missed.id)) {
     if (watched_.size() == kMostWatchedKeys || missed.name.size() > kLongestWatchedKey) {
@@ -352,7 +354,7 @@ void Rebuilds::release_misses() {
     if (verdict == Verdict::kReadAgain) {
       seat->client.read_again(request);
     } else if (verdict == Verdict::kOldValue) {
-      miss.reply = old_values().find(*miss.read, now());
+      miss.reply = old_value_of(*miss.read);
       seat->held_since = Time::max();
       ++counters_.old_values;
     } else if (seat) {

@@ -159,10 +159,9 @@ void Requests::acknowledge(Request& request, const resp::Reply& reply,
 
 SharedBytes Requests::stale_in_place_of(const resp::Reply& reply, const Request& request) {
   const Fill* fill = request.extras->fill.get();
-  const bool backend_is_out = reply.unanswered || reply.bytes.starts_with("-LOADING ");
-  if (!backend_is_out || (fill == nullptr && !request.may_be_stale)) return {};
-  return cache.serve_stale(fill != nullptr ? fill->command_id : request.hot_command,
-                           request.protocol, clock.now());
+  if (!resp::is_error(reply.bytes) || (fill == nullptr && !request.may_be_stale)) return {};
+  return cache.on_error(fill != nullptr ? fill->command_id : request.hot_command, request.protocol,
+                        reply, clock.now());
 }
 
 void Requests::show_cache(const Request& request, const resp::Reply& reply) {

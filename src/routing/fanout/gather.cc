@@ -26,7 +26,11 @@ std::optional<PoolVector<std::string_view>> Gather::Parts::check() {
       replies.push_back(part.reply.view());
     } else if (tolerate != Tolerate::kErrors &&
                (tolerate != Tolerate::kShardsDown || !part.unanswered)) {
-      return fail(part);
+      // A refusal comes first, or another shard's outage would hide that a right has been
+      // withdrawn.
+      const auto refused = std::ranges::find_if(
+          all, [](const Part& each) { return each.reply.view().starts_with("-NOPERM"); });
+      return fail(refused != all.end() ? *refused : part);
     }
   }
   if (!replies.empty() || all.empty()) return replies;

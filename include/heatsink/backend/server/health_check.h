@@ -28,6 +28,7 @@ class HealthCheck {
   Connection& connection() { return connection_; }
   // The shortest of the last few round trips. Zero until enough have been measured.
   Duration network_time() const { return std::ranges::min(round_trips_); }
+  bool is_refused() const { return !refusal_.empty(); }
 
  private:
   void on_reply(const resp::Reply& reply);

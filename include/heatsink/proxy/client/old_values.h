@@ -14,9 +14,12 @@ class OldValues {
  public:
   explicit OldValues(size_t most_bytes) : most_bytes_(most_bytes) {}
 
-  void remember(const Request::KeptCall& read, const resp::Reply& reply, Time good_until);
-  // Returns nothing unless the same read has had a value, in the same database, protocol and login.
-  SharedBytes find(const Request::KeptCall& read, Time now);
+  // In both of these, `purges` is what HotCache::purges_of() says of the read's key.
+  void remember(const Request::KeptCall& read, const resp::Reply& reply, Time good_until,
+                uint32_t purges);
+  // Returns nothing unless the same read has had a value, in the same database, protocol and login,
+  // since its key was last purged.
+  SharedBytes find(const Request::KeptCall& read, Time now, uint32_t purges);
 
  private:
   struct Value {
@@ -25,6 +28,7 @@ class OldValues {
     std::string arguments;
     SharedBytes reply;
     Time good_until;
+    uint32_t purges;
 
     bool is_for(const Request::KeptCall& read) const;
     size_t bytes() const { return 256 + arguments.size() + SharedBytes::footprint(reply.size()); }

@@ -98,6 +98,7 @@ class Rebuilds {
   static uint64_t id_of(uint64_t key_hash, int db) { return key_hash + scramble(db); }
   const config::Rule* rule_of(const command::Call& call, size_t key, int db) const;
   OldValues& old_values();
+  SharedBytes old_value_of(const Request::KeptCall& read);
   Key* find(uint64_t id);
   Key& watch(const MissedKey& missed, int db, Key key);
   bool inspect(const std::shared_ptr<Seat>& seat, Request& request, const resp::Reply& reply);
@@ -128,8 +129,7 @@ class Rebuilds {
   std::vector<Miss> misses_;  // The misses that are being held, the oldest first.
   // For each rebuilder, the latest key for which another client has waited on it.
   std::vector<uint64_t> awaited_keys_ = std::vector<uint64_t>(4096);
-  OldValues old_values_{0};
-  std::optional<uint64_t> purges_heeded_;
+  std::optional<OldValues> old_values_;  // Made when first needed, and again after a reload.
   net::Alarm alarm_;
   Time rests_until_;
 };
