@@ -148,13 +148,12 @@ def test_a_right_ends_though_others_use_up_the_limit_and_the_reply_is_stale(keep
 
 def test_a_shard_that_is_down_does_not_hide_anothers_refusal(keep, begin):
     estate, proxy = begin("ketama", min_qps=3, rules=[{"match": "*", "stale_ms": 600_000}])
-    reader, keys = log_in(keep, proxy, "reader"), [f"cart:{n}" for n in range(50)]
-    log_in(keep, proxy, "cart").call("SET", keys[0], "v")
+    reader, cart = log_in(keep, proxy, "reader"), log_in(keep, proxy, "cart")
+    cart.pipeline(("SET", f"cart:{n}:{n * n}", "v") for n in range(300))
+    keys = [server.call("RANDOMKEY") for server in estate.servers]
     cached(reader, estate, "MGET", *keys)
-    [first] = [server for server in estate.servers if server.call("EXISTS", keys[0])]
-    first.kill()
-    estate.servers.remove(first)
-    assert reader.call("MGET", *keys)[0] == b"v"
+    estate.servers.pop(0).kill()
+    assert reader.call("MGET", *keys) == [b"v"] * 3
     estate.acl("reader", "resetkeys")
     wait_for(lambda: is_refused(reader.call("MGET", *keys)))
 
