@@ -86,7 +86,8 @@ def test_stale_ms_answers_for_a_dead_backend_for_that_long(keep, start, redis, k
 @pytest.mark.parametrize("tracking", [True, False])
 @pytest.mark.parametrize("ahead", [[], [("GET", "cold")], [("INCR", "k")]])
 def test_stale_ms_answers_from_the_start_of_an_outage(keep, start, redis, tracking, ahead):
-    proxy = start([redis], min_qps=3, tracking=tracking, rules=[{"match": "k", "stale_ms": 600_000}])
+    proxy = start([redis], min_qps=3, tracking=tracking,
+                  rules=[{"match": "k", "stale_ms": 600_000}])
     client = keep(proxy.connect())
     client.call("SET", "k", 1)
     commands = [*ahead, ("GET", "k")]
