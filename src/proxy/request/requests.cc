@@ -105,10 +105,7 @@ void Requests::note_throttled(const command::Call& call) {
     reply = resp::Reply::of(bytes = extras->bundle->conclude(reply));
 
   if (extras->then) std::move(*extras->then).answer(reply);
-  if (on_written && !resp::is_error(reply.bytes)) {
-    if (request.writes_its_key) on_written(request, request.access.key_hash, reply);
-    for (const uint64_t key_hash : extras->written.hashes) on_written(request, key_hash, reply);
-  }
+  if (on_written && !resp::is_error(reply.bytes)) tell_of_written_keys(request, reply);
   if (!extras->inspector || !request.client_is_there() || !extras->inspector(request, reply)) {
     note_if_miss(request, reply);
     acknowledge(request, reply, received);
@@ -155,6 +152,12 @@ void Requests::acknowledge(Request& request, const resp::Reply& reply,
     request.extras->claim.reset();
     request.PendingReply::complete(resp::Reply::of(bytes));
   });
+}
+
+void Requests::tell_of_written_keys(const Request& request, const resp::Reply& reply) const {
+  if (request.writes_its_key) on_written(request, request.access.key_hash, reply);
+  for (const uint64_t key_hash : request.extras->written.hashes)
+    on_written(request, key_hash, reply);
 }
 
 SharedBytes Requests::stale_in_place_of(const resp::Reply& reply, const Request& request) {

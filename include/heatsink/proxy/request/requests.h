@@ -93,6 +93,7 @@ class Requests {
   void note_if_miss(const Request& request, const resp::Reply& reply);
   void finish_unusual(Request& request, const resp::Reply& received);
   void acknowledge(Request& request, const resp::Reply& reply, const resp::Reply& received);
+  void tell_of_written_keys(const Request& request, const resp::Reply& reply) const;
   SharedBytes stale_in_place_of(const resp::Reply& reply, const Request& request);
   void show_cache(const Request& request, const resp::Reply& reply);
   void count_reply(const Request& request, const resp::Reply& reply);
