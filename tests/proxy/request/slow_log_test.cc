@@ -38,6 +38,13 @@ TEST_F(SlowLogTest, RequestsThatWereSentTogetherAreAllSuspectsThoughOneIsAnswere
   EXPECT_THAT(listed(), UnorderedElementsAre("HGETALL 2", "DEL 2"));
 }
 
+TEST_F(SlowLogTest, AtMostThreeSuspectsOfOneStallAreListed) {
+  for (const char* words : {"DEL a", "DEL b", "DEL c", "DEL d", "DEL e"}) send(one, words);
+  answer_after(Millis(200));
+  while (!passed.empty()) answer_after({});
+  EXPECT_THAT(listed(), ElementsAre("DEL 5", "DEL 5", "DEL 5"));
+}
+
 TEST_F(SlowLogTest, ARequestThatWasSentLaterIsNotBlamedForBeingAnsweredLast) {
   send(one, "DEL huge");
   clock.set(clock.now() + Millis(3));
